@@ -1,0 +1,3 @@
+from widedeep.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Feature columns: their statistics, their layout and the encoder."""

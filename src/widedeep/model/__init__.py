@@ -1,0 +1,1 @@
+"""The wide side, the deep side, heads, optimizers and the model_fn. No files."""

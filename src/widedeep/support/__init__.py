@@ -1,0 +1,1 @@
+"""Errors, files and the process environment: what every other package needs."""

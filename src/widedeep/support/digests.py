@@ -1,0 +1,32 @@
+"""Short content digests of values and files."""
+
+import hashlib
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+from widedeep.support.files import write_text
+
+_LENGTH = 24
+# A file changed this recently could change again within one tick of the file system's clock.
+_SETTLED_AFTER_NS = 2_000_000_000
+
+
+def digest_of(*values: Any) -> str:
+    """The digest of JSON-like values, whatever the order of their keys."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:_LENGTH]
+
+
+def file_digest(path: Path, memo: Path | None = None) -> str:
+    """The digest of a file's bytes. With a `memo` folder, an untouched file is read only once."""
+    status = path.stat()
+    # ctime catches an edit that restores the size and the modification time.
+    identity = digest_of(str(path.resolve()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    if memo and (memo / identity).exists():
+        return (memo / identity).read_text()
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()[:_LENGTH]
+    if memo and time.time_ns() - status.st_ctime_ns > _SETTLED_AFTER_NS:
+        write_text(memo / identity, digest)
+    return digest

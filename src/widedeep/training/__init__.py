@@ -1,0 +1,1 @@
+"""The input_fn, the loop, checkpoints and warm starts."""
