@@ -1,0 +1,13 @@
+defaults:
+  - _self_
+  - data: census
+  - features: census
+  - model: wide_deep
+  - training: default
+  - experiments: null  # experiments=NAME lays experiments/NAME.yaml over the rest
+
+name: census  # of the registered model and the MLflow experiment
+seed: 0
+
+hydra:
+  searchpath: ["file://."]  # where Hydra finds experiments/

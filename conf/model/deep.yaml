@@ -1,0 +1,6 @@
+# The deep side alone.
+defaults:
+  - wide_deep
+  - _self_
+
+sides: [deep]

@@ -1,0 +1,6 @@
+# The wide side alone.
+defaults:
+  - wide_deep
+  - _self_
+
+sides: [wide]

@@ -1,0 +1,70 @@
+"""Composing conf/ with Hydra."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
+
+import yaml
+from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from widedeep.config.project import Project
+from widedeep.config.schema import Config
+from widedeep.config.validation import flatten, validate
+from widedeep.support.errors import InputError, suggest
+
+CONFIG_NAME = "config"
+
+
+def search_path_override(project: Project) -> str:
+    """Makes experiments/ a config group, whatever the working folder."""
+    root = str(project.root).replace("\\", "/").replace("'", "\\'")
+    return f"hydra.searchpath=['file://{root}']"
+
+
+def plain_settings(composed: DictConfig) -> dict[str, Any]:
+    with hydra_errors_as_input_errors():
+        return cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
+
+
+def compose_settings(project: Project, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """What conf/ and the overrides say, unchecked and without the schema's defaults."""
+    with hydra_errors_as_input_errors(project), _hydra_on(project):
+        return plain_settings(compose(CONFIG_NAME, [search_path_override(project), *overrides]))
+
+
+def compose_config(project: Project, overrides: Sequence[str] = ()) -> Config:
+    return validate(compose_settings(project, overrides))
+
+
+@contextmanager
+def _hydra_on(project: Project) -> Iterator[None]:
+    # Hydra refuses to start twice, and a sweep composes while its own Hydra runs.
+    running = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        with initialize_config_dir(str(project.conf), version_base="1.3"):
+            yield
+    finally:
+        GlobalHydra.instance().hydra = running
+
+
+@contextmanager
+def hydra_errors_as_input_errors(project: Project | None = None) -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise InputError(_shorten(error, project)) from None
+
+
+def _shorten(error: Exception, project: Project | None) -> str:
+    message = str(error).split("Config search path:")[0].split("\nSee https:")[0].strip()
+    if project and message.startswith("Could not override '") and "To append to your config" in message:
+        key = message.split("'")[1]
+        hint = suggest(key, flatten(compose_settings(project)))
+        hint = "" if hint.startswith("Choose") else f" {hint}"
+        return f"conf/ has no key {key!r}.{hint} To add a key, write +{key}=VALUE."
+    return message or str(error.__cause__)

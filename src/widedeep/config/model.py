@@ -1,0 +1,65 @@
+"""The `model` section: the network, its loss and its two optimizers."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from widedeep.config.base import Section, Share, as_list
+from widedeep.config.features import Combiner
+
+Side = Literal["wide", "deep"]
+Activation = Literal[
+    "relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "silu", "tanh", "sigmoid", "softplus", "softsign", "linear"
+]
+
+
+class Schedule(Section):
+    """How the learning rate changes with the step."""
+
+    kind: Literal["exponential", "inverse_time", "linear", "cosine"]
+    steps: PositiveInt
+    rate: NonNegativeFloat  # the decay over `steps`; for linear and cosine, the share of the rate that is left
+    staircase: bool = False
+
+
+class OptimizerConfig(Section):
+    """Each optimizer reads the settings that are its own. The defaults are those of Estimator's optimizers."""
+
+    name: Literal["ftrl", "adagrad", "adam", "rmsprop", "sgd"]
+    learning_rate: PositiveFloat
+    schedule: Schedule | None = None
+    warmup_steps: NonNegativeInt = 0
+    clip_norm: PositiveFloat | None = None  # of all of this side's gradients together
+    clip_value: PositiveFloat | None = None
+    lazy: bool = True  # false updates every row of a table at every step
+    initial_accumulator: PositiveFloat = 0.1  # ftrl, adagrad
+    l1: NonNegativeFloat = 0.0  # ftrl
+    l2: NonNegativeFloat = 0.0  # ftrl
+    l2_shrinkage: NonNegativeFloat = 0.0  # ftrl
+    learning_rate_power: float = Field(-0.5, le=0)  # ftrl
+    beta_1: Share = 0.9  # adam
+    beta_2: Share = 0.999  # adam
+    rho: Share = 0.9  # rmsprop
+    momentum: Share = 0.0  # rmsprop, sgd
+    epsilon: NonNegativeFloat = 1e-7  # adagrad, adam, rmsprop
+
+
+class ModelConfig(Section):
+    sides: Annotated[list[Side], BeforeValidator(as_list)] = Field(["wide", "deep"], min_length=1)
+    hidden_units: list[Annotated[int, Field(ge=1, le=65_536)]] = Field([64, 32], max_length=64)
+    activation: Activation = "relu"
+    dropout: Share = 0.0
+    batch_norm: bool = False
+    batch_norm_momentum: Share = 0.9
+    embedding_stddev: PositiveFloat | None = 0.05  # null is Estimator's 1 / sqrt(dimension)
+    embedding_l2: NonNegativeFloat = 0.0
+    wide_combiner: Combiner = "sum"
+    loss_reduction: Literal["sum", "mean"] = "sum"
+    scale_label: bool = True  # a numeric label is learned relative to its training mean and spread
+    wide_optimizer: OptimizerConfig = OptimizerConfig(name="ftrl", learning_rate=0.1)
+    deep_optimizer: OptimizerConfig = OptimizerConfig(name="adagrad", learning_rate=0.03)
+    model_fn: str | None = Field(None, pattern=r"^.+:\w+$")  # FILE.py:FUNCTION or MODULE:FUNCTION
+    params: dict[str, Any] = Field(default_factory=dict)  # free settings for that model_fn
+
+    def optimizer(self, side: Side) -> OptimizerConfig:
+        return self.wide_optimizer if side == "wide" else self.deep_optimizer

@@ -1,0 +1,96 @@
+"""The whole config, and the rules that span its sections."""
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from widedeep.config import columns as kinds
+from widedeep.config.base import Section, Text
+from widedeep.config.data import DataConfig, InputType
+from widedeep.config.features import FeaturesConfig, sources_of
+from widedeep.config.metrics import watched_metric
+from widedeep.config.model import ModelConfig
+from widedeep.config.training import TrainingConfig
+from widedeep.support.errors import suggest
+
+_CATEGORY_TYPES = ("text", "integer", "number", "text_list", "integer_list")
+_NUMBER_TYPES = ("number", "integer", "datetime")
+_READABLE_TYPES = {
+    "numeric": _NUMBER_TYPES,
+    "bucketized": _NUMBER_TYPES,
+    "vocabulary": _CATEGORY_TYPES,
+    "hashed": _CATEGORY_TYPES,
+    "identity": ("integer", "integer_list"),
+    "date_part": ("datetime",),
+}
+
+
+class Config(Section):
+    name: Text = Field("model", pattern=r"^[^/:@\\]+$")  # of the registered model and the MLflow experiment
+    seed: int = Field(0, ge=0, lt=2**31)
+    data: DataConfig
+    features: FeaturesConfig
+    model: ModelConfig = ModelConfig()
+    training: TrainingConfig = TrainingConfig()
+
+    @property
+    def metric(self) -> str:
+        """The metric that training watches."""
+        return watched_metric(self.data.task, self.training.metric)
+
+    @property
+    def wide_columns(self) -> list[str]:
+        return sorted(self.features.wide) if "wide" in self.model.sides else []
+
+    @property
+    def deep_columns(self) -> list[str]:
+        return sorted(self.features.deep) if "deep" in self.model.sides else []
+
+    @property
+    def used_columns(self) -> list[str]:
+        return sorted({*self.wide_columns, *self.deep_columns})
+
+    def inputs(self, columns: list[str] | None = None) -> dict[str, InputType]:
+        """The raw inputs that the given columns read; by default, those that the model needs."""
+        names = self.used_columns if columns is None else columns
+        needed = {source for name in names for source in sources_of(name, self.features.columns)}
+        return {source: self.data.types[source] for source in sorted(needed)}
+
+    def model_settings(self) -> dict[str, Any]:
+        """The settings that decide what model comes out, unlike its name or the rules for promoting it."""
+        return self.model_dump(mode="json", include={"seed", "data", "features", "model", "training"})
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        watched_metric(self.data.task, self.training.metric)
+        for name, column in self.features.columns.items():
+            self._check_sources(f"features.columns.{name}", column)
+        if not self.used_columns:
+            sides = " or ".join(f"features.{side}" for side in self.model.sides)
+            raise ValueError(f"the model has no columns. List some under {sides}.")
+        if self.training.class_weights is not None and self.data.task not in ("binary", "multiclass"):
+            raise ValueError(f"training.class_weights doesn't apply to the {self.data.task} task. Remove it.")
+        return self
+
+    def _check_sources(self, place: str, column: kinds.Column) -> None:
+        if isinstance(column, kinds.Crossed):
+            for part in column.of:
+                if isinstance(part, kinds.RawKey):
+                    self._check_type(place, part.source, _CATEGORY_TYPES)
+            return
+        is_vector = isinstance(column, kinds.Numeric | kinds.Bucketized) and column.size > 1
+        self._check_type(place, column.source, ("number_list",) if is_vector else _READABLE_TYPES[column.kind])
+        if isinstance(column, kinds.Categorical) and column.weights:
+            is_list = self.data.types[column.source].is_list
+            self._check_type(f"{place}.weights", column.weights, ("number_list",) if is_list else ("number",))
+
+    def _check_type(self, place: str, source: str, readable: tuple[str, ...]) -> None:
+        if source == self.data.label:
+            raise ValueError(f"{place} reads {source!r}, which is the label. Remove the column.")
+        if source not in self.data.types:
+            hint = suggest(source, self.data.types)
+            raise ValueError(f"{place} reads {source!r}, which data.types doesn't list. {hint}")
+        if (found := self.data.types[source].type) not in readable:
+            raise ValueError(
+                f"{place} needs {' or '.join(readable)}, but data.types.{source} is {found}. Change one of the two."
+            )

@@ -1,0 +1,27 @@
+"""The `training` section."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from widedeep.config.base import Section, Text
+
+
+class Plateau(Section):
+    """Go back to the best weights and cut both learning rates when validation stops improving."""
+
+    factor: float = Field(0.1, gt=0, lt=1)
+    patience: PositiveInt = 1
+
+
+class TrainingConfig(Section):
+    batch_size: PositiveInt = 256
+    max_epochs: PositiveInt = 20
+    max_steps: int | None = Field(None, ge=0)
+    metric: str | None = None  # null is the task's usual one
+    patience: PositiveInt | None = 3  # validations without a new best; null trains on and keeps the last weights
+    eval_every_steps: PositiveInt | None = None  # null is one epoch
+    plateau: Plateau | None = None
+    class_weights: Literal["balanced"] | dict[Text, PositiveFloat] | None = None
+    warm_start: str | None = None  # a model folder or an MLflow URI
+    threads: PositiveInt | None = None  # null is every core
