@@ -1,14 +1,29 @@
 """The `data` section: where the examples are, what their columns hold, and how they are split."""
 
+import codecs
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from widedeep.config.base import Section, Share, Text, as_list
 
 Task = Literal["binary", "multiclass", "regression", "multilabel", "poisson"]
 CLASSIFICATION_TASKS = ("binary", "multiclass", "multilabel")
 Files = Annotated[list[str], BeforeValidator(as_list)]
+
+_UNIT_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+
+
+def period_seconds(period: str) -> float:
+    """The length of a period such as `7d` or `12 hours`. A bare number is in the time column's own unit."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]*)", period.strip().replace("D", "d"))
+    if match and float(match[1]) > 0:
+        for unit, seconds in _UNIT_SECONDS.items():
+            # A lone m is left out, as it is minutes to some and months to others.
+            if f"{unit}s".startswith(match[2]) and match[2] != "m":
+                return float(match[1]) * seconds
+    raise ValueError(f"{period!r} is not a period. Give a number and s, min, h, d or w, such as 7d.")
 
 
 class InputType(Section):
@@ -45,6 +60,24 @@ class FileFormat(Section):
     comment: str | None = None
     sheet: Text | None = None
 
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "".encode(codecs.lookup(encoding or "utf-8").name)
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not an encoding. Try utf-8, utf-16, cp1252 or gbk.") from None
+        return encoding
+
+    @field_validator("delimiter")
+    @classmethod
+    def _check_delimiter(cls, delimiter: str | None) -> str | None:
+        if delimiter in ("tab", r"\t"):
+            return "\t"
+        if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0'):
+            raise ValueError(f"{delimiter!r} can't separate cells. Give one ASCII character, or `tab`.")
+        return delimiter
+
 
 class Split(Section):
     """How the rows of `files` are divided, for each split that has no files of its own."""
@@ -55,8 +88,9 @@ class Split(Section):
     test: Share = 0.1
     validation_from: Text | None = None
     test_from: Text | None = None
-    validation_period: str | None = None
-    test_period: str | None = None
+    validation_period: Text | None = None
+    test_period: Text | None = None
+    format: str | None = None  # of a time column that isn't in data.types, as for strptime
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -64,6 +98,14 @@ class Split(Section):
             raise ValueError(f"a split by {self.by} needs `column`, the name of the {self.by} column.")
         if self.validation + self.test >= 1:
             raise ValueError(f"validation {self.validation} and test {self.test} leave no training rows. Lower them.")
+        for name in ("validation", "test"):
+            start, period = getattr(self, f"{name}_from"), getattr(self, f"{name}_period")
+            if self.by != "time" and (start or period):
+                raise ValueError(f"`{name}_from` and `{name}_period` are for a split by time. Set `by: time`.")
+            if start and period:
+                raise ValueError(f"`{name}_from` and `{name}_period` both say where {name} begins. Remove one.")
+            if period:
+                period_seconds(period)
         return self
 
 
@@ -81,6 +123,7 @@ class DataConfig(Section):
     positive: Text | None = None
     label_aliases: dict[Text, Text] = Field(default_factory=dict)
     label_dimension: PositiveInt = 1
+    label_delimiter: str = Field("|", min_length=1)  # between a row's several labels, where they are saved as text
     weight: Text | None = None
     keep_negatives: float = Field(1.0, gt=0, le=1)
     split: Split = Split()
@@ -93,4 +136,27 @@ class DataConfig(Section):
             raise ValueError(f"`positive` and `keep_negatives` are for the binary task, not {self.task}. Remove them.")
         if self.task in CLASSIFICATION_TASKS and self.label_dimension > 1:
             raise ValueError(f"`label_dimension` is for numeric labels, not the {self.task} task. Remove it.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_classes(self) -> Self:
+        if self.task not in CLASSIFICATION_TASKS and (self.classes or self.label_aliases):
+            raise ValueError(f"`classes` and `label_aliases` are not for the {self.task} task. Remove them.")
+        if self.classes is None:
+            return self
+        if len(set(self.classes)) < max(len(self.classes), 2):
+            raise ValueError(f"`classes` needs two or more names, each once, not {self.classes}.")
+        if self.task == "binary" and len(self.classes) > 2:
+            raise ValueError(f"the binary task has two classes, not {len(self.classes)}. Set `task: multiclass`.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_roles(self) -> Self:
+        if self.label in (self.weight, self.split.column):
+            raise ValueError(f"the label {self.label!r} can't be the weight or the split's column too. Name another.")
+        if self.weight in self.types and self.types[self.weight].type not in ("number", "integer"):
+            raise ValueError(f"the weight {self.weight!r} must be a number. Change its type in data.types.")
+        kind = self.types.get(self.split.column or "")
+        if self.split.by == "time" and kind and kind.type not in ("datetime", "number", "integer"):
+            raise ValueError(f"the time column {self.split.column!r} is {kind.type} in data.types. Make it a datetime.")
         return self

@@ -1,0 +1,161 @@
+"""One source's rows, typed and stored as small Parquet files, with the facts that spare reading them again."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from widedeep.config.data import DataConfig, InputType
+from widedeep.data.background import ahead
+from widedeep.data.classes import check_class_count
+from widedeep.data.examples import example_types, judge_examples
+from widedeep.data.formats.raw import RawBatch
+from widedeep.data.frames import list_items, rebatched
+from widedeep.data.problems import Locate, Problem, earliest, problems_where, refuse
+from widedeep.data.splits import SPLITS, part_name
+from widedeep.data.splitting import split_by_hash, split_column_type
+from widedeep.support.digests import file_digest
+from widedeep.support.errors import InputError
+
+_CELLS_PER_PART = 4_000_000
+_MOST_PART_ROWS = 1 << 18
+_MOST_PART_BYTES = 128 << 20
+
+
+@dataclass(frozen=True)
+class Part:
+    """A Parquet file of rows. Its `split` is None while that waits for the cut-offs of a split by time."""
+
+    file: str
+    split: str | None
+    rows: int
+    digest: str
+    label_counts: dict[str, int]
+    label_range: list[float] | None
+    weight: float | None
+    times: list[float] | None
+
+
+@dataclass
+class Source:
+    """What has become of one file, or of one run of tables."""
+
+    parts: list[Part] = field(default_factory=list)
+    first_places: dict[str, str] = field(default_factory=dict)  # of each label
+    skipped: int = 0
+    first_skipped: str = ""
+
+    def plain(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Self:
+        return cls(**{**plain, "parts": [Part(**part) for part in plain["parts"]]})
+
+
+def stored_types(config: DataConfig) -> dict[str, InputType]:
+    types = example_types(config, config.types)
+    if config.split.column:
+        types.setdefault(config.split.column, split_column_type(config))
+    return types
+
+
+def store_source(
+    batches: Iterable[RawBatch],
+    folder: Path,
+    config: DataConfig,
+    split: str | None,
+    shares: Mapping[str, float],
+    *,
+    threaded: bool = True,
+) -> Source:
+    """Type a source's rows and write them into `folder`: all for one `split`, or else divided by the `shares`."""
+    source = Source()
+    types = stored_types(config)
+    overlapped: Callable[[Iterable[Any]], Iterable[Any]] = ahead if threaded else iter
+    typed = (_usable_rows(batch, config, types, source, divided=split is None) for batch in overlapped(batches))
+    rows = min(_MOST_PART_ROWS, _CELLS_PER_PART // len(types))
+    for frame in overlapped(rebatched(typed, rows, _MOST_PART_BYTES)):
+        pieces: Iterable[tuple[str | None, pl.DataFrame]] = [(split, frame)]
+        if split is None and config.split.by != "time":
+            pieces = divided(frame, split_by_hash(frame, config, **shares))
+        for name, piece in pieces:
+            source.parts.append(write_part(piece, folder / part_name(len(source.parts)), name, config))
+    return source
+
+
+def divided(frame: pl.DataFrame, places: np.ndarray) -> Iterator[tuple[str, pl.DataFrame]]:
+    for place, name in enumerate(SPLITS):
+        if (chosen := places == place).any():
+            yield name, frame.filter(pl.Series(chosen))
+
+
+def write_part(frame: pl.DataFrame, path: Path, split: str | None, config: DataConfig) -> Part:
+    # Through Python's own file, so that a full disk is an OSError with its number.
+    with path.open("wb") as file:
+        frame.rechunk().write_parquet(file, compression="lz4", statistics=False, row_group_size=max(frame.height, 1))
+    labels = _label_items(frame[config.label])
+    named = labels.dtype == pl.String
+    return Part(
+        file=path.name,
+        split=split,
+        rows=frame.height,
+        digest=file_digest(path),
+        label_counts=dict(sorted(labels.alias("label").value_counts().iter_rows())) if named else {},
+        label_range=None if named else _range(labels),
+        weight=float(frame[config.weight].sum()) if config.weight else None,
+        times=_range(frame[config.split.column or ""]) if config.split.by == "time" else None,
+    )
+
+
+def _label_items(labels: pl.Series) -> pl.Series:
+    return list_items(labels)[0] if labels.dtype == pl.List else labels
+
+
+def _range(column: pl.Series) -> list[float] | None:
+    values = column.drop_nulls().to_numpy()
+    return [float(values.min()), float(values.max())] if len(values) else None
+
+
+def _usable_rows(
+    batch: RawBatch, config: DataConfig, types: Mapping[str, InputType], source: Source, *, divided: bool
+) -> pl.DataFrame:
+    frame, problems = judge_examples(batch.frame, config, types, None, batch.decimal)
+    if divided and config.split.by == "time":
+        times = frame[config.split.column or ""]
+        advice = "Fill it in, or set data.bad_rows=skip to leave such rows out."
+        problems += problems_where(times.is_null(), times, lambda _: f"the split needs this row's time. {advice}")
+    if config.bad_rows == "error":
+        if batch.broken:
+            raise InputError(batch.broken[0])
+        refuse(problems, batch.locate)
+    usable = _count_skipped(batch, problems, source)
+    if frame[config.label].dtype in (pl.String, pl.List(pl.String)) and not config.classes:
+        _note_first_places(frame[config.label], usable, batch.locate, source)
+        check_class_count(len(source.first_places), config)
+    return frame.filter(pl.Series(usable)) if problems else frame
+
+
+def _count_skipped(batch: RawBatch, problems: list[Problem], source: Source) -> np.ndarray:
+    usable = np.ones(batch.frame.height, bool)
+    for problem in problems:
+        usable[problem.rows] = False
+    if not source.skipped and (batch.broken or problems):
+        source.first_skipped = batch.broken[0] if batch.broken else earliest(problems).message(batch.locate)
+    source.skipped += len(batch.broken) + int((~usable).sum())
+    return usable
+
+
+def _note_first_places(labels: pl.Series, usable: np.ndarray, locate: Locate, source: Source) -> None:
+    """Remember where each label first stands, as only the whole data shows which of them is a stray one."""
+    rows = np.flatnonzero(usable)
+    labels = labels.gather(rows)
+    if labels.dtype == pl.List:
+        labels, lengths = list_items(labels)
+        rows = np.repeat(rows, lengths)
+    for place in labels.arg_unique():
+        if labels[place] not in source.first_places:
+            source.first_places[labels[place]] = locate(int(rows[place]))

@@ -1,0 +1,53 @@
+"""Rows that can't be used, kept as values so that the caller may refuse or skip them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from widedeep.support.errors import InputError
+
+# Says where a batch's row came from, such as "sales.csv, line 12".
+Locate = Callable[[int], str]
+
+_LONGEST_SHOWN = 60
+
+
+def row_number(row: int) -> str:
+    return f"row {row + 1}"
+
+
+def shown(value: object) -> str:
+    """A value as a message quotes it: on one line, and short."""
+    text = repr(value.to_list() if isinstance(value, pl.Series) else value)
+    return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The rows whose cell in `column` breaks one rule. `complaint` describes the first of them."""
+
+    rows: np.ndarray
+    column: str
+    complaint: str
+
+    def message(self, locate: Locate) -> str:
+        return f"{locate(int(self.rows[0]))}, column {self.column!r}: {self.complaint}"
+
+
+def problems_where(bad: pl.Series, column: pl.Series, complain: Callable[[object], str]) -> list[Problem]:
+    """The problem of the rows where `bad` is true, if there are any."""
+    if not bad.any():
+        return []
+    rows = bad.arg_true().to_numpy()
+    return [Problem(rows, column.name, complain(column[int(rows[0])]))]
+
+
+def earliest(problems: Sequence[Problem]) -> Problem:
+    return min(problems, key=lambda problem: problem.rows[0])
+
+
+def refuse(problems: Sequence[Problem], locate: Locate) -> None:
+    if problems:
+        raise InputError(earliest(problems).message(locate))
