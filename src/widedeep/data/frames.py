@@ -125,8 +125,8 @@ def _as_column(name: str, values: Any) -> pl.Series:
     if type(values).__module__.startswith("pyarrow"):
         return pl.Series(name, values)
     if hasattr(values, "iloc") and values.ndim == 1:
-        if str(values.dtype).lower().startswith(("str", "int", "uint", "float", "bool", "datetime")):
-            return pl.from_pandas(values).alias(name) if "interval" not in str(values.dtype) else _listed(name, values)
+        if values.dtype.kind in "biufMU" or str(values.dtype) in ("str", "string"):
+            return pl.Series(name, values, nan_to_null=True)
         return _listed(name, values)
     if hasattr(values, "__array__"):
         values = np.asarray(values)

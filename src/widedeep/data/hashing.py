@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from widedeep.data.frames import list_items
+from widedeep.data.texts import text_bytes
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _NULL = np.uint64(0x7FF8_6E75_6C6C_0000)  # the bits of a NaN, which no canonical number is
@@ -66,15 +67,11 @@ def _sequences(words: np.ndarray, places: np.ndarray, counts: np.ndarray) -> np.
 
 
 def _text_words(column: pl.Series) -> np.ndarray:
-    if column.is_empty():
-        return np.zeros(0, np.uint64)
-    array = column.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
-    _, offset_buffer, content = array.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64)[array.offset : array.offset + len(array) + 1]
+    content, offsets = text_bytes(column)
     starts, sizes = offsets[:-1], np.diff(offsets)
-    padded = (content.to_pybytes() if content else b"") + bytes(8)
+    padded = content + bytes(8)
     word_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
-    if sizes.max() <= 8:  # the same sum, spared its bookkeeping
+    if sizes.max(initial=0) <= 8:  # the same sum, spared its bookkeeping
         sums = _mix((word_at[starts] & _LOW_BYTES[sizes]) + _GOLDEN) * (sizes > 0)
     else:
         counts = (sizes + 7) // 8

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from pyarrow import parquet
 
 from widedeep.config.data import DataConfig, InputType
 from widedeep.data.background import ahead
@@ -94,9 +95,7 @@ def divided(frame: pl.DataFrame, places: np.ndarray) -> Iterator[tuple[str, pl.D
 
 
 def write_part(frame: pl.DataFrame, path: Path, split: str | None, config: DataConfig) -> Part:
-    # Through Python's own file, so that a full disk is an OSError with its number.
-    with path.open("wb") as file:
-        frame.rechunk().write_parquet(file, compression="lz4", statistics=False, row_group_size=max(frame.height, 1))
+    parquet.write_table(frame.rechunk().to_arrow(), path, compression="lz4", write_statistics=False, store_schema=False)
     labels = _label_items(frame[config.label])
     named = labels.dtype == pl.String
     return Part(

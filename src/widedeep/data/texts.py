@@ -20,6 +20,18 @@ _EXPONENT = re.compile(r"-?[0-9](\.[0-9]+)?[eE][+-][0-9]{1,3}")
 # Matches only what `respell` would leave alone, which spares most cells a visit to Python.
 _SETTLED = r"\A(?:[!-,/-~](?:[ -~]*[!-~])?|-[!-~]+)\z"
 _NUMBER_OR_FLAG = r"\A(?:-?[0-9]+(?:[.,][0-9]+)?[eE][+-][0-9]+|-?[0-9]+[.,][0-9]+|(?i-u:true|false))\z"
+_FLAG_OR_EMPTY = r"\A(?i-u:true|false)?\z"
+# No padding, fraction or exponent can be written with these alone. Columns of ids pass by this test, in one sweep.
+_INERT = bytes(set(range(ord("!"), ord("~") + 1)) - set(b".,+-"))
+
+
+def text_bytes(column: pl.Series) -> tuple[bytes, np.ndarray]:
+    """The UTF-8 bytes of all the cells, and the offsets at which they begin and the last one ends."""
+    if column.is_empty():
+        return b"", np.zeros(1, np.int64)
+    array = column.to_arrow(compat_level=pl.CompatLevel.oldest())
+    _, offsets, content = array.buffers()
+    return content.to_pybytes(), np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1]
 
 
 def spell(value: object) -> str | None:
@@ -101,7 +113,11 @@ def to_texts(column: pl.Series, missing: Sequence[str], decimal: str, *, verbati
         column, decimal = as_strings(column), "."
     if verbatim:
         return column.set(column.is_in(["", *missing]), None)
-    unsettled = ~column.str.contains(_SETTLED) | column.str.contains(_NUMBER_OR_FLAG)
-    column = map_where(unsettled, column, lambda text: respell(text, decimal))
+    content, offsets = text_bytes(column)
+    if content.translate(None, _INERT):
+        unsettled = ~column.str.contains(_SETTLED) | column.str.contains(_NUMBER_OR_FLAG)
+        column = map_where(unsettled, column, lambda text: respell(text, decimal))
+    elif np.count_nonzero(np.diff(offsets) <= len("false")) > column.null_count():
+        column = map_where(column.str.contains(_FLAG_OR_EMPTY), column, respell)
     markers = [marker for text in missing if (marker := respell(text))]
     return column.set(column.is_in(markers), None) if markers else column

@@ -13,7 +13,7 @@ from pyarrow import csv
 
 from widedeep.config.data import FileFormat
 from widedeep.data.formats.cells import Row, Rows
-from widedeep.data.formats.decoding import Lines
+from widedeep.data.formats.decoding import Lines, count_lines
 from widedeep.data.formats.layout import find_decimal, find_layout, named_header, usual_width
 from widedeep.data.formats.raw import RawBatch, Request, completed
 from widedeep.data.limits import MOST_ROW_BYTES
@@ -25,6 +25,7 @@ from widedeep.support.errors import InputError
 _DELIMITERS = "\t;,|"
 _HEAD_BYTES = 1 << 18
 _HEAD_ROWS = 200
+_ARROW_BYTES = 1 << 18  # fits the processor's cache
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ def _batches(lines: Lines, table: _Table, request: Request) -> Iterator[RawBatch
         if not block:
             continue
         batch, rest = parser.parse(block, line, final=False)
-        line += block.count(b"\n") - rest.count(b"\n")
+        line += count_lines(block) - rest.count(b"\n")
         if len(rest) > MOST_ROW_BYTES:
             raise InputError(
                 f"{request.name}, line {line}: the row exceeds {MOST_ROW_BYTES:,} bytes. Check its quotes."
@@ -186,7 +187,7 @@ class _Parser:
         try:
             parsed = csv.read_csv(
                 pa.BufferReader(block),
-                csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(block) + 1),
+                csv.ReadOptions(column_names=keys, use_threads=False, block_size=max(_ARROW_BYTES, 64 * block.index(b"\n"))),
                 csv.ParseOptions(delimiter=table.delimiter, newlines_in_values=quoted),
                 csv.ConvertOptions(
                     include_columns=list(dict.fromkeys(wanted + spare)),
@@ -200,7 +201,7 @@ class _Parser:
             return None
         if any(parsed[key].null_count < len(parsed) for key in spare):
             return None
-        columns = [pl.Series(name, parsed[key]) for name, key in zip(self._positions, wanted, strict=True)]
+        columns = [pl.Series(name, parsed[key].combine_chunks()) for name, key in zip(self._positions, wanted, strict=True)]
         return completed(pl.DataFrame(columns), self._request)
 
     def _locator(self, block: bytes, first_line: int, rows: int) -> Locate:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import polars as pl
 
@@ -12,14 +13,16 @@ from widedeep.data.columns import name_key
 from widedeep.data.formats.cells import Row
 from widedeep.data.formats.raw import Request
 from widedeep.data.numbers import plain_digits, without_blanks
-from widedeep.data.texts import PADDING
+from widedeep.data.texts import PADDING, text_bytes
 from widedeep.support.errors import InputError
+
+Mark = Literal[".", ","]
 
 _MOST_TITLE_ROWS = 50
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T].*)?")
 _NUMERAL = r"\A[-+−]?[0-9.,][0-9.,\s'’]*([eE][-+]?[0-9]+)?\z"
 _EITHER_MARK = r"\A[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}\z"
-_SHOWS_MARK = {
+_SHOWS_MARK: dict[Mark, str] = {
     ".": r"\A[^.]*\.[0-9]+([eE].*)?\z|\A[^.]*,[0-9]{2,3},[0-9]{3}\z",
     ",": r"\A[^,]*,[0-9]+([eE].*)?\z|\A[^,]*\.[0-9]{3}\.[0-9]{3}\z",
 }
@@ -121,17 +124,18 @@ def _is_data(first: Row, body: Sequence[Row]) -> bool:
     return like > 0 and unlike == 0
 
 
-def find_decimal(frame: pl.DataFrame, request: Request, delimiter: str | None) -> str | None:
+def find_decimal(frame: pl.DataFrame, request: Request, delimiter: str | None) -> Mark | None:
     """The decimal mark that these rows show, or None while none of their numbers holds a point or a comma."""
-    votes: Counter[str] = Counter()
-    doubtful: dict[str, tuple[str, str]] = {}
+    votes: Counter[Mark] = Counter()
+    doubtful: dict[Mark, tuple[str, str]] = {}
     for column in frame.iter_columns():
         kind = request.types.get(column.name)
         if column.dtype != pl.String or (request.wanted and not (kind and kind.item in ("number", "integer"))):
             continue
         if kind and kind.is_list:
             column = column.filter(~column.str.contains("[", literal=True)).str.split(kind.delimiter).explode()
-        if not column.str.contains("[.,]").any():
+        content = text_bytes(column)[0]
+        if b"." not in content and b"," not in content:
             continue
         cells = without_blanks(column, ()).drop_nulls()
         numerals = cells.filter(cells.str.contains(_NUMERAL))
@@ -143,7 +147,7 @@ def find_decimal(frame: pl.DataFrame, request: Request, delimiter: str | None) -
             if len(examples := numerals.filter(either & numerals.str.contains(mark, literal=True))):
                 doubtful.setdefault(mark, (column.name, examples[0]))
     if votes.total():
-        return max(".,", key=lambda mark: votes[mark])
+        return max(_SHOWS_MARK, key=lambda mark: votes[mark])
     if not doubtful:
         return None
     if request.fallback.decimal and request.fallback.delimiter == delimiter:
