@@ -5,9 +5,15 @@ defaults:
   - model: wide_deep
   - training: default
   - experiments: null  # experiments=NAME lays experiments/NAME.yaml over the rest
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
 
 name: census  # of the registered model and the MLflow experiment
 seed: 0
 
 hydra:
   searchpath: ["file://."]  # where Hydra finds experiments/
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}

@@ -2,11 +2,14 @@
 
 import json
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+_UNUSED_AFTER_SECONDS = 14 * 86_400
 
 
 def _draft_beside(path: Path) -> Path:
@@ -51,3 +54,11 @@ def write_json(path: Path, content: Any) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
+
+
+def remove_unused(cache: Path) -> None:
+    """Remove the entries of a cache folder that nothing has touched for two weeks."""
+    for entry in cache.glob("*"):
+        with suppress(OSError):  # another process may be doing the same
+            if time.time() - entry.stat().st_mtime > _UNUSED_AFTER_SECONDS:
+                shutil.rmtree(entry) if entry.is_dir() else entry.unlink()

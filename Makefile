@@ -1,0 +1,41 @@
+# `make` runs the pipeline and `make test` the tests. Each sets up .venv first.
+PYTHON ?= python3
+VENV := .venv
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+export DVC_NO_ANALYTICS := 1
+# The full path, because some makes look commands up in the PATH that they started with.
+BIN := $(VENV)/bin
+
+.PHONY: all install test lint
+
+all: install
+	$(BIN)/dvc repro
+	@echo
+	@$(BIN)/widedeep report
+	@echo
+	@echo "Next, after: source $(VENV)/bin/activate"
+	@echo "  widedeep predict model data/raw/adult.test.gz | head   score a file"
+	@echo "  dvc exp run -S model.dropout=0.2                       try another setting"
+	@echo "  widedeep train -m sweep=default                        search for better ones"
+	@echo "  widedeep ui                                            compare runs in MLflow"
+	@echo "  widedeep promote                                       make this model the champion"
+	@echo "  widedeep init DIR --data FILE --label COLUMN           start on your own data"
+
+install: $(VENV)/.installed
+
+# uv installs several times faster than pip. Without compiled bytecode, importing TensorFlow takes twice as long.
+$(VENV)/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

@@ -1,0 +1,63 @@
+"""A model_fn together with the network and the head that a config describes."""
+
+import keras
+import tensorflow as tf
+
+from widedeep.config.columns import Vocabulary
+from widedeep.config.features import Embedding
+from widedeep.config.schema import Config
+from widedeep.features.batch import Bag, Features
+from widedeep.features.layout import build_layout, known_ids
+from widedeep.features.statistics import Statistics
+from widedeep.model.heads import build_head
+from widedeep.model.model_fn import ModelFn, model_fn
+from widedeep.model.network import Network
+from widedeep.model.spec import Mode, ModelSpec, RunConfig
+from widedeep.support.errors import InputError
+
+
+class Assembly:
+    def __init__(self, config: Config, statistics: Statistics, own_model_fn: ModelFn | None = None) -> None:
+        _check_shared_embeddings(config, statistics)
+        self.config, self.statistics = config, statistics
+        self.layout = build_layout(config, statistics, config.used_columns)
+        self.head = build_head(config, statistics.label)
+        self.network = Network(config, self.layout, self.head.logit_dimension)
+        self._model_fn = own_model_fn or model_fn
+        self._params = {**config.model.params, "network": self.network, "head": self.head}
+        if own_model_fn:
+            self._build_own_layers()
+
+    def __call__(
+        self, features: Features, labels: tf.Tensor | None, mode: Mode, config: RunConfig | None = None
+    ) -> ModelSpec:
+        return self._model_fn(features, labels, mode, self._params, config)
+
+    def _build_own_layers(self) -> None:
+        keras.utils.set_random_seed(self.config.seed)
+        empty = Bag(tf.zeros([0], tf.int32), tf.zeros([0]), tf.zeros([2], tf.int32))
+        one_row = Features(
+            self.layout,
+            ids=tf.zeros([1, len(self.layout.named("id"))], tf.int32),
+            floats=tf.zeros([1, self.layout.value_count]),
+            bags=dict.fromkeys(self.layout.named("bag"), empty),
+        )
+        if not isinstance(spec := self(one_row, None, Mode.PREDICT), ModelSpec):
+            raise InputError(
+                f"model.model_fn returned {type(spec).__name__}. End it with params['head'].create_spec(...)."
+            )
+
+
+def _check_shared_embeddings(config: Config, statistics: Statistics) -> None:
+    first_users: dict[str, tuple[str, object]] = {}
+    for name in config.deep_columns:
+        use, column, learned = config.features.deep[name], config.features.columns[name], statistics.columns[name]
+        if isinstance(use, Embedding) and use.shared:
+            is_fitted = isinstance(column, Vocabulary) and column.values is None and column.file is None
+            shape = (use.dimension, use.trainable, known_ids(column, learned), is_fitted and learned.vocabulary)
+            first, expected = first_users.setdefault(use.shared, (name, shape))
+            if shape != expected:
+                raise InputError(
+                    f"features.deep: {first!r} and {name!r} share {use.shared!r}, so they need the same dimension, "
+                    "`trainable` and ids. Give both the same `values`, `file` or `buckets`."
+                )

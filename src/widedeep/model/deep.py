@@ -1,0 +1,67 @@
+"""The deep side: for each hidden layer a dense layer, its activation, dropout and batch norm; then the logits."""
+
+import keras
+import tensorflow as tf
+
+from widedeep.config.schema import Config
+from widedeep.features.batch import Features
+from widedeep.features.layout import Layout
+from widedeep.model.deep_inputs import DeepInputs, seed_for
+from widedeep.model.spec import Mode, RunConfig
+from widedeep.model.wide import consecutive_rows
+
+
+def layer_variables(prefix: str, layer: keras.Layer) -> dict[str, tf.Variable]:
+    """A built layer's variables, by names that don't depend on how many layers the process has made."""
+    names = [variable.name for variable in layer.variables]
+    return {
+        f"{prefix}/{name}" + (f"_{index}" if names.count(name) > 1 else ""): variable.value
+        for index, (name, variable) in enumerate(zip(names, layer.variables, strict=True))
+    }
+
+
+class Deep:
+    def __init__(self, config: Config, layout: Layout, logit_dimension: int) -> None:
+        settings = config.model
+        self.inputs = DeepInputs(config, layout)
+        self.variables = {name: table.variable for name, table in self.inputs.tables.items()}
+        self._dropout, self._seed = settings.dropout, config.seed
+
+        width = sum(self.inputs.widths.values())
+        self._hidden: list[tuple[keras.Layer, keras.Layer | None]] = []
+        for index, units in enumerate(settings.hidden_units):
+            dense = self._dense(f"deep/hidden_{index}", width, units, settings.activation)
+            norm = None
+            if settings.batch_norm:
+                norm = keras.layers.BatchNormalization(momentum=settings.batch_norm_momentum)
+                norm.build((None, units))
+                self.variables |= layer_variables(f"deep/norm_{index}", norm)
+            self._hidden.append((dense, norm))
+            width = units
+        self._logits = self._dense("deep/logits", width, logit_dimension, "linear")
+
+        first_kernel = "deep/hidden_0/kernel" if self._hidden else "deep/logits/kernel"
+        self.rows = {name: table.rows for name, table in self.inputs.tables.items()}
+        self.rows[first_kernel] = consecutive_rows(self.inputs.widths)
+
+    def _dense(self, name: str, inputs: int, units: int, activation: str) -> keras.Layer:
+        initializer = keras.initializers.GlorotUniform(seed_for(self._seed, name))
+        layer = keras.layers.Dense(units, activation, kernel_initializer=initializer)
+        layer.build((None, inputs))
+        self.variables |= layer_variables(name, layer)
+        return layer
+
+    def __call__(self, features: Features, mode: Mode, config: RunConfig | None = None) -> tf.Tensor:
+        """Logits, [rows, logit_dimension]."""
+        training = mode == Mode.TRAIN
+        hidden = self.inputs(features)
+        for index, (dense, norm) in enumerate(self._hidden):
+            hidden = dense(hidden)
+            if training and self._dropout:
+                if config is None:
+                    raise ValueError("Dropout needs the model_fn's `config`. Pass it on to the deep side.")
+                draws = tf.random.stateless_uniform(tf.shape(hidden), config.random_seed(index))
+                hidden *= tf.cast(draws >= self._dropout, tf.float32) * (1 / (1 - self._dropout))
+            if norm is not None:
+                hidden = norm(hidden, training=training)
+        return self._logits(hidden)

@@ -1,0 +1,82 @@
+"""The deep side's first layer: values, indicators and embeddings, side by side in order of column name."""
+
+import zlib
+from functools import partial
+from itertools import groupby
+
+import tensorflow as tf
+
+from widedeep.config.features import Embedding, Indicator, Value
+from widedeep.config.schema import Config
+from widedeep.features.batch import Bag, Features
+from widedeep.features.layout import Layout
+from widedeep.model.tables import Table, TableColumn
+from widedeep.support.errors import InputError
+
+_MOST_INDICATOR_IDS = 100_000
+
+
+def seed_for(seed: int, name: str) -> int:
+    """Each variable draws from its own stream, so that adding one leaves the others as they were."""
+    return zlib.crc32(f"{seed}/{name}".encode()) >> 1
+
+
+class DeepInputs:
+    def __init__(self, config: Config, layout: Layout) -> None:
+        self._uses = {name: config.features.deep[name] for name in config.deep_columns}
+        self.widths = {
+            name: use.dimension if isinstance(use, Embedding) else layout[name].size for name, use in self._uses.items()
+        }
+        groups: dict[tuple[int, bool], list[TableColumn]] = {}
+        for name, use in self._uses.items():
+            if isinstance(use, Embedding):
+                column = TableColumn(name, use.combiner, use.shared, use.max_norm)
+                groups.setdefault((use.dimension, use.trainable), []).append(column)
+            elif isinstance(use, Indicator) and layout[name].size > _MOST_INDICATOR_IDS:
+                raise InputError(f"features.deep.{name} has {layout[name].size:,} ids. Use it as an embedding.")
+
+        self.tables: dict[str, Table] = {}
+        for (width, trainable), columns in groups.items():
+            name = f"deep/table_{width}" if trainable else f"deep/frozen_table_{width}"
+            deviation = config.model.embedding_stddev or width**-0.5
+            draw = partial(
+                tf.random.stateless_truncated_normal, seed=[seed_for(config.seed, name), 0], stddev=deviation
+            )
+            self.tables[name] = Table(columns, layout, width, draw, trainable=trainable)
+
+    def __call__(self, features: Features) -> tf.Tensor:
+        """[rows, sum of the widths]."""
+        blocks = self._blocks(features)
+        block_of = {name: index for index, (names, _) in enumerate(blocks) for name in names}
+        # Neighbours from one block stay in one piece, which saves an op for each column.
+        runs = [(index, list(names)) for index, names in groupby(self._uses, block_of.__getitem__)]
+        pieces = []
+        for index, (_, matrix) in enumerate(blocks):
+            sizes = [sum(self.widths[name] for name in names) for block, names in runs if block == index]
+            pieces.append(iter(tf.split(matrix, sizes, axis=1) if len(sizes) > 1 else [matrix]))
+        return tf.concat([next(pieces[index]) for index, _ in runs], axis=1)
+
+    def embeddings(self, features: Features) -> dict[str, tf.Tensor]:
+        """Each embedded column's vectors, [rows, dimension]."""
+        blocks = [block for table in self.tables.values() for block in table.look_up(features)]
+        return {
+            n: vector for names, vectors in blocks for n, vector in zip(names, tf.unstack(vectors, axis=1), strict=True)
+        }
+
+    def _blocks(self, features: Features) -> list[tuple[list[str], tf.Tensor]]:
+        blocks = [
+            (names, tf.reshape(vectors, [-1, len(names) * table.width]))
+            for table in self.tables.values()
+            for names, vectors in table.look_up(features)
+        ]
+        if numeric := [name for name, use in self._uses.items() if isinstance(use, Value)]:
+            blocks.append((numeric, features.values_of(numeric)))
+        indicated = [name for name, use in self._uses.items() if isinstance(use, Indicator)]
+        return blocks + [([name], _indicator(features, name)) for name in indicated]
+
+
+def _indicator(features: Features, name: str) -> tf.Tensor:
+    encoded, size = features[name], features.layout[name].size
+    if isinstance(encoded, Bag):
+        return tf.scatter_nd(tf.stack([encoded.rows(), encoded.ids], axis=1), encoded.weights, [features.size, size])
+    return tf.one_hot(encoded, size)

@@ -1,0 +1,23 @@
+"""The Wide & Deep model: logits = wide(features) + deep(features), with one loss on the sum."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from widedeep.features.batch import Features
+from widedeep.model.spec import Mode, ModelSpec, RunConfig
+
+ModelFn = Callable[[Features, tf.Tensor | None, Mode, Mapping[str, Any], RunConfig | None], ModelSpec]
+
+
+def model_fn(
+    features: Features, labels: tf.Tensor | None, mode: Mode, params: Mapping[str, Any], config: RunConfig | None = None
+) -> ModelSpec:
+    """`params` holds the built "network" and the "head". The training loop owns gradients and updates."""
+    network, parts = params["network"], {}
+    if network.wide:
+        parts["wide"] = network.wide(features)
+    if network.deep:
+        parts["deep"] = network.deep(features, mode, config)
+    return params["head"].create_spec(mode, parts, labels, features.weights)

@@ -1,0 +1,70 @@
+"""One side's optimizer. A step costs what the batch touched, whatever the size of the tables."""
+
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+from widedeep.config.model import OptimizerConfig
+from widedeep.model.schedules import learning_rate
+from widedeep.model.update_rules import RULES, Pace
+
+Gradient = tf.Tensor | tf.IndexedSlices
+
+
+def sum_repeated_rows(gradient: Gradient) -> Gradient:
+    """Adaptive optimizers square the gradient, so a row's several gradients must be added up first."""
+    if not isinstance(gradient, tf.IndexedSlices):
+        return gradient
+    rows, position = tf.unique(gradient.indices)
+    return tf.IndexedSlices(tf.math.unsorted_segment_sum(gradient.values, position, tf.size(rows)), rows)
+
+
+class Optimizer:
+    def __init__(self, settings: OptimizerConfig, variables: Mapping[str, tf.Variable], table_l2: float = 0.0) -> None:
+        """`table_l2` adds (table_l2 / 2)·‖row‖² to the loss for each row of a table that a step updates."""
+        self.variables = {name: variable for name, variable in variables.items() if variable.trainable}
+        self._settings, self._table_l2 = settings, table_l2
+        self._rule = RULES[settings.name](settings)
+        self._slots = {
+            name: {
+                slot: tf.Variable(tf.fill(variable.shape, value)) for slot, value in self._rule.initial_slots().items()
+            }
+            for name, variable in self.variables.items()
+        }
+
+    @property
+    def slots(self) -> dict[str, tf.Variable]:
+        """The optimizer's state, named VARIABLE:SLOT."""
+        return {f"{name}:{slot}": value for name, slots in self._slots.items() for slot, value in slots.items()}
+
+    def apply(self, gradients: Mapping[str, Gradient], step: tf.Tensor, rate_factor: tf.Tensor) -> None:
+        """Update from gradients in which no row is repeated. `step` counts the updates before this one."""
+        pace = Pace(learning_rate(self._settings, step) * rate_factor, tf.cast(step + 1, tf.float32))
+        complete = {name: self._complete(name, gradients[name]) for name in self.variables if name in gradients}
+        for name, gradient in self._clip(complete).items():
+            update = self._rule.update_rows if isinstance(gradient, tf.IndexedSlices) else self._rule.update
+            update(self.variables[name], self._slots[name], gradient, pace)
+
+    def reconcile(self, step: tf.Tensor, rate_factor: tf.Tensor) -> None:
+        """Call after the weights or the rate were changed from outside."""
+        rate = learning_rate(self._settings, step) * rate_factor
+        for name, variable in self.variables.items():
+            self._rule.reconcile(variable, self._slots[name], rate)
+
+    def _complete(self, name: str, gradient: Gradient) -> Gradient:
+        if not isinstance(gradient, tf.IndexedSlices):
+            return gradient
+        table, rows = self.variables[name], gradient.indices
+        if not self._settings.lazy:
+            return tf.tensor_scatter_nd_add(self._table_l2 * table, rows[:, None], gradient.values)
+        if self._table_l2:
+            return tf.IndexedSlices(gradient.values + self._table_l2 * tf.gather(table, rows), rows)
+        return gradient
+
+    def _clip(self, gradients: dict[str, Gradient]) -> dict[str, Gradient]:
+        clipped, limit = list(gradients.values()), self._settings.clip_value
+        if limit:
+            clipped = [tf.clip_by_value(gradient, -limit, limit) for gradient in clipped]
+        if self._settings.clip_norm and clipped:
+            clipped, _ = tf.clip_by_global_norm(clipped, self._settings.clip_norm)
+        return dict(zip(gradients, clipped, strict=True))

@@ -1,0 +1,28 @@
+"""The learning rate at a step."""
+
+import math
+
+import tensorflow as tf
+
+from widedeep.config.model import OptimizerConfig, Schedule
+
+
+def learning_rate(settings: OptimizerConfig, step: tf.Tensor) -> tf.Tensor:
+    rate, done = tf.constant(settings.learning_rate), tf.cast(step, tf.float32)
+    if settings.warmup_steps:
+        rate *= tf.minimum(1.0, (done + 1) / settings.warmup_steps)
+    if settings.schedule:
+        # FTRL divides by its rate, which must therefore stay above zero.
+        rate = tf.maximum(rate * _decay(settings.schedule, done), 1e-12)
+    return rate
+
+
+def _decay(schedule: Schedule, done: tf.Tensor) -> tf.Tensor:
+    progress = tf.floor(done / schedule.steps) if schedule.staircase else done / schedule.steps
+    if schedule.kind == "exponential":
+        return schedule.rate**progress
+    if schedule.kind == "inverse_time":
+        return 1 / (1 + schedule.rate * progress)
+    progress = tf.minimum(progress, 1.0)
+    left = 1 - progress if schedule.kind == "linear" else (1 + tf.cos(math.pi * progress)) / 2
+    return schedule.rate + (1 - schedule.rate) * left

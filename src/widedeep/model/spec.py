@@ -1,0 +1,33 @@
+"""What a model_fn is told, and what it returns."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import tensorflow as tf
+
+
+class Mode(StrEnum):
+    """The values are those of tf.estimator.ModeKeys."""
+
+    TRAIN = "train"
+    EVAL = "eval"
+    PREDICT = "infer"
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    """Randomness in training follows from these two alone, so a resumed run repeats an unbroken one."""
+
+    seed: int
+    step: tf.Tensor  # int64
+
+    def random_seed(self, stream: int) -> tf.Tensor:
+        """A seed for tf.random.stateless_* ops, different for each step and each `stream`."""
+        return tf.stack([tf.constant(self.seed * 2**16 + stream, tf.int64), self.step])
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    loss: tf.Tensor | None = None  # not in PREDICT
+    predictions: dict[str, tf.Tensor] = field(default_factory=dict)  # not in TRAIN
+    parts: dict[str, tf.Tensor] = field(default_factory=dict)  # not in TRAIN; they add up to the logits

@@ -1,0 +1,143 @@
+"""How each optimizer changes a whole variable, or only some distinct rows of a table.
+
+The formulas are those of the Keras 2 optimizers that Estimator used.
+"""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from widedeep.config.model import OptimizerConfig
+
+Slots = dict[str, tf.Variable]
+
+
+class Pace(NamedTuple):
+    rate: tf.Tensor
+    count: tf.Tensor  # of steps, this one included, as float32
+
+
+class Rule(ABC):
+    def __init__(self, settings: OptimizerConfig) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def initial_slots(self) -> dict[str, float]: ...
+
+    @abstractmethod
+    def update(self, variable: tf.Variable, slots: Slots, gradient: tf.Tensor, pace: Pace) -> None: ...
+
+    @abstractmethod
+    def update_rows(self, variable: tf.Variable, slots: Slots, gradient: tf.IndexedSlices, pace: Pace) -> None: ...
+
+    def reconcile(self, variable: tf.Variable, slots: Slots, rate: tf.Tensor) -> None:  # noqa: B027
+        """Make the slots agree with weights, or a rate, that were set from outside."""
+
+
+class Ftrl(Rule):
+    def initial_slots(self) -> dict[str, float]:
+        return {"accumulator": self.settings.initial_accumulator, "linear": 0.0}
+
+    def _arguments(self, variable: tf.Variable, slots: Slots, pace: Pace) -> dict[str, object]:
+        settings = self.settings
+        handles = {"var": variable.handle, "accum": slots["accumulator"].handle, "linear": slots["linear"].handle}
+        penalties = {"l1": settings.l1, "l2": settings.l2}
+        shrinkage = {"l2_shrinkage": settings.l2_shrinkage} if settings.l2_shrinkage else {}
+        return handles | penalties | shrinkage | {"lr": pace.rate, "lr_power": settings.learning_rate_power}
+
+    def update(self, variable: tf.Variable, slots: Slots, gradient: tf.Tensor, pace: Pace) -> None:
+        op = tf.raw_ops.ResourceApplyFtrlV2 if self.settings.l2_shrinkage else tf.raw_ops.ResourceApplyFtrl
+        op(grad=gradient, **self._arguments(variable, slots, pace))
+
+    def update_rows(self, variable: tf.Variable, slots: Slots, gradient: tf.IndexedSlices, pace: Pace) -> None:
+        shrinks = self.settings.l2_shrinkage
+        op = tf.raw_ops.ResourceSparseApplyFtrlV2 if shrinks else tf.raw_ops.ResourceSparseApplyFtrl
+        op(grad=gradient.values, indices=gradient.indices, **self._arguments(variable, slots, pace))
+
+    def reconcile(self, variable: tf.Variable, slots: Slots, rate: tf.Tensor) -> None:
+        # FTRL recomputes each weight from `linear` at every update, so this solves its formula for `linear`.
+        settings = self.settings
+        curvature = slots["accumulator"] ** -settings.learning_rate_power / rate + 2 * settings.l2
+        solved = -variable * curvature - tf.sign(variable) * settings.l1
+        at_zero = tf.clip_by_value(slots["linear"], -settings.l1, settings.l1)
+        slots["linear"].assign(tf.where(variable == 0, at_zero, solved))
+
+
+class Adagrad(Rule):
+    def initial_slots(self) -> dict[str, float]:
+        return {"accumulator": self.settings.initial_accumulator}
+
+    def _arguments(self, variable: tf.Variable, slots: Slots, pace: Pace) -> dict[str, object]:
+        handles = {"var": variable.handle, "accum": slots["accumulator"].handle}
+        return handles | {"lr": pace.rate, "epsilon": self.settings.epsilon}
+
+    def update(self, variable: tf.Variable, slots: Slots, gradient: tf.Tensor, pace: Pace) -> None:
+        tf.raw_ops.ResourceApplyAdagradV2(grad=gradient, **self._arguments(variable, slots, pace))
+
+    def update_rows(self, variable: tf.Variable, slots: Slots, gradient: tf.IndexedSlices, pace: Pace) -> None:
+        arguments = self._arguments(variable, slots, pace)
+        tf.raw_ops.ResourceSparseApplyAdagradV2(grad=gradient.values, indices=gradient.indices, **arguments)
+
+
+class _FormulaRule(Rule):
+    """A rule without a fused kernel for rows: one formula serves whole variables and gathered rows."""
+
+    @abstractmethod
+    def step(self, slots: dict[str, tf.Tensor], gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
+        """What to subtract from the weights. Replaces the values in `slots` by their successors."""
+
+    def update(self, variable: tf.Variable, slots: Slots, gradient: tf.Tensor, pace: Pace) -> None:
+        values = {name: slot.read_value() for name, slot in slots.items()}
+        variable.assign_sub(self.step(values, gradient, pace), read_value=False)
+        for name, slot in slots.items():
+            slot.assign(values[name], read_value=False)
+
+    def update_rows(self, variable: tf.Variable, slots: Slots, gradient: tf.IndexedSlices, pace: Pace) -> None:
+        rows = gradient.indices
+        values = {name: tf.gather(slot, rows) for name, slot in slots.items()}
+        change = self.step(values, gradient.values, pace)
+        # The raw ops, because Variable.scatter_* read the whole table back.
+        tf.raw_ops.ResourceScatterSub(resource=variable.handle, indices=rows, updates=change)
+        for name, slot in slots.items():
+            tf.raw_ops.ResourceScatterUpdate(resource=slot.handle, indices=rows, updates=values[name])
+
+
+class Adam(_FormulaRule):
+    def initial_slots(self) -> dict[str, float]:
+        return {"m": 0.0, "v": 0.0}
+
+    def step(self, slots: dict[str, tf.Tensor], gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
+        beta_1, beta_2 = self.settings.beta_1, self.settings.beta_2
+        slots["m"] += (gradient - slots["m"]) * (1 - beta_1)
+        slots["v"] += (tf.square(gradient) - slots["v"]) * (1 - beta_2)
+        rate = pace.rate * tf.sqrt(1 - beta_2**pace.count) / (1 - beta_1**pace.count)
+        return rate * slots["m"] / (tf.sqrt(slots["v"]) + self.settings.epsilon)
+
+
+class RmsProp(_FormulaRule):
+    def initial_slots(self) -> dict[str, float]:
+        return {"rms": 0.0, "momentum": 0.0} if self.settings.momentum else {"rms": 0.0}
+
+    def step(self, slots: dict[str, tf.Tensor], gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
+        settings = self.settings
+        slots["rms"] += (tf.square(gradient) - slots["rms"]) * (1 - settings.rho)
+        if not settings.momentum:
+            return pace.rate * gradient / (tf.sqrt(slots["rms"]) + settings.epsilon)
+        change = pace.rate * gradient * tf.math.rsqrt(slots["rms"] + settings.epsilon)
+        slots["momentum"] = settings.momentum * slots["momentum"] + change
+        return slots["momentum"]
+
+
+class Sgd(_FormulaRule):
+    def initial_slots(self) -> dict[str, float]:
+        return {"momentum": 0.0} if self.settings.momentum else {}
+
+    def step(self, slots: dict[str, tf.Tensor], gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
+        if not self.settings.momentum:
+            return pace.rate * gradient
+        slots["momentum"] = self.settings.momentum * slots["momentum"] - pace.rate * gradient
+        return -slots["momentum"]
+
+
+RULES: dict[str, type[Rule]] = {"ftrl": Ftrl, "adagrad": Adagrad, "adam": Adam, "rmsprop": RmsProp, "sgd": Sgd}

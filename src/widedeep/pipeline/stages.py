@@ -1,0 +1,80 @@
+"""The stages of dvc.yaml. Each imports what it needs, as most of a small stage's time goes to imports."""
+
+from collections.abc import Callable
+
+from widedeep.config.project import Project
+from widedeep.pipeline.params import compose_params, experiment_name, read_params
+from widedeep.support.terminal import say
+
+
+def compose(project: Project) -> None:
+    from widedeep.pipeline.stamps import write_stamps
+
+    write_stamps(project, compose_params(project))
+
+
+def ingest(project: Project) -> None:
+    from widedeep.workflow.caching import ingest_project
+
+    splits = ingest_project(project, read_params(project), project.splits)
+    say("Rows: " + ", ".join(f"{splits.rows(split):,} {split}" for split in ("train", "validation", "test")) + ".")
+
+
+def prepare(project: Project) -> None:
+    from widedeep.data.splits import Splits
+    from widedeep.workflow.parents import find_parent
+    from widedeep.workflow.prepare import prepare
+
+    config = read_params(project)
+    prepare(config, Splits(project.splits), project.encoded, root=project.root, parent=find_parent(project, config))
+
+
+def train(project: Project) -> None:
+    from widedeep.features.encoded import EncodedData
+    from widedeep.tracking import tags
+    from widedeep.workflow.parents import find_parent
+    from widedeep.workflow.tracked import train_tracked
+
+    config, experiment = read_params(project), experiment_name()
+    _, model = train_tracked(
+        project,
+        config,
+        EncodedData(project.encoded),
+        project.model,
+        parent=find_parent(project, config),
+        run_name=experiment,
+        run_tags={tags.DVC_EXPERIMENT: experiment},
+    )
+    if history := model.record.history:
+        say(f"Trained for {history.validations[-1].epoch:.3g} epochs. {history.describe_best()}")
+
+
+def evaluate(project: Project) -> None:
+    from widedeep.data.splits import Splits
+    from widedeep.scoring.folder import ModelFolder
+    from widedeep.workflow.evaluate import evaluate
+
+    evaluate(ModelFolder(project.model), Splits(project.splits), project.reports)
+
+
+def register(project: Project) -> None:
+    from widedeep.data.splits import Splits
+    from widedeep.scoring.folder import ModelFolder
+    from widedeep.tracking.registry import CHALLENGER, set_alias
+    from widedeep.tracking.store import Store
+    from widedeep.workflow.recording import ensure_run, record_report, register_model
+
+    name, store, model = read_params(project).name, Store.of(project), ModelFolder(project.model)
+    run = ensure_run(store, name, model)
+    record_report(run, model, Splits(project.splits), project.reports)
+    if experiment_name():
+        say(f"The experiment is MLflow run {run.id}. It moves no alias.")
+        return
+    version = register_model(run, name, model)
+    set_alias(store, name, CHALLENGER, version)
+    say(f"models:/{name}@{CHALLENGER} is version {version}, from run {run.id}.")
+
+
+STAGES: dict[str, Callable[[Project], None]] = {
+    stage.__name__: stage for stage in (compose, ingest, prepare, train, evaluate, register)
+}

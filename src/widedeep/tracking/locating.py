@@ -1,0 +1,86 @@
+"""From MODEL, which is a folder or an MLflow URI, to a model folder on this machine."""
+
+import re
+from pathlib import Path
+
+from widedeep.config.project import Project
+from widedeep.scoring.folder import ModelFolder
+from widedeep.support.digests import digest_of
+from widedeep.support.errors import InputError, suggest
+from widedeep.support.files import atomic_folder, remove_unused
+from widedeep.tracking import registry, tags
+from widedeep.tracking.store import Store
+
+_REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(?:@(?P<alias>.+)|/(?P<version>[^/]+))")
+_OF_RUN = re.compile(r"runs:/(?P<run>\w+)(?:/model)?/?")
+
+
+def is_uri(model: str) -> bool:
+    return model.startswith(("models:", "runs:"))
+
+
+def locate_model(model: str, project: Project) -> ModelFolder:
+    if not is_uri(model):
+        return _folder_in(Path(model).expanduser())
+    store = Store.of(project)
+    if store.database and not store.database.exists():
+        raise InputError(f"There is no store at {store.database} to find {model} in. Run dvc repro first.")
+    if match := _REGISTERED.fullmatch(model):
+        version = resolve_version(store, match["name"], alias=match["alias"], version=match["version"])
+        return download_model(store, project, store.client.get_model_version(match["name"], version).source)
+    if match := _OF_RUN.fullmatch(model):
+        from widedeep.tracking.runs import Run
+
+        run = Run.find(store, match["run"])
+        if not run or not (uri := run.tags().get(tags.MODEL_URI)):
+            raise InputError(f"The store has no run {match['run']} with a logged model.")
+        return download_model(store, project, uri)
+    if re.fullmatch(r"models:/m-\w+", model):
+        return download_model(store, project, model)
+    raise InputError(f"{model!r} is no model URI. Write models:/NAME@ALIAS, models:/NAME/VERSION or runs:/ID/model.")
+
+
+def resolve_version(store: Store, name: str, *, alias: str | None = None, version: str | None = None) -> str:
+    """The number of the version with that alias or number. A refusal lists what exists."""
+    if name not in (names := registry.registered_names(store)):
+        raise InputError(f"No model named {name!r} is registered. {suggest(name, names)}")
+    if alias is not None:
+        if alias not in (aliases := registry.aliases_of(store, name)):
+            raise InputError(f"{name} has no alias {alias!r}. Its aliases: {', '.join(aliases) or 'none'}.")
+        return aliases[alias]
+    versions = [str(item.version) for item in registry.versions_of(store, name)]
+    if version == "latest" and versions:
+        return versions[-1]
+    if version not in versions:
+        raise InputError(f"{name} has no version {version!r}. Its versions: {', '.join(versions[-20:]) or 'none'}.")
+    return str(version)
+
+
+def download_model(store: Store, project: Project, model_uri: str) -> ModelFolder:
+    """A logged model never changes, so one in remote storage is fetched once, and one on this disk is read in place."""
+    from mlflow.artifacts import download_artifacts
+    from mlflow.exceptions import MlflowException
+    from mlflow.utils.file_utils import local_file_uri_to_path
+
+    try:
+        location = store.client.get_logged_model(model_uri.removeprefix("models:/")).artifact_location
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        raise InputError(f"The store has no logged model {model_uri}. It may have been deleted.") from None
+    if location.startswith(("file:", "/")):
+        return _folder_in(Path(local_file_uri_to_path(location)))
+    folder = project.cache / "models" / digest_of(model_uri)
+    with store.lock("download"):
+        if not folder.exists():
+            remove_unused(folder.parent)
+            with atomic_folder(folder) as draft:
+                download_artifacts(location, dst_path=str(draft), tracking_uri=store.uri, registry_uri=store.uri)
+        folder.touch()
+    return _folder_in(next(folder.rglob("MLmodel"), folder / "MLmodel").parent)
+
+
+def _folder_in(path: Path) -> ModelFolder:
+    """The folder itself, or the one that an MLflow model wraps."""
+    wrapped = next(path.glob("data/*/manifest.json"), None) if (path / "MLmodel").exists() else None
+    return ModelFolder(wrapped.parent if wrapped else path)

@@ -1,0 +1,50 @@
+"""Logging a model folder as an MLflow model."""
+
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+import mlflow.pyfunc
+from mlflow.entities import LoggedModelOutput
+from mlflow.models import Model, ModelSignature
+from mlflow.types import ColSpec, Schema
+from mlflow.types.schema import AnyType
+
+from widedeep import __version__
+from widedeep.scoring.folder import ModelFolder
+from widedeep.scoring.predictions import prediction_columns
+from widedeep.tracking import tags
+from widedeep.tracking.runs import Run
+
+
+def signature_of(folder: ModelFolder) -> ModelSignature:
+    # MLflow's `double` refuses integers and its `long` refuses nulls. The model's own value rule takes both.
+    inputs = [ColSpec(AnyType(), name) for name in folder.config.inputs()]
+    columns = prediction_columns(folder.config.data, folder.statistics.label.classes)
+    return ModelSignature(Schema(inputs), Schema([ColSpec("string" if n == "class" else "float", n) for n in columns]))
+
+
+def log_model(run: Run, folder: ModelFolder) -> str:
+    """Returns the logged model's URI. A run that has its model already keeps it."""
+    client = run.store.client
+    known = client.get_run(run.id)
+    if uri := known.data.tags.get(tags.MODEL_URI):
+        return uri
+    logged = client.create_logged_model(known.info.experiment_id, "model", run.id, {tags.MODEL_DIGEST: folder.digest})
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch) / "model"
+        input_types = {name: type_.type for name, type_ in folder.config.inputs().items()}
+        mlflow.pyfunc.save_model(
+            str(path),
+            loader_module="widedeep.tracking.pyfunc",
+            data_path=str(folder.path),
+            signature=signature_of(folder),
+            pip_requirements=[f"widedeep>={__version__}", f"mlflow=={version('mlflow')}"],
+            mlflow_model=Model(run_id=run.id, model_id=logged.model_id),
+            metadata={"input_types": input_types},
+        )
+        client.log_model_artifacts(logged.model_id, str(path))
+    client.finalize_logged_model(logged.model_id, "READY")
+    client.log_outputs(run.id, [LoggedModelOutput(logged.model_id, step=0)])
+    run.set_tags({tags.MODEL_URI: logged.model_uri})
+    return logged.model_uri

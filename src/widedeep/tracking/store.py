@@ -1,0 +1,81 @@
+"""Which MLflow store a project uses, and opening it. MLflow is imported only when the store is opened."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from filelock import FileLock
+
+from widedeep.config.project import Project
+from widedeep.support.digests import digest_of
+from widedeep.support.files import atomic_file
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+
+def sqlite_uri(path: Path) -> str:
+    return f"sqlite:///{quote(path.as_posix(), safe='/: ')}"
+
+
+@dataclass(frozen=True)
+class Store:
+    uri: str
+    home: Path  # the project's folder, which holds the embedded store, its artifacts and the locks
+
+    @classmethod
+    def of(cls, project: Project) -> "Store":
+        return cls(os.environ.get("MLFLOW_TRACKING_URI") or sqlite_uri(project.home / "mlflow.db"), project.home)
+
+    @property
+    def database(self) -> Path | None:
+        """The embedded store's file, if that is the store in use."""
+        path = self.home / "mlflow.db"
+        return path if self.uri == sqlite_uri(path) else None
+
+    @property
+    def is_server(self) -> bool:
+        return self.uri.startswith(("http://", "https://"))
+
+    def lock(self, purpose: str) -> FileLock:
+        """A lock among the processes of this project, which a killed process releases."""
+        folder = self.home / ".widedeep" / "locks"
+        folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(folder / f"{purpose}.lock")
+
+    @cached_property
+    def client(self) -> "MlflowClient":
+        from mlflow import MlflowClient
+
+        with self.lock("store"):  # processes that migrate a new store at the same time crash
+            if self.database and not self.database.exists():
+                _create_database(self.database)
+            return MlflowClient(self.uri, self.uri)
+
+    def experiment_id(self, name: str) -> str:
+        """The experiment of that name, which is made or brought back if need be."""
+        client = self.client
+        with self.lock("store"):
+            experiment = client.get_experiment_by_name(name)
+            if experiment is None:
+                # The default is relative to the working folder, which DVC may be about to throw away.
+                location = None if self.is_server else (self.home / "mlruns" / digest_of(name)[:8]).as_uri()
+                return client.create_experiment(name, location)
+            if experiment.lifecycle_stage != "active":
+                client.restore_experiment(experiment.experiment_id)
+            return experiment.experiment_id
+
+
+def _create_database(path: Path) -> None:
+    """Beside its place first, as a kill during the migrations would leave a store that never opens."""
+    from mlflow.store.db.utils import _initialize_tables
+    from sqlalchemy import StaticPool, create_engine
+
+    engine = create_engine("sqlite://", poolclass=StaticPool)  # in memory, the migrations don't wait for the disk
+    _initialize_tables(engine)
+    with atomic_file(path) as draft, engine.connect() as connection:
+        connection.exec_driver_sql("VACUUM INTO ?", (str(draft),))
+    engine.dispose()

@@ -1,0 +1,47 @@
+"""What a run has done so far."""
+
+from pydantic import BaseModel
+
+from widedeep.config.metrics import higher_is_better
+
+
+class Validation(BaseModel):
+    step: int
+    epoch: float
+    training_loss: float | None  # of an average batch since the last validation
+    metrics: dict[str, float]  # empty without a validation split
+
+
+class History(BaseModel):
+    metric: str
+    validations: list[Validation] = []
+    best_index: int | None = None
+    rate_factor: float = 1.0
+
+    @property
+    def step(self) -> int:
+        return self.validations[-1].step if self.validations else 0
+
+    @property
+    def best(self) -> Validation:
+        """The validation whose weights the model has."""
+        assert self.best_index is not None
+        return self.validations[self.best_index]
+
+    @property
+    def since_best(self) -> int:
+        return 0 if self.best_index is None else len(self.validations) - 1 - self.best_index
+
+    def describe_best(self) -> str:
+        if not self.validations or not self.best.metrics:
+            return ""
+        return f"Kept: epoch {self.best.epoch:.3g}, validation {self.metric} {self.best.metrics[self.metric]:.5g}."
+
+    def add(self, validation: Validation, *, keep_last: bool) -> None:
+        self.validations.append(validation)
+        if keep_last or self.best_index is None or self._beats_best(validation):
+            self.best_index = len(self.validations) - 1
+
+    def _beats_best(self, validation: Validation) -> bool:
+        score, best = validation.metrics[self.metric], self.best.metrics[self.metric]
+        return score > best if higher_is_better(self.metric) else score < best

@@ -1,0 +1,88 @@
+"""Gradients and updates: the model_fn compiled into functions that run many steps a call."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from widedeep.features.layout import Layout
+from widedeep.model.assembly import Assembly
+from widedeep.model.optimizers import Optimizer, sum_repeated_rows
+from widedeep.model.spec import Mode, RunConfig
+from widedeep.training.input_fn import Chunk
+
+State = dict[str, np.ndarray]
+
+
+class Learner:
+    """A model, both of its optimizers and its step count. `layout` is that of the chunks it will be given."""
+
+    def __init__(self, assembly: Assembly, layout: Layout) -> None:
+        self.assembly = assembly
+        self._layout, self._config = layout, assembly.config
+        network, model = assembly.network, assembly.config.model
+        self._optimizers = [
+            Optimizer(model.wide_optimizer, network.variables("wide")),
+            Optimizer(model.deep_optimizer, network.variables("deep"), model.embedding_l2),
+        ]
+        self._step = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self._rate_factor = tf.Variable(1.0, trainable=False)
+        self.variables = {
+            **network.variables(),
+            **{name: slot for optimizer in self._optimizers for name, slot in optimizer.slots.items()},
+            "step": self._step,
+            "rate_factor": self._rate_factor,
+        }
+        self._compiled: dict[Callable[[Chunk], tf.Tensor], Any] = {}
+
+    def train(self, chunk: Chunk) -> float:
+        """One step for each batch of the chunk. Returns the sum of their losses."""
+        return float(self._run(self._train_steps, chunk))
+
+    def logits(self, chunk: Chunk) -> np.ndarray:
+        return self._run(self._evaluate, chunk).numpy()
+
+    def state(self) -> State:
+        return {name: np.asarray(variable.numpy()) for name, variable in self.variables.items()}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        for name, variable in self.variables.items():
+            variable.assign(state[name], read_value=False)
+
+    def set_rate_factor(self, factor: float) -> None:
+        """Scale both learning rates, leaving the weights as they are."""
+        self._rate_factor.assign(factor)
+        for optimizer in self._optimizers:
+            optimizer.reconcile(self._step.read_value(), self._rate_factor.read_value())
+
+    def _run(self, function: Callable[[Chunk], tf.Tensor], chunk: Chunk) -> tf.Tensor:
+        if function not in self._compiled:
+            specs = tf.nest.map_structure(lambda array: tf.TensorSpec([None, *array.shape[1:]], array.dtype), chunk)
+            self._compiled[function] = tf.function(function, autograph=False).get_concrete_function(specs)
+        return self._compiled[function](tf.nest.map_structure(tf.convert_to_tensor, chunk))
+
+    def _train_steps(self, chunk: Chunk) -> tf.Tensor:
+        rows, batch_size = tf.shape(chunk.labels)[0], self._config.training.batch_size
+        rate_factor = self._rate_factor.read_value()
+        trained = {name: variable for optimizer in self._optimizers for name, variable in optimizer.variables.items()}
+
+        def train_step(start: tf.Tensor, step: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            stop = tf.minimum(start + batch_size, rows)
+            features, labels = chunk.batch(self._layout, start, stop)
+            with tf.GradientTape() as tape:
+                loss = self.assembly(features, labels, Mode.TRAIN, RunConfig(self._config.seed, step)).loss
+            found = zip(trained, tape.gradient(loss, list(trained.values())), strict=True)
+            gradients = {name: sum_repeated_rows(gradient) for name, gradient in found if gradient is not None}
+            for optimizer in self._optimizers:
+                optimizer.apply(gradients, step, rate_factor)
+            return stop, step + 1, total + loss
+
+        first = (tf.constant(0), self._step.read_value(), tf.constant(0.0))
+        _, step, total = tf.while_loop(lambda start, *_: start < rows, train_step, first, parallel_iterations=1)
+        self._step.assign(step, read_value=False)
+        return total
+
+    def _evaluate(self, chunk: Chunk) -> tf.Tensor:
+        features, labels = chunk.batch(self._layout, tf.constant(0), tf.shape(chunk.labels)[0])
+        return self.assembly(features, labels, Mode.EVAL).predictions["logits"]

@@ -1,0 +1,93 @@
+"""The training loop: steps, validation, early stopping and checkpoints."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from widedeep.support.errors import WideDeepError
+from widedeep.support.terminal import progress, say
+from widedeep.training.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
+from widedeep.training.history import History, Validation
+from widedeep.training.input_fn import InputFn
+from widedeep.training.learner import Learner, State
+
+OnValidation = Callable[[Validation], None]
+
+
+class DivergedError(WideDeepError):
+    def __init__(self, step: int) -> None:
+        super().__init__(
+            f"The loss became NaN or infinite by step {step:,}. "
+            "Lower the learning rates, set an optimizer's clip_norm, or normalize the numeric columns."
+        )
+
+
+def run_loop(
+    learner: Learner, input_fn: InputFn, on_validation: OnValidation, checkpoint: Path | None = None
+) -> tuple[History, State]:
+    """Train, and leave the learner with its best state. `on_validation` may raise to end the run."""
+    config = learner.assembly.config
+    settings = config.training
+    last_step = settings.max_epochs * input_fn.steps_per_epoch
+    last_step = last_step if settings.max_steps is None else min(last_step, settings.max_steps)
+    keep_last = settings.patience is None or not input_fn.has_validation
+
+    history, best = History(metric=config.metric), State()
+    if checkpoint and (saved := load_checkpoint(checkpoint)):
+        history, best = saved.history, saved.best
+        learner.restore(saved.current)
+        say(f"Resuming from the checkpoint at step {history.step:,}.")
+        del saved
+
+    def is_finished() -> bool:
+        out_of_patience = settings.patience is not None and history.since_best >= settings.patience
+        return bool(history.validations) and (history.step >= last_step or out_of_patience)
+
+    with progress("Training", last_step) as show:
+        while not is_finished():
+            # A warm start is validated before its first step, so that training can't make it worse.
+            interval = 0 if settings.warm_start and not history.validations else settings.eval_every_steps
+            until = min(history.step + (input_fn.steps_per_epoch if interval is None else interval), last_step)
+            note = history.describe_best()
+            loss = _train(learner, input_fn, history.step, until, lambda step, note=note: show(step, note))
+            validation = _validate(learner, input_fn, until, loss)
+            history.add(validation, keep_last=keep_last)
+            if not history.since_best:
+                best.clear()  # frees the earlier copy of the tables before the next is made
+                best = learner.state()
+            elif settings.plateau and history.since_best % settings.plateau.patience == 0:
+                history.rate_factor *= settings.plateau.factor
+                learner.restore(best | {"step": np.array(until)})
+                learner.set_rate_factor(history.rate_factor)
+            on_validation(validation)
+            if checkpoint and not is_finished():
+                save_checkpoint(checkpoint, Checkpoint(history, learner.state() if history.since_best else best, best))
+
+    if history.since_best:
+        learner.restore(best)
+    return history, best
+
+
+def _train(learner: Learner, input_fn: InputFn, first: int, until: int, show: Callable[..., None]) -> float | None:
+    step, total = first, 0.0
+    while step < until:
+        chunk = input_fn.training_chunk(step, until - step)
+        total += learner.train(chunk)
+        step += -(-len(chunk.labels) // input_fn.batch_size)
+        if not math.isfinite(total):
+            raise DivergedError(step)
+        show(step)
+    return total / (until - first) if until > first else None
+
+
+def _validate(learner: Learner, input_fn: InputFn, step: int, training_loss: float | None) -> Validation:
+    metrics = {}
+    if input_fn.has_validation:
+        scored = [(learner.logits(chunk), chunk.labels, chunk.weights) for chunk in input_fn.validation_chunks()]
+        logits, labels, weights = (np.concatenate(arrays) for arrays in zip(*scored, strict=True))
+        if not np.isfinite(logits).all():
+            raise DivergedError(step)
+        metrics = learner.assembly.head.metrics(logits, labels, weights[:, 0] if weights.size else np.ones(len(labels)))
+    return Validation(step=step, epoch=step / input_fn.steps_per_epoch, training_loss=training_loss, metrics=metrics)

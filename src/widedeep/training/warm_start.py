@@ -1,0 +1,99 @@
+"""Starting from an earlier model's weights and optimizer state. Rows follow their tokens."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from widedeep.config.features import Embedding
+from widedeep.config.schema import Config
+from widedeep.features.inheritance import parent_ids, same_label, same_meaning
+from widedeep.features.statistics import Statistics
+from widedeep.training.learner import Learner
+
+
+class Parent(NamedTuple):
+    config: Config
+    statistics: Statistics
+    rows: Mapping[str, Mapping[str, range]]
+    state: Mapping[str, np.ndarray]
+
+
+def warm_start(learner: Learner, parent: Parent) -> list[str]:
+    """Copy all that still applies. Returns what starts fresh, in words."""
+    assembly, state = learner.assembly, learner.state()
+    config, network = assembly.config, assembly.network
+    fresh: list[str] = []
+    label_is_same = same_label(config, assembly.statistics, parent.config, parent.statistics)
+    if not label_is_same:
+        fresh.append("the wide side and the last deep layer, as the task or the classes changed")
+
+    for name in network.variables():
+        if not label_is_same and name.startswith(("wide/", "deep/logits/")):
+            continue
+        if name in network.rows:
+            fresh += _copy_columns(learner, name, state, parent)
+        elif name in parent.state and parent.state[name].shape == state[name].shape:
+            _copy(state, name, slice(None), parent, name, slice(None))
+        else:
+            fresh.append(f"{name}, which the parent doesn't have in the shape {state[name].shape}")
+
+    for side in config.model.sides:
+        was, now = parent.config.model.optimizer(side).name, config.model.optimizer(side).name
+        if was != now:
+            fresh.append(f"the {side} optimizer's state, as it changed from {was} to {now}")
+    learner.restore(state)
+    learner.set_rate_factor(1.0)
+    return list(dict.fromkeys(fresh))
+
+
+def _copy_columns(learner: Learner, variable: str, state: dict[str, np.ndarray], parent: Parent) -> list[str]:
+    config, statistics = learner.assembly.config, learner.assembly.statistics
+    is_kernel, side = variable.endswith("/kernel"), variable.partition("/")[0]
+    source = variable.replace("frozen_", "")
+    candidates = [source, source.replace("/table_", "/frozen_table_")]
+    if is_kernel and variable in parent.rows and parent.state[variable].shape[1] == state[variable].shape[1]:
+        # New inputs begin with no effect, so that the model first predicts what its parent did.
+        state[variable][:] = 0
+    elif is_kernel:
+        return [f"{variable}, which the parent doesn't have with {state[variable].shape[1]} units"]
+
+    fresh = []
+    for name, rows in learner.assembly.network.rows[variable].items():
+        source = next((candidate for candidate in candidates if name in parent.rows.get(candidate, {})), "")
+        same_use = side == "wide" or _shape_of_use(config, name) == _shape_of_use(parent.config, name)
+        if not (source and same_use and same_meaning(name, config, parent.config)):
+            fresh.append(f"the column {name!r} on the {side} side, which is new or defined differently")
+            continue
+        if is_kernel and isinstance(config.features.deep[name], Embedding):
+            ids = np.arange(len(rows))
+        else:
+            columns, parent_columns = config.features.columns, parent.config.features.columns
+            ids = parent_ids(
+                columns[name], statistics.columns[name], parent_columns[name], parent.statistics.columns[name]
+            )
+        kept = np.flatnonzero(ids >= 0)
+        _copy(state, variable, rows.start + kept, parent, source, parent.rows[source][name].start + ids[kept])
+        if len(kept) < len(ids):
+            fresh.append(f"{len(ids) - len(kept):,} new values of the column {name!r}")
+    return fresh
+
+
+def _shape_of_use(config: Config, name: str) -> object:
+    use = config.features.deep.get(name)
+    return use.dimension if isinstance(use, Embedding) else type(use)
+
+
+def _copy(
+    state: dict[str, np.ndarray],
+    variable: str,
+    rows: np.ndarray | slice,
+    parent: Parent,
+    source: str,
+    source_rows: np.ndarray | slice,
+) -> None:
+    """Copy rows of a variable, and of each optimizer slot that the parent has for it."""
+    for name in state:
+        owner, colon, slot = name.partition(":")
+        if owner == variable and (source_name := source + colon + slot) in parent.state:
+            state[name][rows] = parent.state[source_name][source_rows]
