@@ -1,6 +1,7 @@
 """Logging a model folder as an MLflow model."""
 
 import tempfile
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 
@@ -31,7 +32,9 @@ def log_model(run: Run, folder: ModelFolder) -> str:
     if uri := known.data.tags.get(tags.MODEL_URI):
         return uri
     logged = client.create_logged_model(known.info.experiment_id, "model", run.id, {tags.MODEL_DIGEST: folder.digest})
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        # An example would put one of the user's rows into the registry, and MLflow would load TensorFlow to try it.
+        warnings.filterwarnings("ignore", message=".*input example was not provided")
         path = Path(scratch) / "model"
         input_types = {name: type_.type for name, type_ in folder.config.inputs().items()}
         mlflow.pyfunc.save_model(
