@@ -63,10 +63,12 @@ def from_values(name: str, values: Sequence[Any]) -> pl.Series:
                 return pl.select(pl.when(~absent).then(as_lists(items, lengths)).alias(name)).to_series()
     except UnicodeError:
         pass
-    objects = np.empty(len(values), dtype=object)
-    for row, value in enumerate(values):
-        objects[row] = value
-    return pl.Series(name, objects, dtype=pl.Object)
+    return as_objects(name, values)
+
+
+def as_objects(name: str, values: Sequence[Any]) -> pl.Series:
+    # Polars goes by the first value whatever type it is told, so that one is a plain object.
+    return pl.Series(name, [object(), *values], dtype=pl.Object).gather(np.arange(1, len(values) + 1))
 
 
 def as_lists(items: pl.Series, lengths: np.ndarray) -> pl.Series:

@@ -48,7 +48,8 @@ def _words(column: pl.Series) -> np.ndarray:
     if column.dtype == pl.String:
         words = _text_words(column)
     elif column.dtype.is_float():
-        words = (column.cast(pl.Float64).to_numpy() + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
+        numbers = column.to_numpy().astype(np.float64, copy=False) + 0.0  # which turns -0 into 0
+        return np.where(np.isnan(numbers), _NULL, numbers.view(np.uint64))
     else:
         words = column.cast(pl.Int64).fill_null(0).to_numpy().view(np.uint64)
     return np.where(column.is_null().to_numpy(), _NULL, words) if column.has_nulls() else words

@@ -1,5 +1,6 @@
 """Numbers, as programs and spreadsheets write them."""
 
+import math
 import re
 from collections.abc import Sequence
 from decimal import Decimal
@@ -7,6 +8,8 @@ from decimal import Decimal
 import polars as pl
 
 from widedeep.data.texts import PADDING, as_strings, map_where
+
+CURRENCY_SIGNS = "$€£¥￥₹"
 
 # These mean "missing" only where a number or a time is expected: in text, NA is Namibia.
 _NO_VALUE = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none", "\\n")
@@ -16,12 +19,24 @@ _GROUPED = {
     ".": re.compile(rf"[+-]?[1-9][0-9]{{0,2}}((,[0-9]{{2}})*,[0-9]{{3}}|([,{_SPACERS}][0-9]{{3}})+)(\.[0-9]*)?"),
     ",": re.compile(rf"[+-]?[1-9][0-9]{{0,2}}([.{_SPACERS}][0-9]{{3}})+(,[0-9]*)?"),
 }
+_LOOKALIKES = str.maketrans("０１２３４５６７８９．，－＋％−–", "0123456789.,-+%--")
+_ACCOUNTING = re.compile(r"\((.+)\)|(.+)-")
+_CURRENCY = re.compile(rf"(^|(?<=^[-+]))[{CURRENCY_SIGNS}]\s*|(?<=\d)\s*[{CURRENCY_SIGNS}]$")
 _FLAGS = {"true": "1", "false": "0"}
 
 
 def plain_digits(text: str, decimal: str) -> str | None:
-    """A number without its thousands separators and with a decimal point. None if the text is no number."""
-    text = _FLAGS.get(text.lower(), text).replace("−", "-")
+    """A number as a spreadsheet may show it, in the form that `float` reads. None if the text is no number."""
+    text = _FLAGS.get(text.lower(), text).translate(_LOOKALIKES)
+    if text.endswith("%"):
+        digits = _ungrouped(text[:-1].rstrip(), decimal)
+        return digits and str(Decimal(digits).scaleb(-2))
+    if negative := _ACCOUNTING.fullmatch(text):
+        text = f"-{negative[1] or negative[2]}"
+    return _ungrouped(_CURRENCY.sub("", text, count=1), decimal)
+
+
+def _ungrouped(text: str, decimal: str) -> str | None:
     thousands = "," if decimal == "." else "."
     if _GROUPED[decimal].fullmatch(text):
         text = re.sub(f"[{thousands}{_SPACERS}]", "", text)
@@ -38,8 +53,8 @@ def without_blanks(column: pl.Series, missing: Sequence[str]) -> pl.Series:
     return column.set(column.str.to_lowercase().is_in(_NO_VALUE) | column.is_in(markers), None)
 
 
-def to_numbers(column: pl.Series, missing: Sequence[str], decimal: str) -> tuple[pl.Series, pl.Series]:
-    """The column as Float64, and which of its cells are no finite numbers."""
+def to_numbers(column: pl.Series, missing: Sequence[str], decimal: str) -> tuple[pl.Series, pl.Series | None]:
+    """The column as Float64, and which of its cells are no finite numbers, if any may not be."""
     if column.dtype.is_float() or column.dtype.is_integer() or column.dtype == pl.Boolean:
         values = column.cast(pl.Float64)
     else:
@@ -49,18 +64,17 @@ def to_numbers(column: pl.Series, missing: Sequence[str], decimal: str) -> tuple
             column = without_blanks(column, missing)
             values = _cast(column, pl.Float64, decimal)
             values = map_where(values.is_null(), column, lambda text: _parse_float(text, decimal), values)
-    bad = values.is_null() & column.is_not_null()
-    values = _without_markers(values, missing)
-    if not values.is_finite().all():
-        bad |= values.is_infinite().fill_null(False)
-        values = values.fill_nan(None)
-    return values, bad
+    kept = _without_markers(values, missing)
+    if values.null_count() == column.null_count() and math.isfinite(kept.sum()):
+        return kept, None
+    return kept.fill_nan(None), (values.is_null() & column.is_not_null()) | kept.is_infinite().fill_null(False)
 
 
 def to_integers(column: pl.Series, missing: Sequence[str], decimal: str) -> tuple[pl.Series, pl.Series]:
     """The column as Int64, and which of its cells are no whole numbers of 64 bits."""
-    if column.dtype.is_float():
-        column = _without_markers(column.cast(pl.Float64).fill_nan(None), missing)
+    # Beyond 2^53 a float goes by its shortest digits, as it does when it is written out.
+    if column.dtype == pl.Float64 and not (column.abs() > 2**53).any():
+        column = _without_markers(column.fill_nan(None), missing)
         values = column.set(column != column.floor(), None).cast(pl.Int64, strict=False)
     elif column.dtype.is_integer() or column.dtype == pl.Boolean:
         values = column.cast(pl.Int64, strict=False)

@@ -15,11 +15,10 @@ from widedeep.data.classes import check_class_count
 from widedeep.data.examples import example_types, judge_examples
 from widedeep.data.formats.raw import RawBatch
 from widedeep.data.frames import list_items, rebatched
-from widedeep.data.problems import Locate, Problem, earliest, problems_where, refuse
+from widedeep.data.problems import Locate, Problem, problems_where
 from widedeep.data.splits import SPLITS, part_name
 from widedeep.data.splitting import split_by_hash, split_column_type
 from widedeep.support.digests import file_digest
-from widedeep.support.errors import InputError
 
 _CELLS_PER_PART = 4_000_000
 _MOST_PART_ROWS = 1 << 18
@@ -95,7 +94,14 @@ def divided(frame: pl.DataFrame, places: np.ndarray) -> Iterator[tuple[str, pl.D
 
 
 def write_part(frame: pl.DataFrame, path: Path, split: str | None, config: DataConfig) -> Part:
-    parquet.write_table(frame.rechunk().to_arrow(), path, compression="lz4", write_statistics=False, store_schema=False)
+    parquet.write_table(
+        frame.rechunk().to_arrow(),
+        path,
+        compression="lz4",
+        write_statistics=False,
+        use_dictionary=False,
+        store_schema=False,
+    )
     labels = _label_items(frame[config.label])
     named = labels.dtype == pl.String
     return Part(
@@ -128,9 +134,7 @@ def _usable_rows(
         advice = "Fill it in, or set data.bad_rows=skip to leave such rows out."
         problems += problems_where(times.is_null(), times, lambda _: f"the split needs this row's time. {advice}")
     if config.bad_rows == "error":
-        if batch.broken:
-            raise InputError(batch.broken[0])
-        refuse(problems, batch.locate)
+        batch.refuse(problems)
     usable = _count_skipped(batch, problems, source)
     if frame[config.label].dtype in (pl.String, pl.List(pl.String)) and not config.classes:
         _note_first_places(frame[config.label], usable, batch.locate, source)
@@ -142,8 +146,7 @@ def _count_skipped(batch: RawBatch, problems: list[Problem], source: Source) -> 
     usable = np.ones(batch.frame.height, bool)
     for problem in problems:
         usable[problem.rows] = False
-    if not source.skipped and (batch.broken or problems):
-        source.first_skipped = batch.broken[0] if batch.broken else earliest(problems).message(batch.locate)
+    source.first_skipped = source.first_skipped or batch.first_fault(problems) or ""
     source.skipped += len(batch.broken) + int((~usable).sum())
     return usable
 

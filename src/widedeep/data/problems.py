@@ -36,9 +36,9 @@ class Problem:
         return f"{locate(int(self.rows[0]))}, column {self.column!r}: {self.complaint}"
 
 
-def problems_where(bad: pl.Series, column: pl.Series, complain: Callable[[object], str]) -> list[Problem]:
+def problems_where(bad: pl.Series | None, column: pl.Series, complain: Callable[[object], str]) -> list[Problem]:
     """The problem of the rows where `bad` is true, if there are any."""
-    if not bad.any():
+    if bad is None or not bad.any():
         return []
     rows = bad.arg_true().to_numpy()
     return [Problem(rows, column.name, complain(column[int(rows[0])]))]

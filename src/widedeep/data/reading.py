@@ -15,8 +15,7 @@ from widedeep.data.formats.raw import RawBatch, Request
 from widedeep.data.formats.streams import read_head
 from widedeep.data.formats.tfrecord import starts_with_record
 from widedeep.data.frames import from_values
-from widedeep.data.problems import refuse
-from widedeep.data.values import canonical_frame
+from widedeep.data.values import judge_frame
 from widedeep.support.errors import InputError
 
 KEPT_PREFIX = "kept:"
@@ -38,8 +37,9 @@ def read_batches(
 
     A file with a header and no rows gives one empty batch.
     """
-    for batch in _whole_batches(path, Request(str(path), types, keep), format):
-        frame = canonical_frame(batch.frame, types, missing=missing, decimal=batch.decimal, locate=batch.locate)
+    for batch in raw_batches(path, Request(str(path), types, keep), format):
+        frame, problems = judge_frame(batch.frame, types, missing, batch.decimal)
+        batch.refuse(problems)
         yield _with_kept(frame, batch, keep)
 
 
@@ -59,14 +59,12 @@ def read_for_scoring(
     """
     types = example_types(config, types) if labelled else types
     request = Request(str(path), types, keep, fallback=config.format, label=config.label)
-    for batch in _whole_batches(path, request, format):
+    for batch in raw_batches(path, request, format):
         if labelled:
             frame, problems = judge_examples(batch.frame, config, types, classes, batch.decimal)
-            refuse(problems, batch.locate)
         else:
-            frame = canonical_frame(
-                batch.frame, types, missing=config.missing, decimal=batch.decimal, locate=batch.locate
-            )
+            frame, problems = judge_frame(batch.frame, types, config.missing, batch.decimal)
+        batch.refuse(problems)
         yield _with_kept(frame, batch, keep)
 
 
@@ -80,7 +78,8 @@ def detect_format(path: Path, given: FileFormat = _DETECTED) -> FileFormat:
 def read_sample(path: Path, format: FileFormat = _DETECTED, rows: int = 100_000) -> pl.DataFrame:
     """The first rows with all their columns, untyped: text from text files, and others' values as they are stored."""
     frames: list[pl.DataFrame] = []
-    for batch in _whole_batches(path, Request(str(path), block_bytes=_SAMPLE_BLOCK_BYTES), format):
+    for batch in raw_batches(path, Request(str(path), block_bytes=_SAMPLE_BLOCK_BYTES), format):
+        batch.refuse()
         frames.append(batch.frame)
         if sum(map(len, frames)) >= rows or sum(frame.estimated_size() for frame in frames) > _MOST_SAMPLE_BYTES:
             break
@@ -94,13 +93,6 @@ def read_sample(path: Path, format: FileFormat = _DETECTED, rows: int = 100_000)
 def raw_batches(path: Path, request: Request, format: FileFormat) -> Iterator[RawBatch]:
     reader, format = _reader(path, request.name, format)
     yield from reader.read(path, request, format)
-
-
-def _whole_batches(path: Path, request: Request, format: FileFormat) -> Iterator[RawBatch]:
-    for batch in raw_batches(path, request, format):
-        if batch.broken:
-            raise InputError(batch.broken[0])
-        yield batch
 
 
 def _with_kept(frame: pl.DataFrame, batch: RawBatch, keep: Sequence[str]) -> pl.DataFrame:

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from widedeep.data.limits import MOST_CELL_BYTES
+
 # Unicode's spaces, and the invisible marks that come along when text is pasted.
 PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff"
 
@@ -108,16 +110,21 @@ def as_strings(column: pl.Series) -> pl.Series:
     return column.cast(pl.String)
 
 
-def to_texts(column: pl.Series, missing: Sequence[str], decimal: str, *, verbatim: bool = False) -> pl.Series:
+def to_texts(
+    column: pl.Series, missing: Sequence[str], decimal: str, *, verbatim: bool = False
+) -> tuple[pl.Series, pl.Series | None]:
+    """The column as categories, and which of its cells are too long, if any are."""
     if column.dtype != pl.String:
         column, decimal = as_strings(column), "."
-    if verbatim:
-        return column.set(column.is_in(["", *missing]), None)
     content, offsets = text_bytes(column)
+    sizes = np.diff(offsets)
+    too_long = column.str.len_bytes() > MOST_CELL_BYTES if sizes.max(initial=0) > MOST_CELL_BYTES else None
+    if verbatim:
+        return column.set(column.is_in(["", *missing]), None), too_long
     if content.translate(None, _INERT):
         unsettled = ~column.str.contains(_SETTLED) | column.str.contains(_NUMBER_OR_FLAG)
         column = map_where(unsettled, column, lambda text: respell(text, decimal))
-    elif np.count_nonzero(np.diff(offsets) <= len("false")) > column.null_count():
+    elif np.count_nonzero(sizes <= len("false")) > column.null_count():
         column = map_where(column.str.contains(_FLAG_OR_EMPTY), column, respell)
     markers = [marker for text in missing if (marker := respell(text))]
-    return column.set(column.is_in(markers), None) if markers else column
+    return column.set(column.is_in(markers), None) if markers else column, too_long

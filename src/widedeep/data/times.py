@@ -14,6 +14,7 @@ from widedeep.data.texts import as_strings, map_where
 
 # As a format: any number is a count of seconds, however small.
 EPOCH_FORMAT = "%s"
+SERIAL_DAYS = (10_000, 80_000)  # 1927 to 2119, as spreadsheets count them
 
 _ISO_FORMATS = (
     "%Y-%m-%d %H:%M:%S%.f",
@@ -24,7 +25,6 @@ _ISO_FORMATS = (
     "%Y-%m-%d %H:%M",
 )
 _YEAR_1000, _YEAR_1900, _YEAR_2200, _YEAR_10000 = -30_610_224_000, -2_208_988_800, 7_258_118_400, 253_402_300_800
-_SPREADSHEET_DAYS = (10_000, 80_000)  # 1927 to 2119, as Excel counts them
 _YEAR_FIRST = re.compile(r"(\d{4}) ?[-/.年] ?(\d\d?) ?[-/.月] ?(\d\d?)(?!\d)日?(.*)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})(?!\d)(.*)")
 _MONTH_NAME = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
@@ -45,8 +45,8 @@ def to_times(
         seconds = _by_format(text, format)
     elif column.dtype != pl.Boolean:
         numbers = to_numbers(text.set(~text.str.contains(r"\A-?[0-9]+([.,][0-9]+)?\z"), None), (), decimal)[0]
-        if format is None:
-            numbers = numbers.set(numbers.is_between(*_SPREADSHEET_DAYS) | numbers.is_between(1000, 2200), None)
+        if format is None:  # more likely a spreadsheet's days, or a year, than a moment of 1 January 1970
+            numbers = numbers.set(numbers.is_between(*SERIAL_DAYS) | numbers.is_between(1000, 2200), None)
         seconds = _from_counts(numbers)
     for iso_format in _ISO_FORMATS:
         if seconds.null_count() > text.null_count():

@@ -13,7 +13,7 @@ import polars as pl
 
 from widedeep.config.data import InputType
 from widedeep.data.columns import find_columns
-from widedeep.data.frames import as_lists, from_values, list_items
+from widedeep.data.frames import as_lists, as_objects, from_values, list_items
 from widedeep.data.limits import MOST_CELL_BYTES, MOST_LIST_ITEMS
 from widedeep.data.numbers import to_integers, to_numbers
 from widedeep.data.problems import Locate, Problem, problems_where, refuse, row_number, shown
@@ -21,6 +21,7 @@ from widedeep.data.texts import PADDING, as_strings, respell, spell, to_texts
 from widedeep.data.times import to_times
 
 _DTYPES = {"number": pl.Float64, "integer": pl.Int64, "text": pl.String, "datetime": pl.Float64}
+_QUOTED_WITHOUT_COMMA = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(\s+(?=['"]))?""")
 _IF_MISSING = "Correct it, or add it to data.missing if it means that there is no value."
 
 
@@ -128,19 +129,22 @@ def _bracketed_items(text: str, kind: InputType) -> list[Any] | None:
         return None
     if kind.item != "text" and kind.delimiter not in text.replace(",", "").replace(" ", ""):
         return [item.strip("'\"") for item in re.findall(r"[^\s,]+", text[1:-1])]
-    for parse in (json.loads, lambda source: ast.literal_eval(re.sub(r"(?<=['\"])\s+(?=['\"])", ",", source))):
+    for parse in (json.loads, lambda source: ast.literal_eval(_QUOTED_WITHOUT_COMMA.sub(_with_comma, source))):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             if isinstance(items := parse(text), list):
                 return items
     return None
 
 
+def _with_comma(match: re.Match[str]) -> str:
+    return f"{match[1]}," if match[2] else match[1]
+
+
 def _judge_single_values(
     column: pl.Series, kind: InputType, missing: Sequence[str], decimal: str
 ) -> tuple[pl.Series, list[Problem]]:
     if kind.item == "text":
-        values = to_texts(column, missing, decimal, verbatim=kind.verbatim)
-        bad = values.str.len_bytes() > MOST_CELL_BYTES
+        values, bad = to_texts(column, missing, decimal, verbatim=kind.verbatim)
     elif kind.item == "datetime":
         values, bad = to_times(column, missing, decimal, kind.format)
     else:
@@ -154,6 +158,8 @@ def _complaint(cell: object, kind: InputType, decimal: str) -> str:
     if kind.item == "datetime":
         if kind.format and kind.format != "%s":
             return f"doesn't fit the time format {kind.format!r}. Correct it, or the column's `format`."
+        if re.fullmatch(r"\s*\d{4,5}([.,]\d+)?\s*", str(cell)):
+            return "may be a year, days or seconds. Save it as a date, or give the column a `format` (%Y, or %s)."
         return "is not a time with just one reading. Write it as 2024-01-31, or give the column a `format` (%d/%m/%Y)."
     if re.fullmatch(r"[-+\d\s]*[.,][\d.,\s]+", str(cell)) and ("," if decimal == "." else ".") in str(cell):
         return f"is not a number with the decimal mark {decimal!r}. Correct it, or set data.format.decimal."
@@ -166,7 +172,7 @@ def _split_text(column: pl.Series, kind: InputType, missing: Sequence[str]) -> t
     text = as_strings(column)
     unpadded = text.str.strip_chars(PADDING)
     if unpadded.str.starts_with("[").any():
-        return _readable(pl.Series(column.name, text.to_list(), dtype=pl.Object), kind, missing)
+        return _readable(as_objects(column.name, text.to_list()), kind, missing)
     text = text if kind.verbatim else unpadded
     return text.set(unpadded.is_in(["", *missing]), None).str.split(kind.delimiter), []
 

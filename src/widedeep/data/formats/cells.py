@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+import polars as pl
+
 from widedeep.data.limits import MOST_CELL_BYTES
 from widedeep.data.texts import PADDING
 
@@ -17,6 +20,19 @@ class Row:
     @property
     def filled(self) -> int:
         return sum(1 for cell in self.cells if cell.strip(PADDING))
+
+
+def blank_rows(cells: pl.DataFrame) -> np.ndarray:
+    """Which rows hold nothing but padding. Spreadsheets save an empty row as a run of delimiters."""
+    candidates = np.arange(cells.height)
+    for column in cells.iter_columns():
+        if len(candidates):
+            left = column.gather(candidates)
+            empty = (left.str.strip_chars(PADDING) == "").fill_null(True) if left.dtype == pl.String else left.is_null()
+            candidates = candidates[empty.to_numpy()]
+    blank = np.zeros(cells.height, bool)
+    blank[candidates] = True
+    return blank
 
 
 class Rows:

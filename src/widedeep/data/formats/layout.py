@@ -12,7 +12,7 @@ from widedeep.config.data import FileFormat
 from widedeep.data.columns import name_key
 from widedeep.data.formats.cells import Row
 from widedeep.data.formats.raw import Request
-from widedeep.data.numbers import plain_digits, without_blanks
+from widedeep.data.numbers import CURRENCY_SIGNS, plain_digits, without_blanks
 from widedeep.data.texts import PADDING, text_bytes
 from widedeep.support.errors import InputError
 
@@ -112,6 +112,9 @@ def _is_data(first: Row, body: Sequence[Row]) -> bool:
     cells = [cell.strip(PADDING) for cell in first.cells]
     if len(cells) > 2 and cells[:-1] == [str(place) for place in range(len(cells) - 1)]:  # pandas' default names
         return False
+    years = [int(cell) for cell in cells if re.fullmatch(r"(19|20)\d\d", cell)]
+    if len(years) == sum(map(_is_quantity, cells)) > 1 and years == list(range(years[0], years[0] + len(years))):
+        return False
     like = unlike = 0
     for place, cell in enumerate(cells):
         below = [value for row in body if place < len(row.cells) and (value := row.cells[place].strip(PADDING))]
@@ -137,7 +140,7 @@ def find_decimal(frame: pl.DataFrame, request: Request, delimiter: str | None) -
         content = text_bytes(column)[0]
         if b"." not in content and b"," not in content:
             continue
-        cells = without_blanks(column, ()).drop_nulls()
+        cells = without_blanks(column, ()).drop_nulls().str.strip_chars(f"{CURRENCY_SIGNS}{PADDING}%()-")
         numerals = cells.filter(cells.str.contains(_NUMERAL))
         if not kind and len(numerals) < len(cells) * 0.9:
             continue
@@ -146,6 +149,8 @@ def find_decimal(frame: pl.DataFrame, request: Request, delimiter: str | None) -
             votes[mark] += int(numerals.filter(~either).str.contains(pattern).sum())
             if len(examples := numerals.filter(either & numerals.str.contains(mark, literal=True))):
                 doubtful.setdefault(mark, (column.name, examples[0]))
+    if delimiter == "," and votes["."]:
+        return "."
     if votes.total():
         return max(_SHOWS_MARK, key=lambda mark: votes[mark])
     if not doubtful:

@@ -4,12 +4,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from widedeep.config.data import FileFormat, InputType
 from widedeep.data.columns import check_names, find_columns, match_columns
 from widedeep.data.frames import from_records
-from widedeep.data.problems import Locate
+from widedeep.data.problems import Locate, Problem, earliest
+from widedeep.support.errors import InputError
 
 BLOCK_BYTES = 8 << 20
 _MOST_RECORDS = 16_384
@@ -37,19 +39,33 @@ class Request:
         check_names(names, self.name)
         return find_columns(names, self.wanted or names, self.name, self.optional)
 
-    def locator(self, unit: str, numbers: Sequence[int]) -> Locate:
+    def locator(self, unit: str, numbers: Sequence[int] | np.ndarray) -> Locate:
         return lambda row: f"{self.name}, {unit} {numbers[row]}"
 
 
 @dataclass(frozen=True)
 class RawBatch:
-    """Rows as the file has them, under the wanted names. `broken` has a message for each that isn't even a row."""
+    """Rows as the file has them, under the wanted names.
+
+    `broken` lists what isn't even a row, each as the count of whole rows before it and a message.
+    """
 
     frame: pl.DataFrame
     locate: Locate
-    broken: Sequence[str] = ()
+    broken: Sequence[tuple[int, str]] = ()
     decimal: str = "."
     bytes_read: int = 0
+
+    def first_fault(self, problems: Sequence[Problem]) -> str | None:
+        """The message for the first row that is broken or has one of the `problems`."""
+        faults = [*self.broken[:1]]
+        if problems:
+            faults.append((earliest(problems).rows[0], earliest(problems).message(self.locate)))
+        return min(faults, key=lambda fault: fault[0])[1] if faults else None
+
+    def refuse(self, problems: Sequence[Problem] = ()) -> None:
+        if fault := self.first_fault(problems):
+            raise InputError(fault)
 
 
 def completed(frame: pl.DataFrame, request: Request) -> pl.DataFrame:
@@ -90,7 +106,14 @@ def record_batches(records: Iterable[Record], request: Request, unit: str) -> It
 
 
 def _record_batch(records: list[Record], seen: dict[str, None], request: Request, unit: str) -> RawBatch:
-    rows = [record.values for record in records if not isinstance(record.values, str)]
+    rows: list[Mapping[str, Any]] = []
+    numbers, broken = [], []
+    for record in records:
+        if isinstance(record.values, str):
+            broken.append((len(rows), f"{request.name}, {unit} {record.number}: {record.values}"))
+        else:
+            rows.append(record.values)
+            numbers.append(record.number)
     names = list({name: None for row in rows for name in row})
     seen.update(dict.fromkeys(names))
     check_names(list(seen), request.name)
@@ -98,9 +121,4 @@ def _record_batch(records: list[Record], seen: dict[str, None], request: Request
     keys = {name: names[position] for name, position in match_columns(names, wanted).items()}
     frame = from_records(rows, [keys.get(name, name) for name in wanted])
     frame.columns = wanted
-    return RawBatch(
-        frame,
-        request.locator(unit, [record.number for record in records if not isinstance(record.values, str)]),
-        [f"{request.name}, {unit} {item.number}: {item.values}" for item in records if isinstance(item.values, str)],
-        bytes_read=records[-1].bytes_read if records else 0,
-    )
+    return RawBatch(frame, request.locator(unit, numbers), broken, bytes_read=records[-1].bytes_read if records else 0)

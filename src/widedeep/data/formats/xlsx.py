@@ -1,21 +1,27 @@
 """Excel workbooks. A sheet has about a million rows at most, and is read whole."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import fastexcel
+import numpy as np
 import polars as pl
 
 from widedeep.config.data import FileFormat
-from widedeep.data.formats.cells import Row
+from widedeep.data.formats.cells import Row, blank_rows
 from widedeep.data.formats.layout import Layout, find_decimal, find_layout, named_header
 from widedeep.data.formats.raw import RawBatch, Request, pick_columns
-from widedeep.data.texts import PADDING
+from widedeep.data.times import SERIAL_DAYS
 from widedeep.support.errors import InputError, suggest
 
 _HEAD_ROWS = 200
 _BATCH_ROWS = 65_536
+_DAY_OF_1970 = 25_569
+
+# It warns of every empty column.
+logging.getLogger("fastexcel").setLevel(logging.ERROR)
 
 
 def detect(path: Path, request: Request, given: FileFormat) -> FileFormat:
@@ -36,18 +42,23 @@ def read(path: Path, request: Request, given: FileFormat) -> Iterator[RawBatch]:
     columns += [pl.repeat(None, cells.height, dtype=pl.String, eager=True)] * (len(layout.names) - len(columns))
     request.positions(layout.names)
     frame = pick_columns(pl.DataFrame(dict(zip(layout.names, columns, strict=True))), request)
-    filled = pl.repeat(False, cells.height, eager=True)
-    for column in cells.iter_columns():
-        filled |= (
-            (column.str.strip_chars(PADDING) != "").fill_null(False)
-            if column.dtype == pl.String
-            else column.is_not_null()
-        )
-    frame, lines = frame.filter(filled), (filled.arg_true() + skipped + 1).to_list()
+    filled = ~blank_rows(cells)
+    frame, lines = _with_dates(frame.filter(pl.Series(filled)), request), np.flatnonzero(filled) + skipped + 1
     decimal = given.decimal or (find_decimal(frame, request, None) if request.types else None) or "."
     for start in range(0, max(frame.height, 1), _BATCH_ROWS):
         locate = request.locator("row", lines[start : start + _BATCH_ROWS])
         yield RawBatch(frame.slice(start, _BATCH_ROWS), locate, decimal=decimal)
+
+
+def _with_dates(frame: pl.DataFrame, request: Request) -> pl.DataFrame:
+    """A date in a cell that has lost its format is a count of days."""
+    for name, kind in request.types.items():
+        days = frame[name]
+        counted = kind.type == "datetime" and not kind.format and days.dtype.is_float()
+        if counted and days.is_between(*SERIAL_DAYS).all():
+            milliseconds = ((days - _DAY_OF_1970) * 86_400_000).round().cast(pl.Int64)
+            frame = frame.with_columns(milliseconds.cast(pl.Datetime("ms")))
+    return frame
 
 
 @contextmanager
