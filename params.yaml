@@ -1,4 +1,4 @@
-# Composed from conf/ by `dvc repro`, which discards any edits here. 93b9ee20
+# Composed from conf/ by `dvc repro`, which discards any edits here. b3aabe6d
 name: census
 seed: 0
 data:
@@ -70,3 +70,16 @@ model:
   deep_optimizer: {name: adagrad, learning_rate: 0.03}
 training: {batch_size: 256, max_epochs: 30, metric: null, patience: 3, eval_every_steps: null, class_weights: null, 
     warm_start: null, threads: null}
+promotion:
+  beat_constant: true
+  floors: {}
+  dry_run: true
+  metric: null
+  margin: null
+  require_gain: false
+  confidence: 0.95
+  calibration: 0.15
+  slices: null
+  slice_rows: 200
+  slice_margin: 0.05
+  latency_ms: 50

@@ -4,6 +4,7 @@ defaults:
   - features: census
   - model: wide_deep
   - training: default
+  - promotion: default
   - experiments: null  # experiments=NAME lays experiments/NAME.yaml over the rest
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

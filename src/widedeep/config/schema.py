@@ -10,6 +10,7 @@ from widedeep.config.data import DataConfig, InputType
 from widedeep.config.features import FeaturesConfig, sources_of
 from widedeep.config.metrics import watched_metric
 from widedeep.config.model import ModelConfig
+from widedeep.config.promotion import PromotionConfig
 from widedeep.config.training import TrainingConfig
 from widedeep.support.errors import suggest
 
@@ -32,6 +33,7 @@ class Config(Section):
     features: FeaturesConfig
     model: ModelConfig = ModelConfig()
     training: TrainingConfig = TrainingConfig()
+    promotion: PromotionConfig = PromotionConfig()
 
     @property
     def metric(self) -> str:
