@@ -56,6 +56,7 @@ FORMS = {
     "no last line end": CLEAN.rstrip(),
     "title": "Customers, as of May\n\n" + CLEAN,
     "padded title": "Customers;;\n;;\n" + SEMICOLONS,
+    "comments": "# saved by a, b, c\n# " + CLEAN,
     "sep line": "sep=;\n" + SEMICOLONS,
     "blank rows": "\n" + CLEAN.replace("\n007", "\n\n  \n,,\n007") + ",,\n\n",
     "empty row": CLEAN + ",,\n",
@@ -100,6 +101,8 @@ def test_detection_reports_what_it_found(saved):
     found = detect_format(saved(("Kunden;;\n" + SEMICOLONS).encode("cp1252")), FileFormat())
     assert found == FileFormat(kind="csv", encoding="cp1252", delimiter=";", decimal=",", skip_rows=1)
     assert detect_format(saved("1,a,2.5\n2,b,3\n"), FileFormat()).names == ["column_1", "column_2", "column_3"]
+    assert read_sample(saved("1,,,\n0,3,4,b\n1,6,7,c\n"), FileFormat(), 9).height == 3
+    assert detect_format(saved("Report,2024\n\na,b\n1,2\n3,4\n"), FileFormat()).skip_rows == 2
     assert detect_format(saved("name,2023,2024\na,1,2\nb,3,4\n"), FileFormat()).names is None
 
 
@@ -225,3 +228,9 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, f
         assert len(read(path)) <= len(ROWS) + 1
     except InputError as refusal:
         assert str(path) in str(refusal)
+
+
+@pytest.mark.parametrize("gap", [",,\n", "\n,,\n"])
+def test_rows_of_empty_cells_are_counted(saved, capsys, gap):
+    assert read(saved(CLEAN + gap)) == ROWS
+    assert "taken for blank lines: 1." in capsys.readouterr().err

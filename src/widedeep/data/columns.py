@@ -12,8 +12,8 @@ _MOST_LACKING_LISTED = 5
 
 
 def name_key(name: str) -> str:
-    """What is left of a column's name when its case, padding and line breaks don't count."""
-    return " ".join(unicodedata.normalize("NFC", name.strip(PADDING)).casefold().split())
+    """What is left of a column's name when its case, padding, line breaks and NumPy's leading # don't count."""
+    return " ".join(unicodedata.normalize("NFC", name.strip(PADDING).removeprefix("#")).casefold().split())
 
 
 def check_names(names: Sequence[str], place: str) -> None:
@@ -43,6 +43,8 @@ def find_columns(
     names: Sequence[str], wanted: Sequence[str], place: str, optional: Collection[str] = ()
 ) -> dict[str, int]:
     """Like `match_columns`, but refuses a table that lacks a column which isn't optional."""
+    if pattern := next((name for name in wanted if name.startswith("^") and name.endswith("$")), None):
+        raise InputError(f"{place}: the column name {pattern!r} would be taken for a pattern. Drop its ^ or its $.")
     positions = match_columns(names, wanted)
     lacking = [name for name in wanted if name not in positions and name not in optional]
     if not lacking:

@@ -127,6 +127,8 @@ def _as_column(name: str, values: Any) -> pl.Series:
     if type(values).__module__.startswith("pyarrow"):
         return pl.Series(name, values)
     if hasattr(values, "iloc") and values.ndim == 1:
+        if hasattr(values, "sparse"):
+            values = values.sparse.to_dense()
         if values.dtype.kind in "biufMU" or str(values.dtype) in ("str", "string"):
             return pl.Series(name, values, nan_to_null=True)
         return _listed(name, values)

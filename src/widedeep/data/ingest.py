@@ -8,10 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import polars as pl
+import pyarrow as pa
 
 from widedeep.config.data import DataConfig
 from widedeep.data.assembly import Stored, assemble
+from widedeep.data.background import ahead
 from widedeep.data.cache import RowCache, open_cache
 from widedeep.data.formats.raw import RawBatch, Request, pick_columns
 from widedeep.data.frames import as_frame
@@ -65,8 +66,7 @@ def ingest_frames(
             name, folder = f"The {split or 'training'} data", scratch / str(split)
             folder.mkdir(parents=True)
             batches = _table_batches(tables, _request(config, split, name))
-            # In this thread, since a caller's generator may be tied to it (SQLite's cursors are).
-            source = store_source(batches, folder, config, split, shares, threaded=False)
+            source = store_source(batches, folder, config, split, shares)
             stored.append(Stored(name, split, folder, source))
         assemble(stored, config, draft, {})
     return Splits(out)
@@ -120,7 +120,7 @@ def _row_settings(config: DataConfig, split: str | None, shares: dict[str, float
     settings = config.model_dump(mode="json", exclude=_SHAPE_NO_ROW)
     division = [config.split.by, config.split.column, config.split.format]
     by_hash = split is None and config.split.by != "time"
-    return [FORMAT_VERSION, pl.__version__, settings, list(config.types), division, split, shares if by_hash else None]
+    return [FORMAT_VERSION, pa.__version__, settings, list(config.types), division, split, shares if by_hash else None]
 
 
 def _store_file(
@@ -133,7 +133,7 @@ def _store_file(
     shares: dict[str, float],
     folder: Path,
 ) -> Source:
-    source = store_source(batches, folder, config, split, shares)
+    source = store_source(ahead(batches), folder, config, split, shares)
     if cache.digest(path) != digest:
         raise InputError(f"{path} changed while it was being read. Run again when it is complete.")
     return source

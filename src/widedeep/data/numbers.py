@@ -12,7 +12,7 @@ from widedeep.data.texts import PADDING, as_strings, map_where
 CURRENCY_SIGNS = "$€£¥￥₹"
 
 # These mean "missing" only where a number or a time is expected: in text, NA is Namibia.
-_NO_VALUE = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none", "\\n")
+NO_VALUE = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none", "\\n")
 _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
 _SPACERS = " \u00a0\u202f\u2009'’"
 _GROUPED = {
@@ -50,7 +50,7 @@ def without_blanks(column: pl.Series, missing: Sequence[str]) -> pl.Series:
     """Text that should be numbers or times, unpadded, and null where it says that there is no value."""
     column = column.str.strip_chars(PADDING)
     markers = [text.strip(PADDING) for text in missing]
-    return column.set(column.str.to_lowercase().is_in(_NO_VALUE) | column.is_in(markers), None)
+    return column.set(column.str.to_lowercase().is_in(NO_VALUE) | column.is_in(markers), None)
 
 
 def to_numbers(column: pl.Series, missing: Sequence[str], decimal: str) -> tuple[pl.Series, pl.Series | None]:
@@ -113,6 +113,7 @@ def _parse_integer(text: str, decimal: str) -> int | None:
 
 def _without_markers(values: pl.Series, missing: Sequence[str]) -> pl.Series:
     """Null where a number such as -999 stands for a missing value, however it is spelt."""
+    missing = [text for text in missing if re.search(r"\d|inf", text, re.IGNORECASE)]
     if not missing:
         return values
     if values.dtype == pl.Int64:

@@ -1,6 +1,6 @@
 """One source's rows, typed and stored as small Parquet files, with the facts that spare reading them again."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -10,13 +10,13 @@ import polars as pl
 from pyarrow import parquet
 
 from widedeep.config.data import DataConfig, InputType
-from widedeep.data.background import ahead
+from widedeep.data.background import in_threads
 from widedeep.data.classes import check_class_count
 from widedeep.data.examples import example_types, judge_examples
 from widedeep.data.formats.raw import RawBatch
 from widedeep.data.frames import list_items, rebatched
 from widedeep.data.problems import Locate, Problem, problems_where
-from widedeep.data.splits import SPLITS, part_name
+from widedeep.data.splits import SPLITS
 from widedeep.data.splitting import split_by_hash, split_column_type
 from widedeep.support.digests import file_digest
 
@@ -69,21 +69,23 @@ def store_source(
     config: DataConfig,
     split: str | None,
     shares: Mapping[str, float],
-    *,
-    threaded: bool = True,
 ) -> Source:
     """Type a source's rows and write them into `folder`: all for one `split`, or else divided by the `shares`."""
     source = Source()
     types = stored_types(config)
-    overlapped: Callable[[Iterable[Any]], Iterable[Any]] = ahead if threaded else iter
-    typed = (_usable_rows(batch, config, types, source, divided=split is None) for batch in overlapped(batches))
+    typed = (_usable_rows(batch, config, types, source, divided=split is None) for batch in batches)
     rows = min(_MOST_PART_ROWS, _CELLS_PER_PART // len(types))
-    for frame in overlapped(rebatched(typed, rows, _MOST_PART_BYTES)):
+
+    def write(number: int, frame: pl.DataFrame) -> list[Part]:
         pieces: Iterable[tuple[str | None, pl.DataFrame]] = [(split, frame)]
         if split is None and config.split.by != "time":
             pieces = divided(frame, split_by_hash(frame, config, **shares))
-        for name, piece in pieces:
-            source.parts.append(write_part(piece, folder / part_name(len(source.parts)), name, config))
+        return [
+            write_part(piece, folder / f"{number:06}-{name or 'all'}.parquet", name, config) for name, piece in pieces
+        ]
+
+    for parts in in_threads(write, enumerate(rebatched(typed, rows, _MOST_PART_BYTES))):
+        source.parts += parts
     return source
 
 

@@ -1,6 +1,5 @@
 """Reading a file of any kind as canonical rows."""
 
-import importlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,16 +9,18 @@ import polars as pl
 
 from widedeep.config.data import DataConfig, FileFormat, InputType
 from widedeep.data.examples import example_types, judge_examples
+from widedeep.data.formats import delimited, jsonl, parquet, tfrecord, xlsx
 from widedeep.data.formats.decoding import wide_or_marked_encoding
 from widedeep.data.formats.raw import RawBatch, Request
 from widedeep.data.formats.streams import read_head
-from widedeep.data.formats.tfrecord import starts_with_record
 from widedeep.data.frames import from_values
 from widedeep.data.values import judge_frame
 from widedeep.support.errors import InputError
+from widedeep.support.terminal import warn
 
 KEPT_PREFIX = "kept:"
 
+_READERS = {"csv": delimited, "jsonl": jsonl, "parquet": parquet, "tfrecord": tfrecord, "xlsx": xlsx}
 _DETECTED = FileFormat()
 _SAMPLE_BLOCK_BYTES = 1 << 20
 _MOST_SAMPLE_BYTES = 256 << 20
@@ -92,7 +93,12 @@ def read_sample(path: Path, format: FileFormat = _DETECTED, rows: int = 100_000)
 
 def raw_batches(path: Path, request: Request, format: FileFormat) -> Iterator[RawBatch]:
     reader, format = _reader(path, request.name, format)
-    yield from reader.read(path, request, format)
+    empty_rows = 0
+    for batch in reader.read(path, request, format):
+        empty_rows += batch.empty_rows
+        yield batch
+    if empty_rows and request.wanted:
+        warn(f"{request.name}: rows whose cells are all empty were taken for blank lines: {empty_rows:,}.")
 
 
 def _with_kept(frame: pl.DataFrame, batch: RawBatch, keep: Sequence[str]) -> pl.DataFrame:
@@ -109,8 +115,7 @@ def _reader(path: Path, name: str, given: FileFormat) -> tuple[ModuleType, FileF
     if not head:
         raise InputError(f"{name} is empty. Export it again, or leave it out.")
     kind = given.kind or _kind_of(head, path, name)
-    reader = importlib.import_module(f"widedeep.data.formats.{'delimited' if kind == 'csv' else kind}")
-    return reader, given.model_copy(update={"kind": kind})
+    return _READERS[kind], given.model_copy(update={"kind": kind})
 
 
 def _kind_of(head: bytes, path: Path, name: str) -> str:
@@ -119,7 +124,7 @@ def _kind_of(head: bytes, path: Path, name: str) -> str:
         return "parquet"
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return "xlsx"
-    if starts_with_record(head) or (b"\0" in head and ".tfrec" in path.name.lower()):
+    if tfrecord.starts_with_record(head) or (b"\0" in head and ".tfrec" in path.name.lower()):
         return "tfrecord"
     text = head.decode(wide_or_marked_encoding(head) or "utf-8", errors="ignore").lstrip("\ufeff \t\r\n")
     if text.startswith("version https://git-lfs"):

@@ -66,7 +66,8 @@ class BlockParser:
         if (blank := blank_rows(cells)).any():
             cells, lines = cells.filter(pl.Series(~blank)), lines[~blank]
         frame = pl.DataFrame([cells.to_series(place).alias(name) for name, place in self._positions.items()])
-        return RawBatch(completed(frame, self._request), self._request.locator("line", lines))
+        locate = self._request.locator("line", lines)
+        return RawBatch(completed(frame, self._request), locate, empty_rows=int(blank.sum()))
 
     def _parse_cell_by_cell(self, block: bytes, first_line: int, final: bool) -> tuple[RawBatch, bytes]:
         rows = Rows(block.decode(), self._table.delimiter, self._table.format.comment, first_line, final)
@@ -82,7 +83,8 @@ class BlockParser:
             for name, place in self._positions.items()
         ]
         locate = self._request.locator("line", [row.line for row in whole])
-        return RawBatch(completed(pl.DataFrame(columns), self._request), locate, broken), rows.rest.encode()
+        frame = completed(pl.DataFrame(columns), self._request)
+        return RawBatch(frame, locate, broken, empty_rows=rows.empty_rows), rows.rest.encode()
 
     def _complaint(self, row: Row) -> str | None:
         count, width = len(row.cells), len(self._table.names)
@@ -94,7 +96,7 @@ class BlockParser:
             f"Put cells that hold {self._table.delimiter!r} in quotes" if count > width else "Complete or remove it"
         )
         return (
-            f"the row has {count} {'cell' if count == 1 else 'cells'}, but the table has {width} columns. "
+            f"the row has {count} {'cell' if count == 1 else 'cells'}, but the table has {width}. "
             f"{way_out}, or check data.format."
         )
 

@@ -43,6 +43,7 @@ class Rows:
 
     def __init__(self, text: str, delimiter: str, comment: str | None, first_line: int = 1, final: bool = True) -> None:
         self.rest = ""
+        self.empty_rows = 0
         self._text, self._delimiter, self._comment = text, delimiter, comment
         self._first_line, self._final = first_line, final
         mark = re.escape(delimiter)
@@ -68,6 +69,8 @@ class Rows:
             # A lone "" is how a table of one column saves a missing value.
             if row and ("".join(row.cells).strip(PADDING) or content == '""'):
                 yield row
+            elif row and len(row.cells) > 1:
+                self.empty_rows += 1
             line += text.count("\n", position, end + 1)
             position = end + 1
 

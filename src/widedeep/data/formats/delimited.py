@@ -9,8 +9,9 @@ from pathlib import Path
 from widedeep.config.data import FileFormat
 from widedeep.data.formats.blocks import BlockParser, Table
 from widedeep.data.formats.cells import Row, Rows
+from widedeep.data.formats.decimals import find_decimal
 from widedeep.data.formats.decoding import Lines, count_lines
-from widedeep.data.formats.layout import find_decimal, find_layout, named_header, usual_width
+from widedeep.data.formats.layout import find_layout, named_header, usual_width
 from widedeep.data.formats.raw import RawBatch, Request
 from widedeep.data.limits import MOST_ROW_BYTES
 from widedeep.data.texts import PADDING
@@ -131,7 +132,7 @@ def _batches(lines: Lines, table: Table, request: Request) -> Iterator[RawBatch]
             raise InputError(
                 f"{request.name}, line {line}: the row exceeds {MOST_ROW_BYTES:,} bytes. Check its quotes."
             )
-        if batch.frame.height or batch.broken:
+        if batch.frame.height or batch.broken or batch.empty_rows:
             any_batch = True
             yield replace(batch, bytes_read=lines.bytes_read)
     if rest or not any_batch:

@@ -1,31 +1,22 @@
-"""Where the table begins in a text file or a sheet, what its columns are called, and its decimal mark."""
+"""Where the table begins in a text file or a sheet, and what its columns are called."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal
-
-import polars as pl
+from itertools import pairwise
 
 from widedeep.config.data import FileFormat
 from widedeep.data.columns import name_key
 from widedeep.data.formats.cells import Row
 from widedeep.data.formats.raw import Request
-from widedeep.data.numbers import CURRENCY_SIGNS, plain_digits, without_blanks
-from widedeep.data.texts import PADDING, text_bytes
+from widedeep.data.numbers import NO_VALUE, plain_digits
+from widedeep.data.texts import PADDING
 from widedeep.support.errors import InputError
 
-Mark = Literal[".", ","]
-
 _MOST_TITLE_ROWS = 50
+_MOST_COLUMNS_COMPARED = 100
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T].*)?")
-_NUMERAL = r"\A[-+−]?[0-9.,][0-9.,\s'’]*([eE][-+]?[0-9]+)?\z"
-_EITHER_MARK = r"\A[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}\z"
-_SHOWS_MARK: dict[Mark, str] = {
-    ".": r"\A[^.]*\.[0-9]+([eE].*)?\z|\A[^.]*,[0-9]{2,3},[0-9]{3}\z",
-    ",": r"\A[^,]*,[0-9]+([eE].*)?\z|\A[^,]*\.[0-9]{3}\.[0-9]{3}\z",
-}
 
 
 @dataclass(frozen=True)
@@ -69,6 +60,8 @@ def find_layout(rows: Sequence[Row], request: Request, given: FileFormat) -> Lay
     start = _first_full_row(rows) if given.skip_rows is None else 0
     if not _is_data(rows[start], rows[start + 1 :]):
         return Layout(_header_names(rows[start]), start, has_header=True)
+    while start and len(rows[start - 1].cells) == len(rows[start].cells) and _is_data(rows[start - 1], rows[start:]):
+        start -= 1  # a row with many gaps
     if start and rows[start - 1].filled > max(1, len(rows[start].cells) / 2):  # a header, though of another width
         return Layout(_header_names(rows[start - 1]), start - 1, has_header=True)
     names = [f"column_{place + 1}" for place in range(len(rows[start].cells))]
@@ -90,16 +83,17 @@ def _header_names(header: Row) -> list[str]:
 def _first_full_row(rows: Sequence[Row]) -> int:
     """The first row that is no title: spreadsheets pad a title to the table's width, but with empty cells."""
     width = usual_width(rows)[0]
-    top = rows[:_MOST_TITLE_ROWS]
-    fullest = (
-        max(row.filled for row in top if len(row.cells) == width) if any(len(r.cells) == width for r in top) else 0
-    )
+    filled = {place: row.filled for place, row in enumerate(rows[:_MOST_TITLE_ROWS]) if len(row.cells) == width}
+    fullest = max(filled.values(), default=0)
     # One empty cell is allowed, as pandas leaves its index without a name.
-    enough = max(fullest - 1, min(fullest, 2))
-    for place, row in enumerate(top):
-        if len(row.cells) == width and (row.filled >= enough or any(map(_is_quantity, row.cells[2:]))):
+    full = [place for place, count in filled.items() if count >= max(fullest - 1, min(fullest, 2))]
+    for place, following in pairwise(full):
+        # A title or a comment may happen to be as wide as the table. Then a header follows it.
+        row = rows[place]
+        stands_apart = row.cells[0].startswith("#") or rows[following].line > row.line + 1
+        if not (stands_apart and _likeness(rows[following], rows[following + 1 :])[1]):
             return place
-    return 0
+    return full[-1] if full else 0
 
 
 def _is_quantity(cell: str) -> bool:
@@ -115,52 +109,17 @@ def _is_data(first: Row, body: Sequence[Row]) -> bool:
     years = [int(cell) for cell in cells if re.fullmatch(r"(19|20)\d\d", cell)]
     if len(years) == sum(map(_is_quantity, cells)) > 1 and years == list(range(years[0], years[0] + len(years))):
         return False
-    like = unlike = 0
-    for place, cell in enumerate(cells):
-        below = [value for row in body if place < len(row.cells) and (value := row.cells[place].strip(PADDING))]
-        if not cell or not below:
-            continue
-        if cell in below:
-            like += 1
-        elif sum(map(_is_quantity, below)) > len(below) * 0.8:
-            like, unlike = like + _is_quantity(cell), unlike + (not _is_quantity(cell) and cell not in ("?", "NA"))
+    like, unlike = _likeness(first, body)
     return like > 0 and unlike == 0
 
 
-def find_decimal(frame: pl.DataFrame, request: Request, delimiter: str | None) -> Mark | None:
-    """The decimal mark that these rows show, or None while none of their numbers holds a point or a comma."""
-    votes: Counter[Mark] = Counter()
-    doubtful: dict[Mark, tuple[str, str]] = {}
-    for column in frame.iter_columns():
-        kind = request.types.get(column.name)
-        if column.dtype != pl.String or (request.wanted and not (kind and kind.item in ("number", "integer"))):
-            continue
-        if kind and kind.is_list:
-            column = column.filter(~column.str.contains("[", literal=True)).str.split(kind.delimiter).explode()
-        content = text_bytes(column)[0]
-        if b"." not in content and b"," not in content:
-            continue
-        cells = without_blanks(column, ()).drop_nulls().str.strip_chars(f"{CURRENCY_SIGNS}{PADDING}%()-")
-        numerals = cells.filter(cells.str.contains(_NUMERAL))
-        if not kind and len(numerals) < len(cells) * 0.9:
-            continue
-        either = numerals.str.contains(_EITHER_MARK)
-        for mark, pattern in _SHOWS_MARK.items():
-            votes[mark] += int(numerals.filter(~either).str.contains(pattern).sum())
-            if len(examples := numerals.filter(either & numerals.str.contains(mark, literal=True))):
-                doubtful.setdefault(mark, (column.name, examples[0]))
-    if delimiter == "," and votes["."]:
-        return "."
-    if votes.total():
-        return max(_SHOWS_MARK, key=lambda mark: votes[mark])
-    if not doubtful:
-        return None
-    if request.fallback.decimal and request.fallback.delimiter == delimiter:
-        return request.fallback.decimal
-    if delimiter == "," or (delimiter != ";" and "," not in doubtful):
-        return "."
-    name, cell = doubtful.get(",") or doubtful["."]
-    raise InputError(
-        f"{request.name}, column {name!r}: {cell!r} may be a fraction or a number of thousands. "
-        'Set data.format.decimal to "," or ".".'
-    )
+def _likeness(row: Row, body: Sequence[Row]) -> tuple[int, int]:
+    """How many of a row's cells fit the column below them, and how many are words above numbers."""
+    like = unlike = 0
+    for place, cell in enumerate(cell.strip(PADDING) for cell in row.cells[:_MOST_COLUMNS_COMPARED]):
+        below = [value for other in body if place < len(other.cells) and (value := other.cells[place].strip(PADDING))]
+        if cell in below:
+            like += 1
+        elif cell and cell.lower() not in ("?", *NO_VALUE) and sum(map(_is_quantity, below)) > len(below) * 0.8:
+            like, unlike = like + _is_quantity(cell), unlike + (not _is_quantity(cell))
+    return like, unlike

@@ -55,6 +55,7 @@ class RawBatch:
     broken: Sequence[tuple[int, str]] = ()
     decimal: str = "."
     bytes_read: int = 0
+    empty_rows: int = 0  # left out, though they had delimiters
 
     def first_fault(self, problems: Sequence[Problem]) -> str | None:
         """The message for the first row that is broken or has one of the `problems`."""

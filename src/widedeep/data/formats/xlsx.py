@@ -11,7 +11,8 @@ import polars as pl
 
 from widedeep.config.data import FileFormat
 from widedeep.data.formats.cells import Row, blank_rows
-from widedeep.data.formats.layout import Layout, find_decimal, find_layout, named_header
+from widedeep.data.formats.decimals import find_decimal
+from widedeep.data.formats.layout import Layout, find_layout, named_header
 from widedeep.data.formats.raw import RawBatch, Request, pick_columns
 from widedeep.data.times import SERIAL_DAYS
 from widedeep.support.errors import InputError, suggest
