@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, cast
 
 import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
-from hydra.errors import HydraException
+from hydra.errors import HydraException, OverrideParseException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -40,6 +42,19 @@ def compose_config(project: Project, overrides: Sequence[str] = ()) -> Config:
     return validate(compose_settings(project, overrides))
 
 
+def composed_files(project: Project) -> list[tuple[Path, tuple[str, ...]]]:
+    """The project's files in the order that they are merged, each with the keys that it is placed under."""
+    with hydra_errors_as_input_errors(project), _hydra_on(project):
+        loader = GlobalHydra.instance().config_loader()
+        entries = loader.compute_defaults_list(CONFIG_NAME, [search_path_override(project)], RunMode.RUN).defaults
+    files = []
+    for entry in entries:
+        name = f"{str(entry.config_path).removesuffix('.yaml')}.yaml"
+        if path := next((folder / name for folder in (project.conf, project.root) if (folder / name).is_file()), None):
+            files.append((path, tuple(entry.package.split(".")) if entry.package else ()))
+    return files
+
+
 @contextmanager
 def _hydra_on(project: Project) -> Iterator[None]:
     # Hydra refuses to start twice, and a sweep composes while its own Hydra runs.
@@ -61,6 +76,10 @@ def hydra_errors_as_input_errors(project: Project | None = None) -> Iterator[Non
 
 
 def _shorten(error: Exception, project: Project | None) -> str:
+    if isinstance(error, OverrideParseException):
+        return (
+            f"The override {error.override!r} can't be read. Write KEY=VALUE, and quote a value with spaces or commas."
+        )
     message = str(error).split("Config search path:")[0].split("\nSee https:")[0].strip()
     if project and message.startswith("Could not override '") and "To append to your config" in message:
         key = message.split("'")[1]

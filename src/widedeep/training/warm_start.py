@@ -9,6 +9,7 @@ from widedeep.config.features import Embedding
 from widedeep.config.schema import Config
 from widedeep.features.inheritance import parent_ids, same_label, same_meaning
 from widedeep.features.statistics import Statistics
+from widedeep.model.heads import build_head
 from widedeep.training.learner import Learner
 
 
@@ -27,6 +28,10 @@ def warm_start(learner: Learner, parent: Parent) -> list[str]:
     label_is_same = same_label(config, assembly.statistics, parent.config, parent.statistics)
     if not label_is_same:
         fresh.append("the wide side and the last deep layer, as the task or the classes changed")
+    else:
+        head, was_head = assembly.head, build_head(parent.config, parent.statistics.label)
+        if not np.allclose([head.offset, head.scale], [was_head.offset, was_head.scale]):
+            fresh.append("the level of the predictions, as class_weights, keep_negatives or scale_label changed")
 
     for name in network.variables():
         if not label_is_same and name.startswith(("wide/", "deep/logits/")):

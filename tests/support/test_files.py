@@ -1,0 +1,37 @@
+import os
+
+import pytest
+
+from widedeep.support import digests
+from widedeep.support.files import atomic_file, atomic_folder, remove_unused
+
+
+def test_a_failed_write_leaves_the_earlier_output_and_no_draft(tmp_path):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/file").write_text("earlier")
+    with pytest.raises(ZeroDivisionError), atomic_folder(tmp_path / "folder") as draft:
+        (draft / "file").write_text(f"half {1 / 0}")
+    with pytest.raises(ZeroDivisionError), atomic_file(tmp_path / "folder/file") as draft:
+        draft.write_text("half")
+        raise ZeroDivisionError
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["file", "folder"]
+    assert (tmp_path / "folder/file").read_text() == "earlier"
+
+
+def test_an_edit_that_keeps_the_size_and_the_time_changes_the_digest(tmp_path, monkeypatch):
+    monkeypatch.setattr(digests, "_SETTLED_AFTER_NS", -1)
+    path = tmp_path / "data.csv"
+    path.write_text("1")
+    was, before = path.stat(), digests.file_digest(path, tmp_path / "memo")
+    while path.stat().st_ctime_ns == was.st_ctime_ns:
+        path.write_text("2")
+    os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
+    assert digests.file_digest(path, tmp_path / "memo") == digests.file_digest(path) != before
+
+
+def test_only_long_unused_cache_entries_are_removed(tmp_path):
+    for name in ("old", "new"):
+        (tmp_path / name).mkdir()
+    os.utime(tmp_path / "old", (0, 0))
+    remove_unused(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["new"]

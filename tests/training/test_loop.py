@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+
+from tests import kit
+from widedeep.data.splits import Splits
+from widedeep.scoring.scorer import Scorer
+from widedeep.workflow.train import train
+
+NOISY = {"model__dropout": 0.3, "model__batch_norm": True, "training__eval_every_steps": 5}
+
+
+class Killed(Exception):
+    pass
+
+
+def kill_at(step):
+    def on_validation(validation):
+        if validation.step >= step:
+            raise Killed
+
+    return on_validation
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return kit.encode(tmp_path_factory.mktemp("encoded"), kit.config())
+
+
+def trained(data, folder, options=(), **changes):
+    return train(kit.config(**changes), data, folder, root=folder, **{"export": False, **dict(options)})
+
+
+def test_the_seed_alone_decides_the_result(data, tmp_path):
+    first, again, other = (trained(data, tmp_path / str(i), seed=seed, **NOISY) for i, seed in enumerate([1, 1, 2]))
+    assert first.digest == again.digest
+    assert not np.array_equal(first.state()["wide/table"], other.state()["wide/table"])
+
+
+@pytest.mark.parametrize("plateau", [None, {"factor": 0.5}])
+def test_a_killed_run_ends_where_an_unbroken_one_does(data, tmp_path, plateau):
+    changes = NOISY | {
+        "training__plateau": plateau,
+        "training__patience": 6,
+        "model__wide_optimizer": {"name": "ftrl", "learning_rate": 3},
+    }
+    unbroken = trained(data, tmp_path / "unbroken", **changes)
+    steps = [validation.step for validation in unbroken.record.history.validations]
+    scores = [validation.metrics["auc"] for validation in unbroken.record.history.validations]
+    # The last checkpoint is then one whose weights aren't the best so far, so both sets have to come back.
+    setback = next(i for i in range(1, len(steps) - 1) if scores[i] < max(scores[:i]))
+
+    options = {"checkpoint": tmp_path / "checkpoint.npz", "on_validation": kill_at(steps[setback + 1])}
+    with pytest.raises(Killed):
+        trained(data, tmp_path / "resumed", options, **changes)
+    assert not (tmp_path / "resumed").exists()
+    seen = []
+    resumed = trained(data, tmp_path / "resumed", options | {"on_validation": seen.append}, **changes)
+    assert [validation.step for validation in seen] == steps[setback + 1 :]
+    assert resumed.digest == unbroken.digest
+    assert resumed.record.history == unbroken.record.history
+
+
+def test_a_damaged_checkpoint_is_passed_over_with_a_warning(data, tmp_path, capsys):
+    (tmp_path / "checkpoint.npz").write_bytes(b"PK\x03\x04 cut short")
+    model = trained(data, tmp_path / "model", {"checkpoint": tmp_path / "checkpoint.npz"}, training__max_epochs=1)
+    assert model.record.history.validations[0].epoch == 1
+    assert "starts from the beginning" in capsys.readouterr().err
+
+
+def test_early_stopping_exports_the_best_weights(data, tmp_path):
+    overfitting = {"model__hidden_units": [64, 64], "model__deep_optimizer": {"name": "adam", "learning_rate": 0.05}}
+    watched = {"training__max_epochs": 50, "training__patience": 2, "training__metric": "average_loss"}
+    model = trained(data, tmp_path / "model", {"export": True}, **overfitting, **watched)
+    losses = [validation.metrics["average_loss"] for validation in model.record.history.validations]
+    assert len(losses) == np.argmin(losses) + 3 < 50
+
+    scorer = Scorer(model)
+    rescored = scorer.metrics(scorer.score(Splits(data.folder.parent / "splits").batches("validation")))
+    assert rescored["average_loss"] == pytest.approx(min(losses), rel=1e-5)
+
+
+def test_without_validation_rows_the_last_weights_are_kept(tmp_path):
+    model = kit.fit(tmp_path, kit.config(data__split={"validation": 0, "test": 0}), export=False)
+    assert (model.record.history.best.epoch, model.record.history.best.metrics) == (4, {})
+
+
+def test_the_share_of_zeros_that_l1_leaves_is_recorded(data, tmp_path):
+    model = trained(data, tmp_path / "model", model__wide_optimizer={"name": "ftrl", "learning_rate": 0.1, "l1": 1e6})
+    assert model.record.wide_zero_share == 1
