@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from widedeep import __version__
-from widedeep.cli import pipeline, predict, train
+from widedeep.cli import adopt, explain, import_estimator, pipeline, predict, registry, runs, serve, train, ui
 from widedeep.support.errors import WideDeepError
 
 app = typer.Typer(
@@ -21,8 +21,18 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(context_settings={"ignore_unknown_options": True})(train.train)
+app.command()(runs.runs)
+app.command()(ui.ui)
+app.command()(adopt.adopt)
 app.command()(pipeline.report)
+app.command()(registry.register)
+app.command()(registry.promote)
+app.command()(registry.rollback)
+app.command()(registry.history)
 app.command()(predict.predict)
+app.command()(explain.explain)
+app.command()(serve.serve)
+app.command()(import_estimator.import_estimator)
 app.command(hidden=True)(pipeline.stage)
 
 

@@ -81,7 +81,7 @@ class Config(Section):
                     self._check_type(place, part.source, _CATEGORY_TYPES)
             return
         is_vector = isinstance(column, kinds.Numeric | kinds.Bucketized) and column.size > 1
-        self._check_type(place, column.source, ("number_list",) if is_vector else _READABLE_TYPES[column.kind])
+        self._check_type(place, column.source, ("number_list", "integer_list") if is_vector else _READABLE_TYPES[column.kind])
         if isinstance(column, kinds.Categorical) and column.weights:
             is_list = self.data.types[column.source].is_list
             self._check_type(f"{place}.weights", column.weights, ("number_list",) if is_list else ("number",))

@@ -13,13 +13,14 @@ _DAY = 86_400
 def read_numbers(column: Numeric | Bucketized, raw: tf.Tensor | RawList) -> tf.Tensor:
     """float64 [rows, size], with NaN where a value is missing and the column has no default."""
     nan = tf.constant(float("nan"), tf.float64)
+    numbers = raw.items if isinstance(raw, RawList) else raw
+    if numbers.dtype == tf.int64:
+        numbers = tf.where(numbers == MISSING_INTEGER, nan, tf.cast(numbers, tf.float64))
     if isinstance(raw, RawList):
-        vectors = tf.RaggedTensor.from_row_lengths(raw.items, raw.lengths, validate=False)
+        vectors = tf.RaggedTensor.from_row_lengths(numbers, raw.lengths, validate=False)
         numbers = vectors.to_tensor(nan, shape=[None, column.size])
-    elif raw.dtype == tf.int64:
-        numbers = tf.where(raw == MISSING_INTEGER, nan, tf.cast(raw, tf.float64))[:, None]
     else:
-        numbers = raw[:, None]
+        numbers = numbers[:, None]
     if column.default is None:
         return numbers
     return tf.where(tf.math.is_nan(numbers), tf.constant(column.default, tf.float64), numbers)

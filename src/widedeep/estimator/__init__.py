@@ -1,0 +1,1 @@
+"""Bringing along a model that tf.estimator trained."""

@@ -1,0 +1,139 @@
+"""From an Estimator's checkpoint and feature columns to a model folder, and the configs that go on training it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from widedeep.config.columns import Bucketized, Vocabulary
+from widedeep.config.data import CLASSIFICATION_TASKS
+from widedeep.config.schema import Config
+from widedeep.config.validation import validate
+from widedeep.estimator.checkpoint import EstimatorCheckpoint
+from widedeep.estimator.columns import Translation
+from widedeep.estimator.weights import fill_state
+from widedeep.features.statistics import ColumnStatistics, LabelStatistics, Statistics
+from widedeep.features.vocabularies import given_tokens
+from widedeep.model.assembly import Assembly
+from widedeep.scoring.folder import ModelFolder, Record
+from widedeep.scoring.saving import save_model
+from widedeep.support.errors import InputError
+from widedeep.support.files import atomic_folder, write_text
+from widedeep.support.functions import load_function
+from widedeep.support.terminal import say
+from widedeep.support.yaml_files import to_yaml
+from widedeep.training.learner import Learner
+
+
+@dataclass(frozen=True)
+class Unrecorded:
+    """What neither the checkpoint nor the columns hold."""
+
+    name: str = "imported"
+    task: str | None = None
+    label: str = "label"
+    labels: Sequence[str] = ()
+    activation: str = "relu"
+    combiner: str = "sum"
+    lists: Sequence[str] = ()
+    integers: Sequence[str] = ()
+
+
+def import_estimator(path: Path, columns: str, out: Path, given: Unrecorded) -> ModelFolder:
+    checkpoint = EstimatorCheckpoint(path)
+    translation = Translation(*_load_columns(columns), given.lists, given.integers)
+    settings = {
+        "data": _data_settings(translation, checkpoint.logit_dimension, given),
+        "features": translation.features,
+        "model": _model_settings(translation, checkpoint, given),
+    }
+    config = validate({"name": given.name, **settings})
+    assembly = Assembly(config, _statistics(config))
+    learner = Learner(assembly, assembly.layout)
+    state = learner.state()
+    fill_state(state, assembly, translation, checkpoint)
+    learner.restore(state)
+
+    with atomic_folder(out) as draft:
+        save_model(assembly, state, Record(), draft, root=Path.cwd())
+        settings["data"] = {"files": "data/raw/*", **settings["data"]}
+        for group, content in settings.items():
+            write_text(draft / "conf" / group / f"{given.name}.yaml", to_yaml(content))
+    if single_keys := [key for key in translation.raw_keys if not config.data.types[key].is_list]:
+        described = ", ".join(f"{key} ({config.data.types[key].type})" for key in single_keys)
+        say(
+            f"These raw keys of crosses are taken as dense tensors of one value a row: {described}. Ids differ "
+            "otherwise, so name a key in --lists if it was sparse, as from tf.io.parse_example, and in --integers if an int."
+        )
+    return ModelFolder(out)
+
+
+def _load_columns(reference: str) -> tuple[list[Any], list[Any]]:
+    tf.get_logger().setLevel("ERROR")  # every column warns that it is deprecated
+    with tf.Graph().as_default():  # shared embeddings refuse to be made in eager mode
+        try:
+            found = load_function(reference, Path.cwd(), "--columns")()
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"--columns: {reference} failed with {type(error).__name__}: {error}\n"
+                "It runs on this TensorFlow, which has no tf.estimator, so give it a file of its own."
+            ) from None
+    if not (isinstance(found, tuple | list) and len(found) == 2 and not any(hasattr(side, "name") for side in found)):
+        raise InputError(f"--columns: {reference} must return (linear_feature_columns, dnn_feature_columns).")
+    return list(found[0] or ()), list(found[1] or ())
+
+
+def _data_settings(translation: Translation, logits: int, given: Unrecorded) -> dict[str, Any]:
+    task = given.task or ("binary" if logits == 1 else "multiclass")
+    if (task == "binary" and logits > 1) or (task in ("multiclass", "multilabel") and logits == 1):
+        raise InputError(f"--task {task} doesn't fit the checkpoint, which has {logits} logits.")
+    data = {"types": translation.types, "label": given.label, "task": task}
+    if task not in CLASSIFICATION_TASKS:
+        return data | {"label_dimension": logits}
+    count = max(logits, 2)
+    if given.labels and len(given.labels) != count:
+        raise InputError(f"--labels names {len(given.labels)} classes, but the checkpoint has {count}.")
+    classes = list(given.labels) or [str(index) for index in range(count)]
+    return data | {"classes": classes} | ({"positive": classes[1]} if task == "binary" else {})
+
+
+def _model_settings(translation: Translation, checkpoint: EstimatorCheckpoint, given: Unrecorded) -> dict[str, Any]:
+    sides = [side for side, uses in (("wide", translation.wide_uses), ("deep", translation.deep_uses)) if uses]
+    # A V1 checkpoint holds no learning rates, so Estimator's defaults stand in.
+    wide_rate, deep_rate = (0.005, 0.001) if len(sides) == 2 else (0.2, 0.05)
+    wide_rate = min(wide_rate, max(len(translation.wide_uses), 1) ** -0.5)
+    return {
+        "sides": sides,
+        "hidden_units": checkpoint.hidden_units,
+        "activation": given.activation,
+        "dropout": 0.0,
+        "batch_norm": "dnn/hiddenlayer_0/batchnorm_0/gamma" in checkpoint.shapes,
+        "batch_norm_momentum": 0.999,
+        "embedding_stddev": None,
+        "wide_combiner": given.combiner,
+        "loss_reduction": "mean" if checkpoint.is_v2 else "sum",
+        "scale_label": False,
+        "wide_optimizer": {"name": "ftrl", "learning_rate": wide_rate} | checkpoint.optimizer("linear"),
+        "deep_optimizer": {"name": "adagrad", "learning_rate": deep_rate} | checkpoint.optimizer("dnn"),
+    }
+
+
+def _statistics(config: Config) -> Statistics:
+    """Nothing is fitted, as an Estimator's columns state everything."""
+    columns = dict.fromkeys(config.features.columns, ColumnStatistics())
+    for name, column in config.features.columns.items():
+        if isinstance(column, Bucketized):
+            columns[name] = ColumnStatistics(boundaries=column.boundaries or [])
+        elif isinstance(column, Vocabulary):
+            tokens = given_tokens(name, column, config.data.types[column.source], Path.cwd())
+            columns[name] = ColumnStatistics(vocabulary=tokens)
+    if classes := config.data.classes:
+        label = LabelStatistics(classes=classes, class_shares=[1 / len(classes)] * len(classes))
+    else:
+        neutral_mean, width = 1.0 if config.data.task == "poisson" else 0.0, config.data.label_dimension
+        label = LabelStatistics(mean=[neutral_mean] * width, deviation=[1.0] * width)
+    return Statistics(rows=0, columns=columns, label=label)
