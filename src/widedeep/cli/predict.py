@@ -1,32 +1,53 @@
-"""`widedeep predict`."""
+"""`widedeep predict`, and the arguments that `explain` shares with it."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 ModelArgument = Annotated[str, typer.Argument(help="A model folder, or a URI such as models:/census@champion.")]
+FilesArgument = Annotated[
+    list[str], typer.Argument(metavar="FILE...", help="The rows: files, folders or globs, or - for standard input.")
+]
+OutOption = Annotated[
+    Path | None,
+    typer.Option("--out", "-o", help="A .csv, .tsv, .csv.gz or .parquet file. By default, CSV on standard output."),
+]
+KeepOption = Annotated[
+    list[str] | None, typer.Option("--keep", metavar="A,B", help="Columns to copy to the output, such as ids.")
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        "-S",
+        metavar="KEY=VALUE",
+        help="How the file is saved, where that can't be detected: data.format.KEY (kind, encoding, delimiter, "
+        "decimal, skip_rows, names, comment, sheet), data.missing, or data.types.COLUMN.format or .delimiter.",
+    ),
+]
+NoGuardOption = Annotated[
+    bool,
+    typer.Option("--no-formula-guard", help="In CSV, don't put ' before text that a spreadsheet would run. For joins."),
+]
 
 
 def predict(
     model: ModelArgument,
-    file: Annotated[Path, typer.Argument(help="The rows to score.")],
-    out: Annotated[Path | None, typer.Option("--out", "-o", help="By default, CSV on standard output.")] = None,
+    files: FilesArgument,
+    out: OutOption = None,
+    keep: KeepOption = None,
+    settings: SetOption = None,
+    no_formula_guard: NoGuardOption = False,
 ) -> None:
     """Score a file: one row out for each row in, in order."""
-    from contextlib import ExitStack
-
     from widedeep.config.project import Project
-    from widedeep.data.reading import read_for_scoring
-    from widedeep.support.files import atomic_file
+    from widedeep.scoring.files import FileRows, files_to_score, listed_names
+    from widedeep.scoring.streaming import predictions, stream
+    from widedeep.scoring.writers import table_writer
     from widedeep.tracking.locating import locate_model
 
-    folder = locate_model(model, Project.find(required=False))
-    from widedeep.scoring.scorer import Scorer
-
-    scorer = Scorer(folder)
-    with ExitStack() as stack:
-        target = stack.enter_context(stack.enter_context(atomic_file(out)).open("w")) if out else sys.stdout
-        for index, batch in enumerate(read_for_scoring(file, folder.config.data, scorer.inputs)):
-            target.write(scorer.predict(batch).write_csv(include_header=index == 0))
+    with files_to_score(files) as paths, table_writer(out, guard=not no_formula_guard, sources=paths) as write:
+        folder = locate_model(model, Project.find(required=False))
+        rows = FileRows(paths, folder, settings or [], listed_names(keep or []))
+        stream(folder, rows, predictions, write, show_progress=out is not None)

@@ -86,7 +86,7 @@ class Encoder:
         codes = self._learned[name].cross_codes
         return tf.where(ids < 0, ids, tf.gather(tf.constant(codes, tf.int64), tf.maximum(ids, 0))) if codes else ids
 
-    def _entries(self, name: str, raw: Raw, rows: tf.Tensor) -> Entries:
+    def entries(self, name: str, raw: Raw, rows: tf.Tensor) -> Entries:
         """A column's ids, one for each raw item. Those of missing items are still among them."""
         column = self._columns[name]
         if isinstance(column, kinds.Crossed):
@@ -101,7 +101,7 @@ class Encoder:
         lists, singles = [], []
         for part in cross_parts(column, self._columns):
             if isinstance(part, str):
-                ids, in_rows = self._entries(part, raw, rows)
+                ids, in_rows = self.entries(part, raw, rows)
                 lists.append(Entries(self._cross_codes(part, ids), in_rows).keep(ids != ABSENT))
             elif is_bag(part, self._config):
                 values = raw[part.source]
@@ -112,7 +112,7 @@ class Encoder:
         return categories.cross(column, lists, singles, rows)
 
     def _bag(self, name: str, raw: Raw, rows: tf.Tensor) -> Bag:
-        column, entries = self._columns[name], self._entries(name, raw, rows)
+        column, entries = self._columns[name], self.entries(name, raw, rows)
         weights = tf.ones_like(entries.values, tf.float32)
         if isinstance(column, kinds.Categorical) and column.weights:
             given = raw[column.weights]

@@ -10,6 +10,7 @@ from widedeep.config.columns import Bucketized, Numeric, Vocabulary
 from widedeep.config.data import CLASSIFICATION_TASKS, DataConfig
 from widedeep.config.schema import Config
 from widedeep.data.splits import Splits
+from widedeep.features.profile import PROFILE_ROWS, hashed_values, typical_values
 from widedeep.features.quantiles import fit_boundaries, fit_normal_scores
 from widedeep.features.statistics import ColumnStatistics, LabelStatistics, Statistics
 from widedeep.features.vocabularies import fit_vocabulary
@@ -21,7 +22,7 @@ def fit_statistics(config: Config, splits: Splits, root: Path) -> Statistics:
     """Statistics of all defined columns, from the training split. Vocabulary files are relative to `root`."""
     definitions, types = config.features.columns, config.data.types
     numeric_sources = sorted({c.source for c in definitions.values() if isinstance(c, Numeric | Bucketized)})
-    sample, missing_shares = _survey(splits, list(config.inputs(list(definitions))), numeric_sources)
+    sample, whole_rows, missing_shares = _survey(splits, list(config.inputs(list(definitions))), numeric_sources)
 
     columns = {}
     for name, column in definitions.items():
@@ -34,22 +35,32 @@ def fit_statistics(config: Config, splits: Splits, root: Path) -> Statistics:
             columns[name] = fit_vocabulary(name, column, types[column.source], splits.scan("train"), root)
         else:
             columns[name] = ColumnStatistics()
-    label = _fit_label(config.data, splits)
-    return Statistics(rows=splits.rows("train"), columns=columns, label=label, missing_shares=missing_shares)
+    return Statistics(
+        rows=splits.rows("train"),
+        columns=columns,
+        label=_fit_label(config.data, splits),
+        missing_shares=missing_shares,
+        typical_values=typical_values(whole_rows),
+        hashed_values=hashed_values(whole_rows, definitions.values()),
+    )
 
 
-def _survey(splits: Splits, inputs: Sequence[str], sampled: Sequence[str]) -> tuple[pl.DataFrame, dict[str, float]]:
-    """One pass for a sample of some inputs, and for the share of missing values in all of them."""
+def _survey(
+    splits: Splits, inputs: Sequence[str], sampled: Sequence[str]
+) -> tuple[pl.DataFrame, pl.DataFrame, dict[str, float]]:
+    """One pass for a sample of some inputs, a small sample of all, and the share of missing values in each."""
     rows = splits.rows("train")
     random = np.random.default_rng(0)
     missing = dict.fromkeys(inputs, 0)
-    samples = []
+    samples, small_samples = [], []
     for batch in splits.batches("train", inputs):
         for name in inputs:
             values = batch[name]
             missing[name] += int((values.list.len() == 0).sum()) if values.dtype == pl.List else values.null_count()
-        samples.append(batch.filter(random.random(batch.height) < SAMPLE_ROWS / rows).select(sampled))
-    return pl.concat(samples), {name: count / rows for name, count in missing.items()}
+        draws = random.random(batch.height)
+        samples.append(batch.filter(draws < SAMPLE_ROWS / rows).select(sampled))
+        small_samples.append(batch.filter(draws < PROFILE_ROWS / rows))
+    return pl.concat(samples), pl.concat(small_samples), {name: count / rows for name, count in missing.items()}
 
 
 def _numbers(sample: pl.DataFrame, column: Numeric | Bucketized) -> np.ndarray:

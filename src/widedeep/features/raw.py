@@ -45,9 +45,9 @@ def raw_tensors(frame: pl.DataFrame, types: Mapping[str, InputType]) -> Raw:
 
 
 def _tensor(values: pl.Series, type_: InputType) -> tf.Tensor:
-    if type_.item == "text":
-        return _strings(values.fill_null(""))
-    return tf.constant(values.fill_null(MISSING_INTEGER if type_.item == "integer" else np.nan).to_numpy())
+    if values.has_nulls():  # asking first saves most of the time that a single row takes
+        values = values.fill_null({"text": "", "integer": MISSING_INTEGER}.get(type_.item, np.nan))
+    return _strings(values) if type_.item == "text" else tf.constant(values.to_numpy())
 
 
 def _strings(values: pl.Series) -> tf.Tensor:

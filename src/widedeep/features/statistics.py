@@ -1,6 +1,7 @@
 """What is learned from the training split, as opposed to what is configured."""
 
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -37,6 +38,8 @@ class Statistics(_Learned):
     columns: dict[str, ColumnStatistics]
     label: LabelStatistics
     missing_shares: dict[str, float] = {}  # by raw input
+    typical_values: dict[str, list[Any]] = {}  # by raw input, equally many: what explanations compare a row with
+    hashed_values: dict[str, list[Any]] = {}  # of the raw inputs that are hashed, if they have few
 
     def save(self, path: Path) -> None:
         write_text(path, self.model_dump_json(exclude_defaults=True) + "\n")

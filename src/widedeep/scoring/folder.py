@@ -9,7 +9,7 @@ saved_model/     the encoder and the network, for plain TensorFlow; a sweep's tr
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -67,9 +67,9 @@ class ModelFolder:
     def record(self) -> Record:
         return Record.model_validate_json((self.path / "record.json").read_bytes())
 
-    def state(self) -> dict[str, np.ndarray]:
+    def state(self, names: Iterable[str] | None = None) -> dict[str, np.ndarray]:
         with np.load(self.path / "state.npz") as arrays:
-            return dict(arrays)
+            return {name: arrays[name] for name in (arrays if names is None else names)}
 
     def _checked_manifest(self) -> dict:
         if not (self.path / "manifest.json").is_file():

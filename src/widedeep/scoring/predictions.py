@@ -23,3 +23,10 @@ def prediction_frame(data: DataConfig, classes: list[str], outputs: Mapping[str,
     if "class_ids" in outputs:
         columns.insert(0, pl.Series(classes, dtype=pl.String).gather(outputs["class_ids"][:, 0]))
     return pl.DataFrame(dict(zip(prediction_columns(data, classes), columns, strict=True)))
+
+
+def output_names(data: DataConfig, classes: list[str]) -> list[str]:
+    """What each logit is of: the positive class, a class, or a place in a numeric label."""
+    if data.task == "binary":
+        return classes[1:]
+    return classes or [str(place) for place in range(data.label_dimension)]

@@ -1,27 +1,26 @@
 """Scoring canonical rows with a folder's SavedModel."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import tensorflow as tf
 
+from widedeep.data.problems import Locate, row_number
 from widedeep.features.checks import check_lists
 from widedeep.features.raw import raw_tensors
 from widedeep.features.targets import encode_labels, row_weights
 from widedeep.model.heads import build_head
 from widedeep.scoring.folder import ModelFolder
+from widedeep.scoring.inputs import canonical_inputs, check_exported
 from widedeep.scoring.predictions import prediction_frame
 from widedeep.scoring.signatures import signature_names
 from widedeep.support.errors import InputError
 
 _BATCH_ROWS = 8192
-Locate = Callable[[int], str]
-
-
-def _row_number(index: int) -> str:
-    return f"row {index + 1}"
+_MOST_LOGITS = 1 << 21  # in a batch
+PREDICTION_KEYS = ("predictions", "probabilities", "logistic", "class_ids")
 
 
 class Scored(NamedTuple):
@@ -32,27 +31,33 @@ class Scored(NamedTuple):
 
 class Scorer:
     def __init__(self, folder: ModelFolder) -> None:
-        if not folder.is_exported:
-            raise InputError(f"{folder.path} holds a trial's weights, with no SavedModel. Register its run first.")
+        check_exported(folder)
         self.folder, self.config = folder, folder.config
         self.inputs = self.config.inputs()
         self.classes = folder.statistics.label.classes
         self._names = signature_names(self.inputs)
         self._saved_model = tf.saved_model.load(str(folder.path / "saved_model"))
         self._signature = self._saved_model.signatures["serving_default"]
+        self._keys = list(self._signature.structured_outputs)
+        self.parts = sorted(key.removesuffix("_logits") for key in self._keys if key.endswith("_logits"))
+        self._batch_rows = max(1, min(_BATCH_ROWS, _MOST_LOGITS // max(len(self.classes), 1)))
 
     def outputs(
-        self, frame: pl.DataFrame, keys: Iterable[str] | None = None, locate: Locate = _row_number
+        self, frame: pl.DataFrame, keys: Iterable[str] | None = None, locate: Locate = row_number
     ) -> dict[str, np.ndarray]:
         """The SavedModel's outputs: Estimator's keys, and PART_logits for each part. By default, all of them."""
         check_lists(frame, self.config, self.config.used_columns, locate)
-        wanted = [key for key in self._signature.structured_outputs if keys is None or key in keys]
-        batches = [self._call(frame.slice(start, _BATCH_ROWS)) for start in range(0, frame.height or 1, _BATCH_ROWS)]
-        return {key: np.concatenate([batch[key].numpy() for batch in batches]) for key in wanted}
+        wanted = self._keys if keys is None else [key for key in keys if key in self._keys]
+        starts = range(0, frame.height or 1, self._batch_rows)
+        batches = [self._call(frame.slice(start, self._batch_rows), wanted) for start in starts]
+        return {key: np.concatenate([batch[key] for batch in batches]) for key in wanted}
 
-    def predict(self, frame: pl.DataFrame, locate: Locate = _row_number) -> pl.DataFrame:
-        outputs = self.outputs(frame, ("predictions", "probabilities", "logistic", "class_ids"), locate)
-        return prediction_frame(self.config.data, self.classes, outputs)
+    def predict(self, frame: pl.DataFrame, locate: Locate = row_number) -> pl.DataFrame:
+        return prediction_frame(self.config.data, self.classes, self.outputs(frame, PREDICTION_KEYS, locate))
+
+    def predict_raw(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """`predict` for rows that haven't been through the value rule yet."""
+        return self.predict(canonical_inputs(frame, self.inputs, self.config.data.missing))
 
     def score(self, batches: Iterable[pl.DataFrame]) -> Scored:
         """The logits of labelled rows, beside their labels and weights."""
@@ -72,10 +77,11 @@ class Scorer:
     def metrics(self, scored: Scored) -> dict[str, float]:
         return build_head(self.config, self.folder.statistics.label).metrics(*scored)
 
-    def _call(self, frame: pl.DataFrame) -> dict[str, tf.Tensor]:
+    def _call(self, frame: pl.DataFrame, keys: list[str]) -> dict[str, np.ndarray]:
         arguments = {
             signature_name: tensor
             for name, raw in raw_tensors(frame, self.inputs).items()
             for signature_name, tensor in zip(self._names[name], tf.nest.flatten(raw), strict=True)
         }
-        return self._signature(**arguments)
+        outputs = self._signature(**arguments)
+        return {key: outputs[key].numpy() for key in keys}

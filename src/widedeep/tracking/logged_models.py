@@ -1,8 +1,9 @@
 """Logging a model folder as an MLflow model."""
 
+import json
 import tempfile
 import warnings
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, distribution, version
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -25,6 +26,17 @@ def signature_of(folder: ModelFolder) -> ModelSignature:
     return ModelSignature(Schema(inputs), Schema([ColSpec("string" if n == "class" else "float", n) for n in columns]))
 
 
+def _own_requirement() -> str:
+    """This package, from where it was installed: by its name alone, pip might fetch somebody else's."""
+    try:
+        origin = json.loads(distribution("widedeep").read_text("direct_url.json") or "{}")
+    except PackageNotFoundError:
+        origin = {}
+    if vcs := origin.get("vcs_info"):
+        return f"widedeep @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    return f"widedeep @ {origin['url']}" if origin else f"widedeep=={__version__}"
+
+
 def log_model(run: Run, folder: ModelFolder) -> str:
     """Returns the logged model's URI. A run that has its model already keeps it."""
     client = run.store.client
@@ -42,7 +54,7 @@ def log_model(run: Run, folder: ModelFolder) -> str:
             loader_module="widedeep.tracking.pyfunc",
             data_path=str(folder.path),
             signature=signature_of(folder),
-            pip_requirements=[f"widedeep>={__version__}", f"mlflow=={version('mlflow')}"],
+            pip_requirements=[_own_requirement(), f"mlflow=={version('mlflow')}"],
             mlflow_model=Model(run_id=run.id, model_id=logged.model_id),
             metadata={"input_types": input_types},
         )

@@ -1,23 +1,88 @@
 """What `mlflow.pyfunc.load_model` calls. Logged models name this module, so it must keep its name."""
 
+import sys
+from collections.abc import Mapping
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+import polars as pl
+from mlflow.exceptions import MlflowException
+from mlflow.protos.databricks_pb2 import BAD_REQUEST
+from mlflow.types.schema import AnyType
+
+from widedeep.config.data import InputType
 from widedeep.data.frames import as_frame
-from widedeep.data.values import canonical_frame
+from widedeep.scoring.advice import for_callers
 from widedeep.scoring.folder import ModelFolder
-from widedeep.scoring.scorer import Scorer
+from widedeep.support.errors import InputError
+
+_FIRST_INEXACT_INTEGER = 2**53
+
+
+class _BadRowsError(MlflowException, InputError):
+    """MLflow's server passes on the message of its own exceptions only."""
 
 
 class _PyfuncModel:
-    def __init__(self, scorer: Scorer) -> None:
-        self._scorer = scorer
+    def __init__(self, folder: ModelFolder) -> None:
+        from widedeep.scoring.scorer import Scorer
 
-    def predict(self, model_input: Any, params: Any = None) -> Any:
-        scorer = self._scorer
-        rows = canonical_frame(as_frame(model_input), scorer.inputs, missing=scorer.config.data.missing)
-        return scorer.predict(rows).to_pandas()
+        self._scorer = Scorer(folder)
+
+    def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
+        """MLflow has made a frame of whatever the caller gave, with just the columns of the signature."""
+        table = _unfolded(model_input, self._scorer.inputs)
+        try:
+            rows = as_frame(table)
+            _refuse_rounded_ids(rows, self._scorer.inputs)
+            predictions = self._scorer.predict_raw(rows)
+        except InputError as error:
+            raise _BadRowsError(for_callers(str(error)), BAD_REQUEST) from None
+        return pd.DataFrame({column.name: column.to_numpy() for column in predictions}, index=table.index)
+
+
+def _unfolded(table: pd.DataFrame, inputs: Mapping[str, InputType]) -> pd.DataFrame:
+    """MLflow takes {"a": ["x", "y"], "b": ["u", "v"]} for one row of lists, if every value is text."""
+    singles = [name for name, kind in inputs.items() if not kind.is_list]
+    if len(table) != 1 or not singles or not isinstance(table[singles[0]].iloc[0], list):
+        return table
+    cells = table.iloc[0].to_dict()
+    is_table = all(isinstance(cell, list) and len(cell) == len(cells[singles[0]]) for cell in cells.values())
+    return pd.DataFrame(cells) if is_table else table
+
+
+def _refuse_rounded_ids(rows: pl.DataFrame, inputs: Mapping[str, InputType]) -> None:
+    for name, kind in inputs.items():
+        if kind.type in ("text", "integer") and rows[name].dtype == pl.Float64:
+            is_rounded = abs(rows[name].to_numpy()) >= _FIRST_INEXACT_INTEGER
+            if is_rounded.any():
+                raise InputError(
+                    f"row {is_rounded.argmax() + 1}, column {name!r}: this long id has lost digits, as MLflow and "
+                    "pandas turn integers beside a null into floats. Send it as text."
+                )
+
+
+def _let_mlflow_read_csv() -> None:
+    """MLflow's server refuses any CSV for a signature of `any` columns. For just those, make it read cells as text."""
+    server = sys.modules.get("mlflow.pyfunc.scoring_server")
+    original = getattr(server, "parse_csv_input", None)
+    if server is None or original is None or hasattr(original, "__wrapped__"):
+        return
+
+    @wraps(original)
+    def parse_csv_input(csv_input: Any, schema: Any = None) -> pd.DataFrame:
+        if schema is None or not all(isinstance(kind, AnyType) for kind in schema.input_types()):
+            return original(csv_input, schema)
+        try:
+            return pd.read_csv(csv_input, dtype=str, keep_default_na=False)
+        except ValueError as error:
+            raise _BadRowsError(f"The body is not valid CSV: {error}", BAD_REQUEST) from None
+
+    vars(server)["parse_csv_input"] = parse_csv_input
 
 
 def _load_pyfunc(data_path: str) -> _PyfuncModel:
-    return _PyfuncModel(Scorer(ModelFolder(Path(data_path))))
+    _let_mlflow_read_csv()
+    return _PyfuncModel(ModelFolder(Path(data_path)))

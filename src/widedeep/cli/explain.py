@@ -1,0 +1,90 @@
+"""`widedeep explain`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from widedeep.cli.predict import FilesArgument, KeepOption, ModelArgument, NoGuardOption, OutOption, SetOption
+from widedeep.support.errors import InputError
+
+if TYPE_CHECKING:
+    from widedeep.scoring.files import FileRows
+    from widedeep.scoring.folder import ModelFolder
+    from widedeep.scoring.summary import Summary
+
+_SUMMARY_ROWS = 10_000
+
+
+def explain(
+    model: ModelArgument,
+    files: FilesArgument,
+    out: OutOption = None,
+    keep: KeepOption = None,
+    settings: SetOption = None,
+    no_formula_guard: NoGuardOption = False,
+    summary: Annotated[
+        bool,
+        typer.Option("--summary", help="Explain the model, not each row: permutation importance and wide weights."),
+    ] = False,
+) -> None:
+    """Say why: each row's wide and deep logits, and what each column contributes to them."""
+    from widedeep.config.project import Project
+    from widedeep.scoring.files import FileRows, files_to_score, listed_names
+    from widedeep.scoring.streaming import explanations, stream
+    from widedeep.scoring.writers import table_writer
+    from widedeep.tracking.locating import locate_model
+
+    if summary and keep:
+        raise InputError("--keep copies columns to each row, and --summary has no rows. Leave one out.")
+    with files_to_score(files) as paths, table_writer(out, guard=not no_formula_guard, sources=paths) as write:
+        folder = locate_model(model, Project.find(required=False))
+        rows = FileRows(paths, folder, settings or [], listed_names(keep or []))
+        if not summary:
+            stream(folder, rows, explanations, write, show_progress=out is not None)
+        elif out:
+            write(_summarize(folder, rows).as_table())
+        else:
+            _print_summary(_summarize(folder, rows))
+
+
+def _summarize(folder: "ModelFolder", rows: "FileRows") -> "Summary":
+    from widedeep.scoring.sampling import sample_rows, sample_size
+    from widedeep.support.terminal import say
+
+    size = sample_size(folder, _SUMMARY_ROWS)
+    try:
+        sample = sample_rows((batch.inputs for batch in rows.batches(labelled=True)), size)
+    except InputError as error:
+        sample = sample_rows((batch.inputs for batch in rows.batches()), size)  # fails too, if the inputs are at fault
+        say(f"Going on without labels: {error}")
+    if sample.height < 2:
+        raise InputError("--summary shuffles values among rows, so it needs two or more. Give a larger file.")
+
+    from widedeep.scoring.scorer import Scorer
+    from widedeep.scoring.summary import summarize
+
+    return summarize(Scorer(folder), sample)
+
+
+def _print_summary(summary: "Summary") -> None:
+    from rich.table import Column, Table
+
+    from widedeep.support.terminal import results
+
+    def cell(value: object) -> str:
+        if isinstance(value, float):
+            return f"{value:,.4f}"
+        return "".join(c if c.isprintable() else repr(c)[1:-1] for c in ("" if value is None else str(value)))
+
+    tables = {
+        f"Permutation importance: the {summary.measure} over {summary.rows:,} rows": summary.importance,
+        "\nStrongest wide weights, and how many of those rows have each": summary.wide_weights,
+    }
+    for title, frame in tables.items():
+        if frame.height:
+            sides = {name: dtype.is_numeric() for name, dtype in frame.schema.items()}
+            headers = (Column(n, justify="right" if right else "left", overflow="fold") for n, right in sides.items())
+            table = Table(*headers, box=None)
+            for row in frame.iter_rows():
+                table.add_row(*map(cell, row))
+            results.print(title, table, sep="\n")

@@ -1,0 +1,54 @@
+"""What stands between a caller's rows and a model, and needs no TensorFlow."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from widedeep.config.data import InputType
+from widedeep.data.columns import find_columns
+from widedeep.data.values import canonical_frame, dtype_of, judge_column
+from widedeep.scoring.folder import ModelFolder
+from widedeep.support.errors import InputError
+
+_FEW_ROWS = 4096
+_STACKABLE = (pl.String, pl.Int64, pl.Float64, pl.Boolean)
+
+
+def check_exported(folder: ModelFolder) -> None:
+    if not folder.is_exported:
+        raise InputError(f"{folder.path} holds a trial's weights, with no SavedModel. Register its run first.")
+
+
+def blank_row(types: Mapping[str, InputType]) -> pl.DataFrame:
+    """One canonical row in which every value is missing."""
+    return pl.DataFrame(
+        [pl.Series(name, [[] if kind.is_list else None], dtype_of(kind)) for name, kind in types.items()]
+    )
+
+
+def canonical_inputs(frame: pl.DataFrame, types: Mapping[str, InputType], missing: Sequence[str]) -> pl.DataFrame:
+    """What `canonical_frame` gives, but sooner for a few rows.
+
+    The value rule costs half a millisecond a column however short that is, and judges each cell by itself.
+    So columns of one kind go through it end to end, as one.
+    """
+    if not 0 < frame.height <= _FEW_ROWS:
+        return canonical_frame(frame, types, missing=missing)
+    positions = find_columns(frame.columns, list(types), "The table")
+    alike: dict[object, dict[str, pl.Series]] = {}
+    for name, kind in types.items():
+        column = frame.to_series(positions[name])
+        dtype = column.dtype
+        alike.setdefault((kind, dtype) if dtype in _STACKABLE else name, {})[name] = column
+
+    judged = {}
+    for columns in alike.values():
+        stack, *others = (column.alias("cells") for column in columns.values())
+        for other in others:
+            stack.append(other)
+        values, problems = judge_column(stack.rechunk(), types[next(iter(columns))], missing, ".")
+        if problems:  # which the usual way reports by their row and column
+            return canonical_frame(frame, types, missing=missing)
+        for place, name in enumerate(columns):
+            judged[name] = values.slice(place * frame.height, frame.height).alias(name)
+    return pl.DataFrame([judged[name] for name in types])

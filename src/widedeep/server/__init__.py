@@ -1,0 +1,1 @@
+"""An HTTP server that speaks MLflow's scoring protocol and follows an alias."""
