@@ -6,6 +6,7 @@ defaults:
   - training: default
   - promotion: default
   - experiments: null  # experiments=NAME lays experiments/NAME.yaml over the rest
+  - sweep: null        # widedeep train -m sweep=NAME runs the study in conf/sweep/NAME.yaml
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from widedeep.cli.pipeline import print_metrics
+from widedeep.support.errors import InputError
 
 
 def train(
@@ -17,7 +18,13 @@ def train(
         typer.Argument(metavar="[OVERRIDES]...", help="Hydra's overrides and flags, such as model.dropout=0.2."),
     ] = None,
 ) -> None:
-    """Train one tracked model. The pipeline's outputs are left alone."""
+    """Train one tracked model, or with -m many. The pipeline's outputs are left alone.
+
+    \b
+    widedeep train model.dropout=0.2                 one run
+    widedeep train -m model=wide,deep seed=0,1,2     a grid
+    widedeep train -m sweep=default                  an Optuna study
+    """
     import hydra
 
     from widedeep.config.composition import CONFIG_NAME, hydra_errors_as_input_errors
@@ -25,12 +32,24 @@ def train(
 
     project, argv = Project.find(), sys.argv
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra raises its errors, and doesn't exit with a status of its own
-    sys.argv = ["widedeep train", *(arguments or [])]
+    # Hydra's parser refuses -m between two overrides.
+    sys.argv = ["widedeep train", *sorted(arguments or [], key=lambda argument: argument not in ("-m", "--multirun"))]
+    _group_grids()
     try:
         with chdir(project.root), hydra_errors_as_input_errors(project):
             hydra.main(str(project.conf), CONFIG_NAME, version_base="1.3")(_job)()
     finally:
         sys.argv = argv
+
+
+def _group_grids() -> None:
+    """In this process, Hydra's basic sweeper also checks its jobs first and gives them a parent run."""
+    from hydra.core.config_store import ConfigStore
+    from hydra.core.plugins import Plugins
+
+    Plugins.instance()  # which stores Hydra's own version, and so must come first
+    node = {"_target_": "hydra_plugins.widedeep_sweepers.GridSweeper", "max_batch_size": None, "params": None}
+    ConfigStore.instance().store("basic", node, "hydra/sweeper", provider="widedeep")
 
 
 def _job(composed: Any) -> None:
@@ -43,6 +62,9 @@ def _job(composed: Any) -> None:
     from widedeep.workflow.single_run import run_once
 
     config, hydra = validate(plain_settings(composed)), HydraConfig.get()
+    if (sweep := hydra.runtime.choices.get("sweep")) or hydra.runtime.choices["hydra/sweeper"] != "basic":
+        given = f"sweep={sweep}" if sweep else f"hydra/sweeper={hydra.runtime.choices['hydra/sweeper']}"
+        raise InputError(f"{given} needs -m, or it would train only once. Run: widedeep train -m {given}")
     out = Path(hydra.runtime.output_dir)
     run_id = run_once(Project.find(), config, out, list(hydra.overrides.task))
     print_metrics(out / "reports")

@@ -9,6 +9,21 @@ THREADS = "widedeep.threads"
 DVC_EXPERIMENT = "widedeep.dvc_experiment"
 PARENT_MODEL = "widedeep.warm_started_from"
 SOURCE_FILES = "widedeep.data.files"  # a JSON object of digests
+ERROR = "widedeep.error"
+RUN_NAME = "mlflow.runName"
+DESCRIPTION = "mlflow.note.content"  # Markdown
+
+# On the parent run of a study or a grid
+STUDY = "widedeep.study"  # its name
+STUDY_ID = "widedeep.study_id"
+STUDY_METRIC = "widedeep.study_metric"
+BEST_RUN = "widedeep.best_run"
+
+# On its children
+PARENT_RUN = "mlflow.parentRunId"
+TRIAL = "widedeep.trial"  # its number
+TRIAL_VALUES = "widedeep.trial_values"  # a JSON object of the keys that the sweep varies
+PRUNED = "widedeep.pruned"
 
 
 def split_digest(split: str) -> str:

@@ -1,0 +1,45 @@
+"""`widedeep runs`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from widedeep.support.errors import InputError, suggest
+
+
+def runs(
+    study: Annotated[str | None, typer.Argument(help="A study or a grid. By default, all the project's runs.")] = None,
+    metric: Annotated[str | None, typer.Option(help="By default, the study's, or what training watches.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="By default 20 runs, and all with --json.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Rank runs by a validation metric, and show the settings in which they differ."""
+    from widedeep.config.composition import compose_config
+    from widedeep.config.metrics import watched_metric
+    from widedeep.config.project import Project
+    from widedeep.support.terminal import say
+    from widedeep.sweep.leaderboard import Leaderboard
+    from widedeep.tracking import tags
+    from widedeep.tracking.listing import list_children, list_runs, list_studies
+    from widedeep.tracking.store import Store
+
+    project = Project.find()
+    store, config = Store.of(project), compose_config(project)
+    metric = metric and watched_metric(config.data.task, metric, "--metric")
+    if study is None:
+        everything = list_runs(store, config.name)
+        names = {run.id: run.tags[tags.STUDY] for run in everything if tags.STUDY in run.tags}
+        found = [run for run in everything if run.id not in names]
+    elif parent := (studies := list_studies(store)).get(study):
+        names, found = {parent.id: study}, list_children(store, parent.id)
+        metric = metric or parent.tags.get(tags.STUDY_METRIC)
+    else:
+        raise InputError(f"There is no study {study!r}. {suggest(study, studies)}")
+    board = Leaderboard.of(found[::-1], metric or config.metric, limit or (None if as_json else 20))
+    if as_json:
+        print(json.dumps(board.plain(names), indent=1, ensure_ascii=False))
+    elif found:
+        board.show(None if study else names)
+    else:
+        say("There are no runs yet. Start one with dvc repro or widedeep train.")

@@ -1,0 +1,47 @@
+"""`widedeep ui`."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from widedeep.support.errors import WideDeepError
+
+
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65_535, help="The port on 127.0.0.1.")] = 5000,
+    browser: Annotated[bool, typer.Option(help="Open the page, if this is a desktop's terminal.")] = True,
+) -> None:
+    """Compare runs in MLflow's UI, on this project's store."""
+    from widedeep.config.composition import compose_settings
+    from widedeep.config.project import Project
+    from widedeep.config.schema import Config
+    from widedeep.support.terminal import say
+    from widedeep.tracking.store import Store
+    from widedeep.tracking.ui import runs_page, ui_server
+
+    project = Project.find()
+    store = Store.of(project)
+    experiment = str(compose_settings(project).get("name", Config.model_fields["name"].default))
+    if store.is_server:
+        say("MLFLOW_TRACKING_URI names a server, which has the UI:")
+        _show(runs_page(store, experiment), browser)
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # the server is stopped as it is after Ctrl-C
+    say("Starting MLflow's UI. Stop it with Ctrl-C.")
+    with suppress(KeyboardInterrupt), ui_server(store, port) as (address, server):
+        _show(runs_page(store, experiment, address), browser)
+        if server.wait():
+            raise WideDeepError(f"MLflow's server stopped with status {server.returncode}.")
+
+
+def _show(page: str, browser: bool) -> None:
+    import webbrowser
+
+    print(page, flush=True)
+    has_desktop = sys.platform != "linux" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
+    if browser and has_desktop and sys.stdout.isatty():
+        webbrowser.open(page)

@@ -1,0 +1,172 @@
+"""One searched key: from Hydra's spelling of its values to an Optuna distribution, and back."""
+
+import json
+import math
+import operator
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
+from hydra.errors import HydraException
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from widedeep.support.errors import InputError
+
+_DIGITS = 3  # drawn numbers are rounded, so that an adopted config reads as if a person had written it
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "<": operator.lt,
+    ">": operator.gt,
+    "in": lambda value, options: value in options,
+    "contains": operator.contains,
+}
+_CONDITION = re.compile(r"\s*([^\s=!<>]+)\s*(==|!=|<=|>=|<|>|(?<=\s)in\b|(?<=\s)contains\b)\s*(\S.*)")
+
+
+@dataclass(frozen=True)
+class Condition:
+    key: str
+    comparison: str
+    value: Any
+
+    @classmethod
+    def parse(cls, text: object, place: str) -> "Condition":
+        try:
+            if match := _CONDITION.fullmatch(str(text)):
+                given = OverridesParser.create().parse_override(f"value={match[3].strip()}")
+                if not given.is_sweep_override() and (match[2] != "in" or isinstance(given.value(), list)):
+                    return cls(match[1], match[2], given.value())
+        except HydraException:
+            pass
+        raise InputError(
+            f"{place}: {text!r} is no condition. Write one like 'model.depth >= 3' or 'model in [deep, wide_deep]', "
+            f"with one of {', '.join(_COMPARISONS)}."
+        )
+
+    def holds(self, value: Any) -> bool:
+        try:
+            return _COMPARISONS[self.comparison](value, self.value)
+        except TypeError:  # such as null < 3
+            return False
+
+
+@dataclass(frozen=True)
+class Parameter:
+    key: str
+    prefix: str  # + or ++ if the key may be new
+    distribution: BaseDistribution
+    choices: tuple[Any, ...] = ()  # Optuna stores only scalars, so it gets a list or a mapping as JSON
+    conditions: tuple[Condition, ...] = ()
+
+    @classmethod
+    def parse(cls, override: Override, conditions: Sequence[Condition] = ()) -> "Parameter":
+        written = override.get_key_element()
+        key, sweep = written.lstrip("+"), override.value()
+        prefix, place = written.removesuffix(key), f"{key}={override.get_value_string()}"
+        labels: set[str] = getattr(sweep, "tags", set())
+        if labels - {"log"}:
+            raise InputError(f"{place}: the only tag is log.")
+        if isinstance(sweep, IntervalSweep | RangeSweep):
+            return cls(key, prefix, _numbers(sweep, "log" in labels, place), (), tuple(conditions))
+        if labels:
+            raise InputError(f"{place}: log applies to an interval or a range, not to a choice.")
+        parser = OverridesParser.create()
+        values = [parser.parse_override(f"value={text}").value() for text in override.sweep_string_iterator()]
+        choices = tuple({json.dumps(value): value for value in values}.values())
+        if not choices:
+            raise InputError(f"{place}: there is nothing to choose from.")
+        return cls(key, prefix, CategoricalDistribution([_scalar(v) for v in choices]), choices, tuple(conditions))
+
+    def value_of(self, drawn: Any) -> Any:
+        """The setting for what Optuna drew."""
+        spread = self.distribution
+        if isinstance(spread, CategoricalDistribution):
+            return self.choices[spread.choices.index(drawn)]
+        if not isinstance(spread, FloatDistribution):
+            return int(drawn)
+        if spread.step:
+            return round(drawn, 12)
+        size = min(spread.high - spread.low, drawn if spread.log else math.inf)
+        rounded = round(drawn, _DIGITS - 1 - math.floor(math.log10(size)))
+        return rounded if spread.low < rounded < spread.high else drawn
+
+    def stored(self, value: Any) -> Any:
+        return _scalar(value)
+
+    def contains(self, value: Any) -> bool:
+        spread: Any = self.distribution
+        if self.choices:
+            return value in self.choices
+        if isinstance(value, bool) or not isinstance(value, int | float) or not spread.low <= value <= spread.high:
+            return False
+        steps = (value - spread.low) / spread.step if spread.step else 0
+        return abs(steps - round(steps)) < 1e-9
+
+    @property
+    def is_discrete(self) -> bool:
+        return bool(self.choices or getattr(self.distribution, "step", None))
+
+    def values(self, most: int) -> list[Any]:
+        """The first values of a discrete parameter."""
+        spread: Any = self.distribution
+        if self.choices:
+            return list(self.choices[:most])
+        count = min(most, round((spread.high - spread.low) / spread.step) + 1)
+        return [self.value_of(spread.low + index * spread.step) for index in range(count)]
+
+    def extremes(self) -> list[Any]:
+        """Every choice, or both ends. An interval's ends are never drawn, so these lie just inside."""
+        spread: Any = self.distribution
+        if self.choices:
+            return list(self.choices)
+        margin = 0 if spread.step else (spread.high - spread.low) * 1e-6
+        return [spread.low + margin, spread.high - margin]
+
+
+def _numbers(sweep: IntervalSweep | RangeSweep, log: bool, place: str) -> BaseDistribution:
+    ends: Any = (
+        (sweep.start, sweep.stop, sweep.step) if isinstance(sweep, RangeSweep) else (sweep.start, sweep.end, None)
+    )
+    low, high, step = ends
+    if not (math.isfinite(low) and math.isfinite(high)):
+        raise InputError(f"{place}: both ends must be finite.")
+    if low >= high or (step is not None and not 0 < step <= high - low):
+        raise InputError(f"{place}: the range is empty. Give a low end, a higher one, and a step that fits between.")
+    if log and low <= 0:
+        raise InputError(f"{place}: a log range can't include zero or less. Raise its low end, or remove the tag.")
+    are_integers = all(isinstance(number, int) for number in (low, high, step or 1))
+    if log and step is not None and (step != 1 or not are_integers):
+        raise InputError(f"{place}: a log range can't have a step. Use tag(log, interval(LOW, HIGH)).")
+    if are_integers:
+        return IntDistribution(low, high - (high - low) % (step or 1), log=log, step=step or 1)
+    if step is not None:
+        high = round(low + math.floor((high - low) / step + 1e-9) * step, 12)
+    return FloatDistribution(low, high, log=log, step=step)
+
+
+def _scalar(value: Any) -> Any:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+
+
+def override_text(value: Any) -> str:
+    """A value in Hydra's override grammar."""
+    if isinstance(value, list):
+        return "[" + ",".join(map(override_text, value)) + "]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{override_text(item)}" for key, item in value.items()) + "}"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    is_plain = re.fullmatch(r"[A-Za-z_][\w./-]*", value) and value.lower() not in (
+        "null",
+        "true",
+        "false",
+        "inf",
+        "nan",
+    )
+    return value if is_plain else "'" + re.sub(r"(\\*)('|$)", lambda m: m[1] * 2 + (m[2] and "\\'"), value) + "'"

@@ -1,0 +1,55 @@
+"""A parent run with a child for each trial of a study, or each job of a grid."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from widedeep.tracking import tags
+from widedeep.tracking.listing import Listed, list_children, list_runs
+from widedeep.tracking.runs import Run
+from widedeep.tracking.store import Store
+
+
+@dataclass(frozen=True)
+class Group:
+    parent: Run
+    experiment: str
+    name: str
+
+    @classmethod
+    def open(cls, store: Store, experiment: str, name: str, identity: str) -> "Group":
+        """The group with that `identity`, which is made if the store lacks it. A name may be used again later."""
+        with store.lock("groups"):
+            found = list_runs(store, query=f"tags.`{tags.STUDY_ID}` = '{identity}'")
+            if not found:
+                labels = {tags.STUDY: name, tags.STUDY_ID: identity}
+                return cls(Run.start(store, experiment, name=name, tags=labels), experiment, name)
+        parent = Run(store, found[-1].id)
+        parent.set_status("RUNNING")
+        return cls(parent, store.client.get_experiment(found[-1].experiment_id).name, name)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Another process opens the store anew, as a client's connections can't be sent.
+        store = self.parent.store
+        return Group, (Run(Store(store.uri, store.home), self.parent.id), self.experiment, self.name)
+
+    def start_child(self, number: int, name: str, labels: Mapping[str, object]) -> Run:
+        labels = {tags.PARENT_RUN: self.parent.id, tags.TRIAL: number, **labels}
+        return Run.start(self.parent.store, self.experiment, name=name, tags=labels)
+
+    def children(self) -> list[Listed]:
+        """In the order of their numbers."""
+        found = [run for run in list_children(self.parent.store, self.parent.id) if tags.TRIAL in run.tags]
+        return sorted(found, key=number_of)
+
+    def end_child(self, child: Listed, status: str, reason: str | None = None) -> None:
+        """Close the run of a trial whose own process couldn't."""
+        run = Run(self.parent.store, child.id)
+        run.set_tags({tags.ERROR: reason})
+        run.set_status(status)
+
+    def logged_steps(self, metric: str) -> set[int]:
+        return {point.step for point in self.parent.store.client.get_metric_history(self.parent.id, metric)}
+
+
+def number_of(child: Listed) -> int:
+    return int(child.tags[tags.TRIAL])

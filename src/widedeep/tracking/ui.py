@@ -1,0 +1,78 @@
+"""MLflow's web UI on a project's store."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.client import HTTPConnection, HTTPException
+from urllib.parse import urlsplit
+
+from widedeep.support.errors import InputError, WideDeepError
+from widedeep.tracking.store import Store
+
+_HOST = "127.0.0.1"
+_SECONDS_TO_START = 120
+_SECONDS_TO_STOP = 10
+_QUIET = {
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # a pool of processes for MLflow's LLM features
+    "MLFLOW_MODEL_CATALOG_URI": "",  # a list of LLM providers, which it would download
+}
+
+
+def runs_page(store: Store, experiment: str, address: str | None = None) -> str:
+    """The address of an experiment's runs. By default on the store's own server, and without its credentials."""
+    if address is None:
+        parts = urlsplit(store.uri)
+        address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+    found = store.client.get_experiment_by_name(experiment)
+    return f"{address}/#/experiments" + (f"/{found.experiment_id}/runs" if found else "")
+
+
+@contextmanager
+def ui_server(store: Store, port: int) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+    """Serve the UI on loopback. Yields its address once it answers, and the server's process."""
+    _refuse_taken(port)
+    assert store.client  # a new store is made here, under the lock, and not by the server
+    command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port), "--workers", "1"]
+    environment = _QUIET | dict(os.environ) | {"MLFLOW_BACKEND_STORE_URI": store.uri}  # an argument would show in ps
+    with tempfile.TemporaryFile() as log:
+        server = subprocess.Popen(command, cwd=store.home, env=environment, stdout=log, stderr=log)
+        try:
+            deadline = time.monotonic() + _SECONDS_TO_START
+            while not _answers(port):
+                if server.poll() is not None or time.monotonic() > deadline:
+                    log.seek(0)
+                    output = log.read().decode(errors="replace").replace(store.uri, "(the store)")
+                    raise WideDeepError(f"MLflow's server didn't start. It said:\n{output[-1500:]}")
+                time.sleep(0.2)
+            yield f"http://{_HOST}:{port}", server
+        finally:
+            server.send_signal(signal.SIGTERM)
+            try:
+                server.wait(_SECONDS_TO_STOP)
+            except subprocess.TimeoutExpired:
+                server.kill()
+
+
+def _refuse_taken(port: int) -> None:
+    try:
+        socket.create_server((_HOST, port)).close()
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise InputError(f"Port {port} can't be used: {reason}. Choose another with --port.") from None
+
+
+def _answers(port: int) -> bool:
+    connection = HTTPConnection(_HOST, port, timeout=2)
+    try:
+        connection.request("GET", "/health")
+        return connection.getresponse().status == 200
+    except (OSError, HTTPException):
+        return False
+    finally:
+        connection.close()
