@@ -1,0 +1,57 @@
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from widedeep.config.data import InputType
+from widedeep.data.frames import as_frame
+from widedeep.data.values import canonical_frame
+from widedeep.scoring.advice import for_callers, for_commands
+from widedeep.scoring.inputs import canonical_inputs
+from widedeep.support.errors import InputError
+
+NUMBERS = [7, 7.0, "7", " 7.50 ", -999, None, "", "NA", "?", True]
+CELLS = {
+    "number": [*NUMBERS, "1,234", 1e300],
+    "integer": [7, 7.0, "7", 2**62 + 1, None, "?", -999],
+    "text": [*NUMBERS, "007", "é", "TRUE", 2**70, "a b"],
+    "datetime": ["2024-01-31", "31 Jan 2024", 1_700_000_000, None, ""],
+    "text_list": ["a|b", "[7, 8]", ["a", 7], [], None],
+}
+
+
+@given(st.data(), st.lists(st.sampled_from(list(CELLS)), min_size=1, max_size=6), st.integers(1, 3))
+def test_stacked_columns_get_the_values_that_each_would_get_alone(data, kinds, rows):
+    types = {f"c{place}": InputType(type=kind) for place, kind in enumerate(kinds)}
+    cells = {name: st.lists(st.sampled_from(CELLS[t.type]), min_size=rows, max_size=rows) for name, t in types.items()}
+    frame = as_frame(data.draw(st.fixed_dictionaries(cells)))
+    before = frame.height, [len(column) for column in frame]
+    assert canonical_inputs(frame, types, ["?", "-999"]).equals(canonical_frame(frame, types, missing=["?", "-999"]))
+    assert (frame.height, [len(column) for column in frame]) == before
+
+
+def test_a_bad_cell_is_named_by_its_own_row_and_column():
+    types = dict.fromkeys("ab", InputType(type="number"))
+    with pytest.raises(InputError, match="row 2, column 'b': 'x' is not"):
+        canonical_inputs(pl.DataFrame({"a": ["1", "2"], "b": ["3", "x"]}), types, [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell", "flag"),
+    [
+        ("number", "x", "-S data.missing=VALUE"),
+        ("number", "1,5", "-S data.format.decimal=VALUE"),
+        ("datetime", "01/02/2024", "-S 'data.types.a.format=FORMAT'"),
+        ("datetime", "45000", "-S 'data.types.a.format=FORMAT'"),
+        ("integer", "1.5", None),
+        ("text", ["x", "y"], None),
+    ],
+)
+def test_messages_offer_only_the_settings_that_their_reader_has(kind, cell, flag):
+    with pytest.raises(InputError) as raised:
+        canonical_frame(pl.DataFrame({"a": [cell]}), {"a": InputType(type=kind)})
+    for_caller, for_command = for_callers(str(raised.value)), for_commands(str(raised.value))
+    assert f"row 1, column 'a': {cell!r}" in for_caller
+    assert "data." not in for_caller
+    assert "`format`" not in for_caller
+    assert for_command.endswith(f"Pass it as {flag}.") if flag else for_command == for_caller

@@ -1,0 +1,23 @@
+"""A real server on loopback, in a thread of the test's process."""
+
+import threading
+from contextlib import closing, contextmanager
+
+import httpx
+
+from widedeep.server.listening import bound_socket, make_server
+
+
+@contextmanager
+def client_of(follower):
+    with closing(bound_socket("127.0.0.1", 0)) as listener, follower.following():
+        server = make_server(follower, listener)
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join()
