@@ -70,7 +70,7 @@ def register(project: Project) -> None:
     if experiment_name():
         say(f"The experiment is MLflow run {run.id}. It moves no alias.")
         return
-    version = register_model(run, name, model)
+    version = register_model(run, name, model, Splits(project.splits))
     set_alias(store, name, CHALLENGER, version)
     say(f"models:/{name}@{CHALLENGER} is version {version}, from run {run.id}.")
 

@@ -9,6 +9,7 @@ from widedeep.support.digests import digest_of
 from widedeep.support.errors import InputError, suggest
 from widedeep.support.files import atomic_folder, remove_unused
 from widedeep.tracking import registry, tags
+from widedeep.tracking.relocation import local_path
 from widedeep.tracking.store import Store
 
 _REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(?:@(?P<alias>.+)|/(?P<version>[^/]+))")
@@ -22,9 +23,7 @@ def is_uri(model: str) -> bool:
 def locate_model(model: str, project: Project) -> ModelFolder:
     if not is_uri(model):
         return _folder_in(Path(model).expanduser())
-    store = Store.of(project)
-    if store.database and not store.database.exists():
-        raise InputError(f"There is no store at {store.database} to find {model} in. Run dvc repro first.")
+    store = existing_store(project, model)
     if match := _REGISTERED.fullmatch(model):
         version = resolve_version(store, match["name"], alias=match["alias"], version=match["version"])
         return download_model(store, project, store.client.get_model_version(match["name"], version).source)
@@ -40,10 +39,22 @@ def locate_model(model: str, project: Project) -> ModelFolder:
     raise InputError(f"{model!r} is no model URI. Write models:/NAME@ALIAS, models:/NAME/VERSION or runs:/ID/model.")
 
 
+def existing_store(project: Project, wanted: str) -> Store:
+    """The project's store, for a command that only looks for `wanted` and so should not create one."""
+    store = Store.of(project)
+    if store.database and not store.database.exists():
+        raise InputError(f"There is no store at {store.database} to find {wanted} in. Run dvc repro first.")
+    return store
+
+
+def require_model(store: Store, name: str) -> None:
+    if not registry.registered_model(store, name):
+        raise InputError(f"No model named {name!r} is registered. {suggest(name, registry.registered_names(store))}")
+
+
 def resolve_version(store: Store, name: str, *, alias: str | None = None, version: str | None = None) -> str:
     """The number of the version with that alias or number. A refusal lists what exists."""
-    if name not in (names := registry.registered_names(store)):
-        raise InputError(f"No model named {name!r} is registered. {suggest(name, names)}")
+    require_model(store, name)
     if alias is not None:
         if alias not in (aliases := registry.aliases_of(store, name)):
             raise InputError(f"{name} has no alias {alias!r}. Its aliases: {', '.join(aliases) or 'none'}.")
@@ -60,7 +71,6 @@ def download_model(store: Store, project: Project, model_uri: str) -> ModelFolde
     """A logged model never changes, so one in remote storage is fetched once, and one on this disk is read in place."""
     from mlflow.artifacts import download_artifacts
     from mlflow.exceptions import MlflowException
-    from mlflow.utils.file_utils import local_file_uri_to_path
 
     try:
         location = store.client.get_logged_model(model_uri.removeprefix("models:/")).artifact_location
@@ -68,8 +78,10 @@ def download_model(store: Store, project: Project, model_uri: str) -> ModelFolde
         if error.error_code != "RESOURCE_DOES_NOT_EXIST":
             raise
         raise InputError(f"The store has no logged model {model_uri}. It may have been deleted.") from None
-    if location.startswith(("file:", "/")):
-        return _folder_in(Path(local_file_uri_to_path(location)))
+    if path := local_path(location):
+        if not path.exists():
+            raise InputError(f"The files of {model_uri} are gone from {path}. Restore that folder.")
+        return _folder_in(path)
     folder = project.cache / "models" / digest_of(model_uri)
     with store.lock("download"):
         if not folder.exists():

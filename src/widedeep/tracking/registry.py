@@ -1,25 +1,34 @@
 """Versions and aliases in the model registry."""
 
 import sqlite3
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
+from widedeep.support.errors import InputError
 from widedeep.tracking import tags
+from widedeep.tracking.relocation import follow_move
 from widedeep.tracking.store import Store
 
 CHALLENGER = "challenger"
 CHAMPION = "champion"
+LOCK_PREFIX = "widedeep-lock-"  # of the registered models that tracking.locks makes for a moment
 
 
 def registered_names(store: Store) -> list[str]:
-    return [model.name for model in store.client.search_registered_models(max_results=1000)]
+    names = (model.name for model in store.client.search_registered_models(max_results=1000))
+    return [name for name in names if not name.startswith(LOCK_PREFIX)]
 
 
 def aliases_of(store: Store, name: str) -> dict[str, str]:
     """Each alias's version. Empty if there is no such model."""
-    model = _registered_model(store, name)
+    model = registered_model(store, name)
     return {alias: str(version) for alias, version in model.aliases.items()} if model else {}
+
+
+def has_alias(store: Store, name: str, alias: str) -> bool:
+    """Asking creates no embedded store."""
+    return not (store.database and not store.database.exists()) and alias in aliases_of(store, name)
 
 
 def versions_of(store: Store, name: str, digest: str | None = None) -> list[Any]:
@@ -29,16 +38,54 @@ def versions_of(store: Store, name: str, digest: str | None = None) -> list[Any]
     return sorted(store.client.search_model_versions(query), key=lambda version: int(version.version))
 
 
-def ensure_version(store: Store, name: str, model_uri: str, run_id: str, version_tags: Mapping[str, str]) -> str:
+def ensure_version(
+    store: Store, name: str, model_uri: str, run_id: str, version_tags: Mapping[str, str], description: str = ""
+) -> str:
     """The version of the model whose digest is among `version_tags`, which is made if there is none."""
-    client = store.client
+    client, digest = store.client, version_tags[tags.MODEL_DIGEST]
     with store.lock("registry"):
-        if not _registered_model(store, name):
-            client.create_registered_model(name)
-        if known := versions_of(store, name, version_tags[tags.MODEL_DIGEST]):
+        if not registered_model(store, name):
+            create_model(store, name)
+        if known := versions_of(store, name, digest):
             return str(known[0].version)
         model_id = model_uri.removeprefix("models:/")
-        return str(client.create_model_version(name, model_uri, run_id, dict(version_tags), model_id=model_id).version)
+        with _as_default_store(store):
+            made = client.create_model_version(
+                name, model_uri, run_id, dict(version_tags), description=description, model_id=model_id
+            )
+        # Another machine may have registered the same model at the same moment. The lower number stays.
+        first = str(versions_of(store, name, digest)[0].version)
+        if first != str(made.version):
+            client.delete_model_version(name, made.version)
+        return first
+
+
+def create_model(store: Store, name: str, model_tags: Mapping[str, str] | None = None) -> bool:
+    """False if a registered model has that name already. Of several clients at once, exactly one gets True."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        store.client.create_registered_model(name, dict(model_tags or {}))
+    except MlflowException as error:
+        if error.error_code == "INVALID_PARAMETER_VALUE":
+            raise InputError(f"MLflow refuses {name!r} as the name of a model. {error.message}") from None
+        # MLflow may look for the model that was in its way just after that one was deleted.
+        if error.error_code not in ("RESOURCE_ALREADY_EXISTS", "RESOURCE_DOES_NOT_EXIST"):
+            raise
+        return False
+    return True
+
+
+@contextmanager
+def _as_default_store(store: Store) -> Iterator[None]:
+    """MLflow's registry looks a logged model up in the default store, which is mlflow.db in the working folder."""
+    from mlflow.tracking._tracking_service import utils
+
+    earlier, utils._tracking_uri = utils._tracking_uri, store.uri  # set_tracking_uri would change the environment too
+    try:
+        yield
+    finally:
+        utils._tracking_uri = earlier
 
 
 def set_alias(store: Store, name: str, alias: str, version: str) -> None:
@@ -48,8 +95,11 @@ def set_alias(store: Store, name: str, alias: str, version: str) -> None:
 def digest_at_alias(store: Store, name: str, alias: str) -> str | None:
     """The digest of the model that an alias points at, if it points at one."""
     if store.database:
+        if not store.database.exists():
+            return None
+        follow_move(store.database)
         # Importing MLflow takes longer than all the rest of a `dvc repro` that has nothing to do.
-        try:
+        with suppress(sqlite3.Error):
             with closing(sqlite3.connect(f"{store.database.as_uri()}?mode=ro", uri=True, timeout=20)) as database:
                 found = database.execute(
                     "SELECT t.value FROM registered_model_aliases a JOIN model_version_tags t "
@@ -57,19 +107,17 @@ def digest_at_alias(store: Store, name: str, alias: str) -> str | None:
                     (name, alias, tags.MODEL_DIGEST),
                 ).fetchone()
             return found[0] if found else None
-        except sqlite3.Error:
-            if not store.database.exists():
-                return None
     version = aliases_of(store, name).get(alias)
     return store.client.get_model_version(name, version).tags.get(tags.MODEL_DIGEST) if version else None
 
 
-def _registered_model(store: Store, name: str) -> Any:
+def registered_model(store: Store, name: str) -> Any:
+    """MLflow's RegisteredModel, with its aliases and tags, or None."""
     from mlflow.exceptions import MlflowException
 
     try:
         return store.client.get_registered_model(name)
     except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
             raise
         return None

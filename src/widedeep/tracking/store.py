@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from filelock import FileLock
 
 from widedeep.config.project import Project
-from widedeep.support.digests import digest_of
 from widedeep.support.files import atomic_file
+from widedeep.tracking.relocation import experiment_folder, follow_move
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -28,7 +28,10 @@ class Store:
 
     @classmethod
     def of(cls, project: Project) -> "Store":
-        return cls(os.environ.get("MLFLOW_TRACKING_URI") or sqlite_uri(project.home / "mlflow.db"), project.home)
+        embedded, uri = project.home / "mlflow.db", os.environ.get("MLFLOW_TRACKING_URI")
+        if not uri or (uri.startswith("sqlite:///") and Path(unquote(uri[len("sqlite:///") :])).resolve() == embedded):
+            uri = sqlite_uri(embedded)
+        return cls(uri, project.home)
 
     @property
     def database(self) -> Path | None:
@@ -53,6 +56,8 @@ class Store:
         with self.lock("store"):  # processes that migrate a new store at the same time crash
             if self.database and not self.database.exists():
                 _create_database(self.database)
+            elif self.database:
+                follow_move(self.database)
             return MlflowClient(self.uri, self.uri)
 
     def experiment_id(self, name: str) -> str:
@@ -62,7 +67,7 @@ class Store:
             experiment = client.get_experiment_by_name(name)
             if experiment is None:
                 # The default is relative to the working folder, which DVC may be about to throw away.
-                location = None if self.is_server else (self.home / "mlruns" / digest_of(name)[:8]).as_uri()
+                location = None if self.is_server else experiment_folder(self.home, name).as_uri()
                 return client.create_experiment(name, location)
             if experiment.lifecycle_stage != "active":
                 client.restore_experiment(experiment.experiment_id)

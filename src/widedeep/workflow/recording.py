@@ -1,16 +1,21 @@
 """Bringing a store's record of a model up to date. Each function can be repeated, and needs no TensorFlow."""
 
 import json
+import tempfile
 from pathlib import Path
 
 from widedeep.data.splits import Splits
 from widedeep.scoring.folder import ModelFolder, Record
-from widedeep.support.files import read_json
+from widedeep.support.files import read_json, write_text
 from widedeep.tracking import registry, tags
+from widedeep.tracking.artifacts import store_artifacts
 from widedeep.tracking.logged_models import log_model
 from widedeep.tracking.runs import Run, metric_key
 from widedeep.tracking.store import Store
+from widedeep.workflow.lineage import seen_rows_of, write_lineage
+from widedeep.workflow.model_card import model_card
 
+_LONGEST_DESCRIPTION = 5000
 _VERSION_TAGS = (
     tags.MODEL_DIGEST,
     tags.GIT_COMMIT,
@@ -46,8 +51,10 @@ def record_training(run: Run, model: ModelFolder) -> None:
 def ensure_run(store: Store, name: str, model: ModelFolder) -> Run:
     """The model's run. It is rebuilt from the folder if the store lacks it, as when the model came from DVC's cache."""
     run = Run.find(store, model.record.run_id)
-    if run and tags.MODEL_DIGEST in run.tags():
-        return run
+    if run and (digest := run.tags().get(tags.MODEL_DIGEST)):
+        if digest == model.digest:
+            return run
+        run = None  # the folder was made from that run's model, but is another
     if not run and (twin := Run.tagged(store, name, tags.MODEL_DIGEST, model.digest)):
         return twin
     run = run or Run.start(store, name)
@@ -68,8 +75,47 @@ def record_report(run: Run, model: ModelFolder, splits: Splits, reports: Path) -
     log_model(run, model)
 
 
-def register_model(run: Run, name: str, model: ModelFolder) -> str:
-    """The model's version under `name`, which is made if there is none."""
-    uri, run_tags = log_model(run, model), run.tags()
-    version_tags = {key: run_tags[key] for key in _VERSION_TAGS if key in run_tags} | {tags.MODEL_DIGEST: model.digest}
-    return registry.ensure_version(run.store, name, uri, run.id, version_tags)
+def register_model(run: Run, name: str, model: ModelFolder, splits: Splits | None = None) -> str:
+    """The model's version under `name`, which is made if there is none. `splits` are those that it was trained with."""
+    store, uri = run.store, log_model(run, model)
+    facts = {**origin_tags(model.record), **run.tags(), tags.MODEL_DIGEST: model.digest}
+    facts |= {tags.split_digest("test"): splits.digest("test")} if splits else {}
+    version_tags = {key: str(facts[key]) for key in _VERSION_TAGS if facts.get(key) is not None}
+    # A model that is trained again has a new run, but its version leads to the first.
+    known = next(iter(registry.versions_of(store, name, model.digest)), None)
+    if known and not splits:
+        return str(known.version)
+
+    # The artifacts come first, so that a kill leaves no version without them.
+    card = _log_lineage(run, known.run_id if known else run.id, name, model, splits)
+    version = registry.ensure_version(store, name, uri, run.id, version_tags, _shortened(card))
+    test_tag = tags.split_digest("test")
+    if known and known.tags.get(test_tag) != version_tags[test_tag]:  # new test files change no weight
+        store.client.update_model_version(name, version, _shortened(card))
+        store.client.set_model_version_tag(name, version, test_tag, version_tags[test_tag])
+    return version
+
+
+def _log_lineage(run: Run, versions_run: str, name: str, model: ModelFolder, splits: Splits | None) -> str:
+    """Returns the model card."""
+    prefix, logged = metric_key("test", ""), run.store.client.get_run(run.id).data.metrics
+    test_metrics = {key.removeprefix(prefix): value for key, value in logged.items() if key.startswith(prefix)}
+    card = model_card(name, model, versions_run, test_metrics, splits)
+    with tempfile.TemporaryDirectory() as scratch:
+        artifacts = Path(scratch) / "artifacts"
+        write_text(artifacts / "model_card.md", card)
+        if splits:
+            inherited = None
+            if parent_digest := model.record.parent_digest:
+                parents = registry.versions_of(run.store, name, parent_digest)
+                inherited = seen_rows_of(run.store, parents[0].run_id, Path(scratch)) if parents else []
+            write_lineage(artifacts, model, splits, inherited)
+        store_artifacts(run.store, versions_run, artifacts)
+    return card
+
+
+def _shortened(card: str) -> str:
+    if len(card) <= _LONGEST_DESCRIPTION:
+        return card
+    ending = "\n\nThe whole card is model_card.md, in the run's artifacts."
+    return card[: _LONGEST_DESCRIPTION - len(ending)].rpartition("\n\n")[0] + ending

@@ -1,0 +1,173 @@
+"""`widedeep register`, `promote`, `rollback` and `history`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from widedeep.support.errors import InputError
+
+if TYPE_CHECKING:
+    from widedeep.config.project import Project
+    from widedeep.promotion.verdict import Verdict
+    from widedeep.tracking.champions import Change
+
+Name = Annotated[str | None, typer.Option("--name", metavar="NAME", help="The registered model. By default, conf/'s.")]
+Reason = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why, for the history.", show_default=False)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")]
+_STYLES = {"passed": "green", "failed": "bold red", "skipped": "dim"}
+
+
+def register(
+    source: Annotated[
+        str, typer.Argument(metavar="RUN_OR_STUDY_OR_FOLDER", help="A run's id, a study's name or a model folder.")
+    ],
+    name: Name = None,
+) -> None:
+    """Make a version of a run, a study's winner or a model folder. No alias moves."""
+    from widedeep.config.project import Project
+
+    project = Project.find(required=False)
+    chosen = _name(project, name) if name is not None or _has_conf(project) else None
+    from widedeep.promotion import registration
+
+    chosen, version, run = registration.register(project, chosen, source)
+    command = f"widedeep promote {version}" + (f" --name {chosen}" if name or not _has_conf(project) else "")
+    print(f"models:/{chosen}/{version} is from run {run.id}. To make it the champion: {command}")
+
+
+def promote(
+    version: Annotated[str, typer.Argument(help="A version's number, or an alias.")] = "challenger",
+    data: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Labelled rows to judge on, in place of its test split.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only judge.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Promote although rules fail. Needs --reason.")] = False,
+    reason: Reason = "",
+    as_json: AsJson = False,
+    name: Name = None,
+) -> None:
+    """Make a version the champion if it passes the gate. A refusal has exit status 1."""
+    from widedeep.config.project import Project
+    from widedeep.config.promotion import PromotionConfig
+    from widedeep.config.validation import validate_section
+
+    try:
+        project = Project.find(required=False)
+        settings = _settings(project)
+        name = _name(project, name, settings)
+        try:
+            rules = validate_section(PromotionConfig, settings.get("promotion") or {})
+        except InputError as error:
+            raise InputError(f"promotion: {error}") from None
+        from widedeep.promotion import decisions
+
+        verdict = decisions.promote(
+            project, name, rules, version, data=data, dry_run=dry_run, force=force, reason=reason
+        )
+    except Exception as error:
+        if as_json:
+            print(json.dumps({"format_version": 1, "outcome": "error", "error": str(error)}, indent=1))
+        raise
+    if as_json:
+        print(verdict.model_dump_json(indent=1))
+    else:
+        _print_verdict(verdict)
+    raise typer.Exit(int(verdict.outcome == "refused"))
+
+
+def rollback(reason: Reason = "", name: Name = None) -> None:
+    """Go back to the champion before this one."""
+    from widedeep.config.project import Project
+
+    project = Project.find(required=False)
+    name = _name(project, name)
+    from widedeep.promotion.decisions import roll_back
+
+    change = roll_back(project, name, reason)
+    barred = f" Version {change.previous} needs --force to return." if change.previous else ""
+    print(f"Version {change.version} is models:/{name}@champion again.{barred}")
+
+
+def history(as_json: AsJson = False, name: Name = None) -> None:
+    """List every change of the champion, oldest first."""
+    from rich.table import Column, Table
+
+    from widedeep.config.project import Project
+    from widedeep.support.terminal import results
+    from widedeep.tracking.champions import read_champions
+    from widedeep.tracking.locating import existing_store, require_model
+
+    project = Project.find(required=False)
+    name = _name(project, name)
+    store = existing_store(project, name)
+    require_model(store, name)
+    champions = read_champions(store, name)
+    if as_json:
+        changes = [change.model_dump(mode="json") for change in champions.changes]
+        print(json.dumps({"format_version": 1, "name": name, "champion": champions.current, "changes": changes}))
+        return
+    if champions.changes:
+        headers = ("time (UTC)", "change", "version", "author", "figures", "reason")
+        table = Table(*(Column(header, overflow="fold") for header in headers), box=None)
+        for change in champions.changes:
+            table.add_row(*_history_row(change))
+        results.print(table)
+    print(
+        f"The champion of {name} is version {champions.current}." if champions.current else f"{name} has no champion."
+    )
+
+
+def _history_row(change: "Change") -> list[str]:
+    values = [f"{metrics[change.metric]:.5g}" for metrics in change.figures.values() if change.metric in metrics]
+    return [
+        (change.time or "unknown")[:19].replace("T", " "),
+        "forced" if change.overridden else change.action,
+        f"{change.previous or 'none'} → {change.version or 'none'}",
+        change.author or "unknown",
+        f"{change.metric} {' against '.join(values)}" if values else "",
+        change.reason + (f" (failed: {', '.join(change.overridden)})" if change.overridden else ""),
+    ]
+
+
+def _print_verdict(verdict: "Verdict") -> None:
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    from widedeep.support.terminal import results, warn
+
+    if verdict.checks:
+        table = Table(
+            Column("rule", no_wrap=True), Column("result", no_wrap=True), Column("", overflow="fold"), box=None
+        )
+        for check in verdict.checks:
+            table.add_row(check.rule, Text(check.status, _STYLES[check.status]), check.detail)
+        results.print(verdict.subject(), soft_wrap=True)
+        results.print(table)
+    for warning in verdict.warnings:
+        warn(warning)
+    results.print(verdict.conclusion(), soft_wrap=True)
+
+
+def _has_conf(project: "Project") -> bool:
+    return (project.conf / "config.yaml").is_file()
+
+
+def _settings(project: "Project") -> dict[str, Any]:
+    """Unchecked, so that a half-edited model in conf/ holds up no rollback."""
+    from widedeep.config.composition import compose_settings
+
+    return compose_settings(project) if _has_conf(project) else {}
+
+
+def _name(project: "Project", given: str | None, settings: dict[str, Any] | None = None) -> str:
+    from widedeep.config.schema import Config
+
+    if given is None and not _has_conf(project):
+        raise InputError(f"There is no conf/config.yaml in or above {project.root}. Go to a project, or give --name.")
+    default = Config.model_fields["name"].default
+    name = str((settings or _settings(project)).get("name", default)) if given is None else given
+    if not name.strip(". ") or set(name) & set("/:@\\"):
+        raise InputError(f"{name!r} can't name a registered model. Give a name without /, :, @ or \\.")
+    return name

@@ -1,0 +1,1 @@
+"""Versions and champions: registering a model, the gate, and rolling back."""

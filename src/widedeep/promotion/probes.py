@@ -1,0 +1,72 @@
+"""Trying a loaded model as its callers will: with gaps, with values that it has never seen, and one row at a time."""
+
+import statistics
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from widedeep.config.columns import Categorical
+from widedeep.config.schema import Config
+from widedeep.data.values import canonical_frame, dtype_of
+from widedeep.promotion.verdict import Check
+
+if TYPE_CHECKING:
+    from widedeep.scoring.scorer import Scorer
+
+_UNSEEN = {"text": "never seen ∅", "integer": 987_654_321, "number": -987_654.5, "datetime": 4_102_444_800.0}
+_WARM_UP_CALLS, _TIMED_CALLS = 3, 31
+
+
+def check_dry_run(scorer: "Scorer", rows: pl.DataFrame | None) -> Check:
+    """Each input in turn is left out of a real row, and then made up; and so are all of them at once."""
+    example = rows.row(0, named=True) if rows is not None else None
+    cases = dict(_awkward_rows(scorer.config, example))
+    schema = {name: dtype_of(kind) for name, kind in scorer.inputs.items()}
+    for case, row in cases.items():
+        try:
+            outputs = scorer.outputs(canonical_frame(pl.DataFrame([row], schema=schema), scorer.inputs))
+        except Exception as error:  # whatever it is, a caller would meet it too
+            return Check.of("dry run", False, f"with {case}, it raises: {first_line(error)}")
+        numbers = [values for values in outputs.values() if values.dtype.kind == "f"]
+        if not all(len(values) == 1 and np.isfinite(values).all() for values in numbers):
+            return Check.of("dry run", False, f"with {case}, its prediction is not a finite number")
+    return Check.of("dry run", True, f"{len(cases)} rows with missing and unseen values have finite predictions")
+
+
+def _awkward_rows(config: Config, example: dict[str, Any] | None) -> Iterator[tuple[str, dict[str, Any]]]:
+    inputs, columns = config.inputs(), [config.features.columns[name] for name in config.used_columns]
+    sizes = {column.source: column.size for column in columns if hasattr(column, "size")}  # type: ignore[union-attr]
+    missing: dict[str, Any] = {name: [] if kind.is_list else None for name, kind in inputs.items()}
+    unseen = {
+        name: [_UNSEEN[kind.item]] * sizes.get(name, 1) if kind.is_list else _UNSEEN[kind.item]
+        for name, kind in inputs.items()
+    }
+    # A list and its weights must be equally long, so they change together.
+    linked = {name: {name} for name in inputs}
+    for column in columns:
+        if isinstance(column, Categorical) and column.weights:
+            unseen[column.weights] = [1.0] if inputs[column.weights].is_list else 1.0
+            group = linked[column.source] | linked[column.weights]
+            linked |= dict.fromkeys(group, group)
+    for kind, replaced in (("missing", missing), ("unseen", unseen)):
+        for name in inputs if example else ():
+            yield f"{name!r} {kind}", (example or {}) | {other: replaced[other] for other in linked[name]}
+        yield f"every input {kind}", replaced
+
+
+def check_latency(scorer: "Scorer", rows: pl.DataFrame, budget_ms: float) -> Check:
+    seconds = []
+    for call in range(_WARM_UP_CALLS + _TIMED_CALLS):
+        row, started = rows.slice(call % rows.height, 1), time.perf_counter()
+        scorer.predict(row)
+        seconds.append(time.perf_counter() - started)
+    median = 1000 * statistics.median(seconds[_WARM_UP_CALLS:])
+    detail = f"{median:.1f} ms for one row; the budget is {budget_ms:g} ms"
+    return Check.of("latency", median <= budget_ms, detail, candidate=median, limit=budget_ms)
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:300] or type(error).__name__

@@ -1,0 +1,64 @@
+"""Making a version of a finished run, a study's winner or a model folder. No alias moves."""
+
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from widedeep.config.project import Project
+from widedeep.scoring.folder import ModelFolder
+from widedeep.support.errors import InputError
+from widedeep.support.terminal import say
+from widedeep.tracking import registry, tags
+from widedeep.tracking.artifacts import fetch_artifact
+from widedeep.tracking.finding import find_finished_run
+from widedeep.tracking.locating import download_model, existing_store, is_uri, locate_model
+from widedeep.tracking.runs import Run
+from widedeep.tracking.store import Store
+from widedeep.workflow.lineage import find_splits, source_files_of
+from widedeep.workflow.recording import ensure_run, record_report, register_model
+
+
+def register(project: Project, name: str | None, source: str) -> tuple[str, str, Run]:
+    """Returns the name, the version and the run. Without a name, the model's own is used."""
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        run, model = _find_model(project, source, scratch)
+        store, name = run.store if run else Store.of(project), name or model.config.name
+        if known := next(iter(registry.versions_of(store, name, model.digest)), None):
+            say("This model was registered already.")
+            return name, str(known.version), Run(store, known.run_id)
+        if not model.is_exported:
+            from widedeep.scoring.saving import export_folder
+
+            model = export_folder(model, scratch / "exported")
+        run = run or ensure_run(store, name, model)
+
+        test_digest, files = run.tags().get(tags.split_digest("test")), source_files_of(store, run.id, scratch)
+        splits = find_splits(project, model, test_digest, files, scratch)
+        if splits is None:
+            say("Its splits are not here. To promote it, give labelled rows with --data FILE.")
+        elif tags.MODEL_URI not in run.tags():  # as for a trial, which hasn't met the test split yet
+            from widedeep.workflow.evaluate import evaluate
+
+            evaluate(model, splits, scratch / "reports")
+            record_report(run, model, splits, scratch / "reports")
+        return name, register_model(run, name, model, splits), run
+
+
+def _find_model(project: Project, source: str, scratch: Path) -> tuple[Run | None, ModelFolder]:
+    path = Path(source).expanduser()
+    # A study may share its name with some other folder.
+    is_folder = any((path / marker).exists() for marker in ("manifest.json", "MLmodel"))
+    if source.startswith("models:") or (not is_uri(source) and (is_folder or "/" in source)):
+        return None, locate_model(source, project)
+    store = existing_store(project, source)
+    run = find_finished_run(store, source)
+    run_tags = run.tags()
+    if uri := run_tags.get(tags.MODEL_URI):
+        return run, download_model(store, project, uri)
+    if weights := fetch_artifact(store, run.id, "weights", scratch):
+        return run, ModelFolder(weights)
+    with suppress(InputError):  # the pipeline may have stopped before its last stage
+        if (model := ModelFolder(project.model)).digest == run_tags.get(tags.MODEL_DIGEST):
+            return run, model
+    raise InputError(f"Run {run.id} has neither a logged model nor weights. If you have its model folder, name that.")

@@ -1,0 +1,100 @@
+"""The rows that the gate judges on: a labelled file, or the candidate's test split."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from widedeep.config.data import DataConfig, InputType
+from widedeep.data.hashing import row_hashes
+from widedeep.data.ingest import ingest
+from widedeep.data.parts import stored_types
+from widedeep.data.reading import read_for_scoring
+from widedeep.data.splits import SPLITS, Splits
+from widedeep.data.values import canonical_frame
+from widedeep.scoring.folder import ModelFolder
+from widedeep.support.errors import InputError
+from widedeep.workflow.lineage import as_it_was
+
+Types = Mapping[str, InputType]
+
+
+@dataclass(frozen=True)
+class FileRows:
+    path: Path
+
+    @property
+    def title(self) -> str:
+        return self.path.name
+
+    def read(self, model: ModelFolder, types: Types, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
+        """Every row in order, with the columns of `types` as `model` reads them. Labels are the candidate's."""
+        classes = model.statistics.label.classes or None
+        return read_for_scoring(self.path, model.config.data, types, labelled=labelled, classes=classes)
+
+
+@dataclass(frozen=True)
+class SplitRows:
+    """The candidate's test split. A column that it lacks is taken from the `files` that it was made from."""
+
+    splits: Splits
+    data: DataConfig
+    files: list[str]
+    root: Path
+    scratch: Path
+    _widened: dict[str, Splits] = field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        return "its test split"
+
+    def read(self, model: ModelFolder, types: Types, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
+        stored = stored_types(self.data)
+        lacking = {name: kind for name, kind in types.items() if name not in stored}
+        for name, kind in types.items():
+            if name in stored and not _can_be_read_as(stored[name], kind):
+                raise InputError(f"the test split holds {name!r} in a form from which its raw text is lost.")
+        # Canonical values stay as they are, unless this model gives them another type or calls more of them missing.
+        retyped = {name: kind for name, kind in types.items() if stored.get(name, kind).item != "datetime"}
+        kept = [self.data.label, *([self.data.weight] if self.data.weight else [])] if labelled else []
+        for batch in self._with_columns(lacking) if lacking else self.splits.batches("test"):
+            own = canonical_frame(batch, retyped, missing=model.config.data.missing)
+            yield pl.DataFrame([(own if name in retyped else batch)[name] for name in dict.fromkeys([*types, *kept])])
+
+    def _with_columns(self, lacking: Types) -> Iterator[pl.DataFrame]:
+        known = list(stored_types(self.data))
+        expected, key = self.splits.row_hashes("test", known), repr(sorted(lacking.items()))
+        if key not in self._widened:
+            data = as_it_was(self.data, self.files, self.root)
+            data = data.model_copy(update={"types": {**data.types, **lacking}})
+            self._widened[key] = ingest(data, self.root, self.scratch / f"widened-{len(self._widened)}")
+        wide = self._widened[key]
+        if np.array_equal(wide.row_hashes("test", known), expected):
+            yield from wide.batches("test")
+            return
+        # A split by the hash of all inputs falls otherwise with more of them, so the rows are gathered from all three.
+        pieces = (batch for split in SPLITS for batch in wide.batches(split))
+        found = pl.concat([batch.filter(np.isin(row_hashes(batch, known), expected)) for batch in pieces])
+        hashes = row_hashes(found, known)
+        if not np.array_equal(np.sort(hashes), np.sort(expected)):
+            raise InputError(f"the test split lacks {next(iter(lacking))!r}, and its source files have changed.")
+        places = np.empty(len(expected), np.int64)
+        places[np.argsort(expected, kind="stable")] = np.argsort(hashes, kind="stable")
+        yield found[places]
+
+
+Rows = FileRows | SplitRows
+
+
+def _can_be_read_as(stored: InputType, wanted: InputType) -> bool:
+    if stored.is_list != wanted.is_list or (wanted.verbatim and not stored.verbatim):
+        return False
+    return wanted.item == "datetime" or stored.item != "datetime"
+
+
+def types_of(model: ModelFolder, columns: Sequence[str]) -> dict[str, InputType]:
+    """As the model's splits held them. Any other column is text."""
+    stored = stored_types(model.config.data)
+    return {name: stored.get(name, InputType(type="text")) for name in columns}

@@ -1,0 +1,89 @@
+"""The rules that read scores. A comparison with NaN is false, and each rule passes only on a true one."""
+
+from collections.abc import Iterator, Mapping
+from statistics import NormalDist
+
+import numpy as np
+
+from widedeep.config.metrics import higher_is_better
+from widedeep.config.promotion import PromotionConfig
+from widedeep.promotion.estimates import Sample, calibration_error, constant_logits, gain_interval, mean_and_error
+from widedeep.promotion.verdict import Check
+
+FEWEST_UNITS = 30  # below this, a bootstrap's interval is too narrow to trust
+_MOST_SLICES_NAMED = 3
+
+
+def check_floors(sample: Sample, logits: np.ndarray, rules: PromotionConfig) -> Iterator[Check]:
+    metrics = sample.metrics(logits)
+    if rules.beat_constant:
+        metric = "rmse" if sample.task == "regression" else "average_loss"
+        value, constant = metrics[metric], sample.metrics(constant_logits(sample, logits.shape[1]))[metric]
+        detail = f"{metric} {value:.5g}; the best constant prediction has {constant:.5g}"
+        yield Check.of("beats a constant", value < constant, detail, candidate=value, constant=constant)
+    for metric, floor in rules.floors.items():
+        value, is_score = metrics[metric], higher_is_better(metric)
+        detail = f"{metric} {value:.5g}; it must be at {'least' if is_score else 'most'} {floor:g}"
+        is_met = value >= floor if is_score else value <= floor
+        yield Check.of(f"floor on {metric}", is_met, detail, candidate=value, floor=floor)
+
+
+def comparison_name(rules: PromotionConfig) -> str:
+    return "proven gain" if rules.require_gain else "no worse"
+
+
+def check_comparison(sample: Sample, candidate: np.ndarray, champion: np.ndarray, rules: PromotionConfig) -> Check:
+    rule, metric = comparison_name(rules), rules.metric_for(sample.task)
+    if (units := len(np.unique(sample.units[sample.weights > 0]))) < FEWEST_UNITS:
+        kind = "rows" if sample.units.max() + 1 == len(sample.units) else "groups"
+        detail = f"{units} {kind} are too few to compare on. Give {FEWEST_UNITS} or more with --data"
+        return Check.of(rule, False, detail)
+    new, old = sample.metrics(candidate)[metric], sample.metrics(champion)[metric]
+    gain, low, high = gain_interval(sample, candidate, champion, metric, rules.confidence)
+    needed = 0.0 if rules.require_gain else -rules.allowed_loss(metric, old)
+    is_met = low > 0 if rules.require_gain else low >= needed
+    detail = (
+        f"{metric} {new:.5g} against {old:.5g}: a gain of {gain:+.3g}, and at least {low:+.3g} with "
+        f"{rules.confidence * 100:g}% confidence; {'over 0' if rules.require_gain else f'{needed:+.3g}'} is needed"
+    )
+    if not is_met and gain > needed:
+        detail += ". More rows" + ("" if rules.require_gain else ", or a wider promotion.margin,") + " could settle it"
+    return Check.of(rule, is_met, detail, candidate=new, champion=old, gain=gain, low=low, high=high, needed=needed)
+
+
+def check_calibration(sample: Sample, candidate: np.ndarray, champion: np.ndarray | None, limit: float) -> Check:
+    """Over the limit, it is enough to be no worse than the champion, since refusing would keep the worse model."""
+    figures = {"candidate": calibration_error(sample, candidate), "limit": limit}
+    detail = f"off by {figures['candidate']:.1%} of the labels' spread; the limit is {limit:.1%}"
+    if champion is not None:
+        figures["champion"] = calibration_error(sample, champion)
+        detail += f", or the champion's {figures['champion']:.1%}"
+    return Check.of("calibration", figures["candidate"] <= max(limit, figures.get("champion", 0)), detail, **figures)
+
+
+def check_slices(
+    sample: Sample,
+    candidate: np.ndarray,
+    champion: np.ndarray,
+    slices: Mapping[str, np.ndarray],
+    rules: PromotionConfig,
+) -> Check:
+    """By the loss, which a slice with a single class has too. `slices` holds each one's row numbers."""
+    sizeable = {name: rows for name, rows in slices.items() if (sample.weights[rows] > 0).sum() >= rules.slice_rows}
+    if not sizeable:
+        return Check.skipped("slices", f"no slice has {rules.slice_rows:,} rows")
+    before = sample.losses(champion)
+    rises, overall = sample.losses(candidate) - before, np.average(before, weights=sample.weights)
+    # The confidence holds for all slices together, or one of a hundred would always look worse.
+    deviations = NormalDist().inv_cdf(1 - (1 - rules.confidence) / len(sizeable))
+    worse = []
+    for name, rows in sizeable.items():
+        rise, error = mean_and_error(rises[rows], sample.weights[rows], sample.units[rows])
+        loss = np.average(before[rows], weights=sample.weights[rows])
+        # An easy slice's loss can double and still not matter, so its margin is no less than that of all rows.
+        excess = rise - deviations * error - rules.slice_margin * max(loss, overall)
+        if not excess <= 0:
+            worse.append((excess, f"{name} (loss {loss + rise:.4g} against {loss:.4g}, on {len(rows):,} rows)"))
+    named = "; ".join(text for _, text in sorted(worse, reverse=True)[:_MOST_SLICES_NAMED])
+    detail = f"clearly worse in {len(worse) or 'none'} of {len(sizeable)}" + (f": {named}" if worse else "")
+    return Check.of("slices", not worse, detail, slices=len(sizeable), worse=len(worse))

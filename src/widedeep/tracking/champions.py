@@ -1,0 +1,148 @@
+"""The history of a registered model's champions, kept in that model's tags.
+
+MLflow can't write an alias and a tag together. So a change is written as pending, then the alias is set, then the
+change is confirmed. Readers take the alias as the truth: a pending change happened if the alias says so, and an alias
+that no change explains was set from outside.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from widedeep.support.errors import InputError, WideDeepError
+from widedeep.support.terminal import warn
+from widedeep.tracking import registry
+from widedeep.tracking.locks import champion_lock
+from widedeep.tracking.registry import CHAMPION
+from widedeep.tracking.store import Store
+
+FORMAT_VERSION = 1
+_TAG = "widedeep.champion."
+_LONGEST_TAG = 5000
+
+
+class ChampionChangedError(WideDeepError):
+    """Someone else changed the champion after it was read."""
+
+
+class Change(BaseModel):
+    action: Literal["promote", "rollback", "outside"]  # outside: the alias was moved or removed with another tool
+    version: str | None
+    previous: str | None = None
+    time: str | None = None  # ISO 8601, in UTC; unknown for a change from outside
+    author: str | None = None
+    reason: str = ""
+    overridden: list[str] = []  # the rules that failed, if it was forced
+    metric: str | None = None
+    figures: dict[str, dict[str, float]] = {}  # the metrics of the candidate and the champion, on the same rows
+    rows: str | None = None
+
+
+class _Entry(BaseModel):
+    format_version: int = FORMAT_VERSION
+    pending: bool = False
+    change: Change
+
+
+class _Format(BaseModel):
+    format_version: int
+
+
+@dataclass(frozen=True)
+class Champions:
+    """What the registry says at one moment."""
+
+    changes: list[Change]  # oldest first; the last one agrees with the alias
+    unwritten: dict[int, Change]  # those that the tags don't yet hold as confirmed, by their number
+    next_number: int
+
+    @property
+    def current(self) -> str | None:
+        return self.changes[-1].version if self.changes else None
+
+    def rolled_back(self) -> dict[str, Change]:
+        """The versions that a rollback removed and that haven't been champion since, each with that rollback."""
+        removed: dict[str, Change] = {}
+        for change in self.changes:
+            removed.pop(change.version or "", None)
+            if change.action == "rollback" and change.previous:
+                removed[change.previous] = change
+        return removed
+
+    def predecessors(self) -> list[str]:
+        """Where successive rollbacks lead: earlier champions that weren't rolled back, the latest first."""
+        barred = {*self.rolled_back(), self.current}
+        latest_first = (change.version for change in reversed(self.changes))
+        return list(dict.fromkeys(version for version in latest_first if version and version not in barred))
+
+
+def read_champions(store: Store, name: str) -> Champions:
+    model = registry.registered_model(store, name)
+    alias = str(model.aliases[CHAMPION]) if model and CHAMPION in model.aliases else None
+    keys = [key for key in (model.tags if model else ()) if key.startswith(_TAG) and key[len(_TAG) :].isdecimal()]
+    texts = sorted((int(key[len(_TAG) :]), model.tags[key]) for key in keys)
+    changes: list[Change] = []
+    unwritten: dict[int, Change] = {}
+    next_number = 1
+    for number, text in texts:
+        entry = _parse(text, name, number)
+        if entry and entry.pending and entry.change.version != alias:
+            next_number = number  # it never happened, and the next change takes its place
+            continue
+        next_number = number + 1
+        if entry:
+            changes.append(entry.change)
+            unwritten |= {number: entry.change} if entry.pending else {}
+    recorded = changes[-1].version if changes else None
+    if recorded != alias:
+        reason = f"The alias was {'set' if alias else 'removed'} outside widedeep."
+        changes.append(Change(action="outside", version=alias, previous=recorded, reason=reason))
+        unwritten[next_number] = changes[-1]
+        next_number += 1
+    return Champions(changes, unwritten, next_number)
+
+
+def change_champion(store: Store, name: str, change: Change, known: Champions) -> Change:
+    """Move the alias to `change.version`, if nothing has changed since `known` was read. Returns what is recorded."""
+    assert change.version
+    with champion_lock(store, name) as confirm:
+        found = read_champions(store, name)
+        if found.changes != known.changes:
+            now = f"version {found.current}" if found.current else "gone"
+            raise ChampionChangedError(f"The champion changed meanwhile, and is now {now}. Run the command again.")
+        time = datetime.now(UTC).isoformat(timespec="seconds")
+        change = change.model_copy(update={"previous": found.current, "time": time})
+        for number, earlier in found.unwritten.items():
+            _write(store, name, number, _Entry(change=earlier), confirm)
+        _write(store, name, found.next_number, _Entry(change=change, pending=True), confirm)
+        confirm()
+        registry.set_alias(store, name, CHAMPION, str(change.version))
+        try:
+            _write(store, name, found.next_number, _Entry(change=change), confirm)
+        except Exception as error:  # the change is made, and the alias confirms it to readers
+            warn(f"The champion has changed, but the store then failed: {error}")
+    return change
+
+
+def _write(store: Store, name: str, number: int, entry: _Entry, confirm: Callable[[], None]) -> None:
+    text = entry.model_dump_json()
+    if len(text) > _LONGEST_TAG:
+        raise InputError(f"The reason is {len(text) - _LONGEST_TAG:,} characters too long for MLflow. Shorten it.")
+    confirm()
+    store.client.set_registered_model_tag(name, f"{_TAG}{number:06}", text)
+
+
+def _parse(text: str, name: str, number: int) -> _Entry | None:
+    try:
+        if (version := _Format.model_validate_json(text).format_version) > FORMAT_VERSION:
+            raise InputError(
+                f"The history of {name} has format {version}, and this widedeep reads up to {FORMAT_VERSION}. "
+                "Upgrade widedeep."
+            )
+        return _Entry.model_validate_json(text)
+    except ValidationError:  # which must not stand in the way of a rollback
+        warn(f"The tag {_TAG}{number:06} of {name} is damaged, so the history lacks that change.")
+        return None
