@@ -44,13 +44,17 @@ def test_a_version_leads_to_its_run_config_commit_and_data(shop, tmp_path):
 
 def test_a_studys_winner_becomes_a_version_that_can_be_promoted(shop, tmp_path):
     weights, _ = shop.train(tmp_path / "weights", export=False, seed=2)
-    trial = Run.start(shop.store, "shop", tags={"widedeep.study": "it's big"})
-    assert "has no finished trial yet" in shop.run("register", "it's big")[1]
+    trial = Run.start(
+        shop.store,
+        "shop",
+    )
     assert f"Run {trial.id} is running" in shop.run("register", trial.id)[1]
     record_training(trial, weights)
     assert "neither a logged model nor weights" in shop.run("register", trial.id)[1]
     trial.log_folder(weights.path, "weights")
-    study = Run.start(shop.store, "shop", tags={"widedeep.study": "it's big", "widedeep.best_run": trial.id})
+    study = Run.start(shop.store, "shop", tags={tags.STUDY: "it's big"})
+    assert "has no finished trial" in shop.run("register", "it's big")[1]
+    study.set_tags({tags.BEST_RUN: trial.id})
 
     shop.root /= "conf"  # MLflow would look for its store in the working folder
     status, printed = shop.run("register", "it's big")
@@ -92,12 +96,12 @@ def test_new_test_files_update_the_version_that_the_weights_have(shop):
 
 
 def test_what_cannot_be_registered_is_named(shop):
-    Run.start(shop.store, "shop", tags={"widedeep.study": "wider"})
+    Run.start(shop.store, "shop", tags={tags.STUDY: "wider"})
     for source, message in [
         ("widr", "Did you mean 'wider'?"),
-        ("0" * 32, "is no model folder, run or study"),
+        ("0" * 32, "There is no study or run"),
         ("data/raw", "is not a model folder"),
-        ("x' OR 'a'='a", "is no model folder, run or study"),
+        ("x' OR 'a'='a", "There is no study or run"),
     ]:
         status, printed = shop.run("register", source)
         assert (status, message in printed) == (2, True), printed

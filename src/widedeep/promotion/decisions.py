@@ -16,11 +16,12 @@ from widedeep.promotion.versions import Version, version_number
 from widedeep.support.errors import InputError
 from widedeep.support.files import write_text
 from widedeep.support.git import git_output
-from widedeep.support.terminal import say, warn
+from widedeep.support.terminal import progress, say, warn
 from widedeep.tracking import registry
 from widedeep.tracking.artifacts import store_artifacts
 from widedeep.tracking.champions import ChampionChangedError, Champions, Change, change_champion, read_champions
 from widedeep.tracking.locating import existing_store, require_model
+from widedeep.workflow.lineage import scratch_folder
 
 LONGEST_REASON = 1000
 
@@ -76,15 +77,15 @@ def _judge(
         champion = Version.load(candidate.store, project, verdict.name, verdict.champion) if verdict.champion else None
     except InputError as error:
         verdict.checks.append(Check.of("champion scores", False, str(error)))
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder(project) as scratch, progress(f"Judging version {candidate.number}", None):
         rows: Rows | None = None
         try:
-            rows = FileRows(data) if data else candidate.test_rows(project, Path(scratch))
+            rows = FileRows(data) if data else candidate.test_rows(project, scratch)
         except InputError as error:
             if not force:
                 raise
             verdict.checks.append(Check.of("rows to judge on", False, str(error)))
-        Gate(verdict, candidate, champion, rows, rules, Path(scratch)).judge()
+        Gate(verdict, candidate, champion, rows, rules, scratch).judge()
 
 
 def _crown(project: Project, verdict: Verdict, candidate: Version, known: Champions) -> None:

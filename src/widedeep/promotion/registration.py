@@ -1,6 +1,5 @@
 """Making a version of a finished run, a study's winner or a model folder. No alias moves."""
 
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,18 +9,17 @@ from widedeep.support.errors import InputError
 from widedeep.support.terminal import say
 from widedeep.tracking import registry, tags
 from widedeep.tracking.artifacts import fetch_artifact
-from widedeep.tracking.finding import find_finished_run
+from widedeep.tracking.listing import find_run
 from widedeep.tracking.locating import download_model, existing_store, is_uri, locate_model
 from widedeep.tracking.runs import Run
 from widedeep.tracking.store import Store
-from widedeep.workflow.lineage import find_splits, source_files_of
+from widedeep.workflow.lineage import find_splits, scratch_folder, source_files_of
 from widedeep.workflow.recording import ensure_run, record_report, register_model
 
 
 def register(project: Project, name: str | None, source: str) -> tuple[str, str, Run]:
     """Returns the name, the version and the run. Without a name, the model's own is used."""
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
+    with scratch_folder(project) as scratch:
         run, model = _find_model(project, source, scratch)
         store, name = run.store if run else Store.of(project), name or model.config.name
         if known := next(iter(registry.versions_of(store, name, model.digest)), None):
@@ -46,14 +44,15 @@ def register(project: Project, name: str | None, source: str) -> tuple[str, str,
 
 
 def _find_model(project: Project, source: str, scratch: Path) -> tuple[Run | None, ModelFolder]:
-    path = Path(source).expanduser()
-    # A study may share its name with some other folder.
-    is_folder = any((path / marker).exists() for marker in ("manifest.json", "MLmodel"))
-    if source.startswith("models:") or (not is_uri(source) and (is_folder or "/" in source)):
+    # A study may share its name with some other folder, and a run's name may hold a slash.
+    is_folder = any(Path(source, marker).exists() for marker in ("manifest.json", "MLmodel"))
+    if source.startswith("models:") or is_folder or ("/" in source and "=" not in source and not is_uri(source)):
         return None, locate_model(source, project)
     store = existing_store(project, source)
-    run = find_finished_run(store, source)
-    run_tags = run.tags()
+    found = find_run(store, source.removeprefix("runs:/").partition("/")[0] if is_uri(source) else source)
+    if found.state != "finished":
+        raise InputError(f"Run {found.id} is {found.state}, and only a finished run has a model to register.")
+    run, run_tags = Run(store, found.id), found.tags
     if uri := run_tags.get(tags.MODEL_URI):
         return run, download_model(store, project, uri)
     if weights := fetch_artifact(store, run.id, "weights", scratch):

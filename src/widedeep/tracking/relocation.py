@@ -47,10 +47,13 @@ def follow_move(database: Path) -> None:
     except sqlite3.DatabaseError as error:
         if "no such table" in str(error):  # a store that MLflow has yet to set up
             return
-        raise WideDeepError(
-            f"{database} can't be used: {error}. Make it writable or restore it; "
-            "if you delete it, dvc repro registers the current model in a new one."
-        ) from None
+        is_damaged = not isinstance(error, sqlite3.OperationalError)
+        advice = (
+            "Restore it, or move it away: dvc repro then registers the current model in a new one."
+            if is_damaged
+            else "Check that it is writable and that no other program holds it."
+        )
+        raise WideDeepError(f"{database} can't be used: {error}. {advice}") from None
     if clients := sys.modules.get("mlflow.tracking._tracking_service.utils"):
         clients._artifact_repos_cache.clear()  # a process remembers each run's location
 

@@ -1,8 +1,9 @@
 """The data behind a version: recording it beside the version's run, and finding the splits again by their digests."""
 
 import json
+import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from widedeep.config.data import DataConfig
@@ -12,7 +13,7 @@ from widedeep.data.sources import resolve_files, source_name
 from widedeep.data.splits import SPLITS, Splits
 from widedeep.scoring.folder import ModelFolder
 from widedeep.support.errors import InputError
-from widedeep.support.files import read_json, write_json
+from widedeep.support.files import read_json, remove_unused, write_json
 from widedeep.tracking import tags
 from widedeep.tracking.artifacts import fetch_artifact
 from widedeep.tracking.runs import Run
@@ -22,6 +23,16 @@ from widedeep.workflow.seen_rows import SeenRows, hash_seen_rows, load_seen_rows
 FORMAT_VERSION = 1
 _DATA = "lineage/data.json"
 _SEEN = "lineage/seen_rows.npz"
+
+
+@contextmanager
+def scratch_folder(project: Project) -> Iterator[Path]:
+    """On the project's disk, since splits that are made again may not fit in the system's temporary folder."""
+    folder = project.cache / "scratch"
+    folder.mkdir(parents=True, exist_ok=True)
+    remove_unused(folder)  # what killed commands left
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        yield Path(scratch)
 
 
 def write_lineage(folder: Path, model: ModelFolder, splits: Splits, inherited: list[SeenRows] | None) -> None:
