@@ -36,10 +36,11 @@ def test_the_seed_alone_decides_the_result(data, tmp_path):
     assert not np.array_equal(first.state()["wide/table"], other.state()["wide/table"])
 
 
-@pytest.mark.parametrize("plateau", [None, {"factor": 0.5}])
-def test_a_killed_run_ends_where_an_unbroken_one_does(data, tmp_path, plateau):
+@pytest.mark.parametrize(("plateau", "decay"), [(None, 0), ({"factor": 0.5}, 0.3)])
+def test_a_killed_run_ends_where_an_unbroken_one_does(data, tmp_path, plateau, decay):
     changes = NOISY | {
         "training__plateau": plateau,
+        "training__average_weights": decay,
         "training__patience": 6,
         "model__wide_optimizer": {"name": "ftrl", "learning_rate": 3},
     }
@@ -87,3 +88,12 @@ def test_without_validation_rows_the_last_weights_are_kept(tmp_path):
 def test_the_share_of_zeros_that_l1_leaves_is_recorded(data, tmp_path):
     model = trained(data, tmp_path / "model", model__wide_optimizer={"name": "ftrl", "learning_rate": 0.1, "l1": 1e6})
     assert model.record.wide_zero_share == 1
+
+
+def test_averaged_weights_are_a_moving_average_of_the_plain_runs(data, tmp_path):
+    def kernel(epochs, decay):
+        changes = {"training__max_epochs": epochs, "training__patience": None, "training__average_weights": decay}
+        return trained(data, tmp_path / "model", **changes).state()["deep/hidden_0/kernel"]
+
+    first, second, third = (kernel(epochs, 0) for epochs in (1, 2, 3))
+    np.testing.assert_allclose(kernel(3, 0.4), 0.4 * (first / 3 + second * 2 / 3) + 0.6 * third, atol=1e-6)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from widedeep.config.base import Section, Text
+from widedeep.config.base import Section, Share, Text
 
 
 class Plateau(Section):
@@ -22,6 +22,7 @@ class TrainingConfig(Section):
     patience: PositiveInt | None = 3  # validations without a new best; null trains on and keeps the last weights
     eval_every_steps: PositiveInt | None = None  # null is one epoch
     plateau: Plateau | None = None
+    average_weights: Share = 0.0  # the decay of a moving average over validations, which is validated and kept
     class_weights: Literal["balanced"] | dict[Text, PositiveFloat] | None = None
     warm_start: str | None = None  # a model folder or an MLflow URI
     threads: PositiveInt | None = None  # null is every core

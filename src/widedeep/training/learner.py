@@ -1,6 +1,7 @@
 """Gradients and updates: the model_fn compiled into functions that run many steps a call."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,11 @@ class Learner:
         ]
         self._step = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._rate_factor = tf.Variable(1.0, trainable=False)
+        averaged = network.variables() if self._config.training.average_weights else {}
+        self._averages = {name: tf.Variable(variable, trainable=False) for name, variable in averaged.items()}
         self.variables = {
             **network.variables(),
+            **{f"{name}:average": average for name, average in self._averages.items()},
             **{name: slot for optimizer in self._optimizers for name, slot in optimizer.slots.items()},
             "step": self._step,
             "rate_factor": self._rate_factor,
@@ -49,6 +53,17 @@ class Learner:
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         for name, variable in self.variables.items():
             variable.assign(state[name], read_value=False)
+
+    @contextmanager
+    def averaged(self, decay: float) -> Iterator[None]:
+        """Add the weights to their moving average, if there is one, and use it in their place for a while."""
+        latest = {name: self.variables[name].read_value() for name in self._averages}
+        for name, average in self._averages.items():
+            average.assign(decay * average + (1 - decay) * latest[name])
+            self.variables[name].assign(average)
+        yield
+        for name, weights in latest.items():
+            self.variables[name].assign(weights)
 
     def set_rate_factor(self, factor: float) -> None:
         """Scale both learning rates, leaving the weights as they are."""

@@ -52,22 +52,24 @@ def run_loop(
             until = min(history.step + (input_fn.steps_per_epoch if interval is None else interval), last_step)
             note = history.describe_best()
             loss = _train(learner, input_fn, history.step, until, lambda step, note=note: show(step, note))
-            validation = _validate(learner, input_fn, until, loss)
-            history.add(validation, keep_last=keep_last)
-            if not history.since_best:
-                best.clear()  # frees the earlier copy of the tables before the next is made
-                best = learner.state()
-            elif settings.plateau and history.since_best % settings.plateau.patience == 0:
+            # The decay starts low, so that the first, barely trained weights fade quickly.
+            with learner.averaged(min(settings.average_weights, 1 - 2 / (len(history.validations) + 2))):
+                validation = _validate(learner, input_fn, until, loss)
+                history.add(validation, keep_last=keep_last)
+                if not history.since_best:
+                    best.clear()  # frees the earlier copy of the tables before the next is made
+                    best = learner.state()
+            if settings.plateau and history.since_best and history.since_best % settings.plateau.patience == 0:
                 history.rate_factor *= settings.plateau.factor
                 learner.restore(best | {"step": np.array(until)})
                 learner.set_rate_factor(history.rate_factor)
             on_validation(validation)
             if checkpoint and not is_finished():
-                save_checkpoint(checkpoint, Checkpoint(history, learner.state() if history.since_best else best, best))
+                is_at_best = not history.since_best and not settings.average_weights
+                save_checkpoint(checkpoint, Checkpoint(history, best if is_at_best else learner.state(), best))
 
-    if history.since_best:
-        learner.restore(best)
-    return history, best
+    learner.restore(best)
+    return history, {name: array for name, array in best.items() if not name.endswith(":average")}
 
 
 def _train(learner: Learner, input_fn: InputFn, first: int, until: int, show: Callable[..., None]) -> float | None:
