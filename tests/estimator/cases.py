@@ -66,7 +66,23 @@ def rows(count, seed):
 
 def census_rows(name):
     """With "" for a missing value, as Estimator had it."""
-    names = ["age", "workclass", "fnlwgt", "education", "education_num", "marital_status", "occupation", "relationship", "race", "sex", "capital_gain", "capital_loss", "hours_per_week", "native_country", "income"]
+    names = [
+        "age",
+        "workclass",
+        "fnlwgt",
+        "education",
+        "education_num",
+        "marital_status",
+        "occupation",
+        "relationship",
+        "race",
+        "sex",
+        "capital_gain",
+        "capital_loss",
+        "hours_per_week",
+        "native_country",
+        "income",
+    ]
     with gzip.open(Path(__file__).parents[2] / "data" / "raw" / name, "rt") as file:
         lines = [line for line in csv.reader(file, skipinitialspace=True) if len(line) == len(names)]
     cells = [[float(cell) if cell.isdigit() else cell.replace("?", "") for cell in line] for line in lines]

@@ -15,6 +15,7 @@ from widedeep.estimator.importing import Unrecorded, import_estimator
 from widedeep.features.encoder import Encoder
 from widedeep.features.raw import raw_tensors
 from widedeep.model.assembly import Assembly
+from widedeep.model.metrics import sigmoid
 from widedeep.scoring.folder import ModelFolder
 from widedeep.scoring.scorer import Scorer
 from widedeep.training.input_fn import Chunk
@@ -84,10 +85,13 @@ def test_twenty_steps_end_where_the_estimators_did(name, tmp_path):
     logits, predictions = learner.logits(held_out), expected(name, "predictions/")
     np.testing.assert_allclose(logits, predictions.get("logits", predictions.get("predictions")), **CLOSE)
     metrics = assembly.head.metrics(logits, held_out.labels, held_out.weights[:, 0])
+    if "auc" in metrics:
+        # Estimator's AUC is ours on probabilities that are rounded up to its 200 thresholds.
+        rounded = np.ceil(sigmoid(logits) * 199)
+        metrics["auc"] = assembly.head.metrics(rounded, held_out.labels, held_out.weights[:, 0])["auc"]
     for metric, value in expected(name, "metrics/").items():
         if metric != "global_step":
-            # Estimator's AUCs come from 200 thresholds, and it interpolates the precision.
-            tolerance = {"auc": 0.003, "auc_precision_recall": 0.015}.get(metric, 1e-5)
+            tolerance = 0.015 if metric == "auc_precision_recall" else 1e-5  # Estimator interpolates the precision
             assert metrics[metric] == pytest.approx(float(value), rel=1e-5, abs=tolerance), metric
     assert_predicts_as_recorded(Scorer(after), name, TEST_ROWS)
 

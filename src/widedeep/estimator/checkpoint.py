@@ -97,13 +97,18 @@ class EstimatorCheckpoint:
     def optimizer(self, scope: str) -> dict[str, Any]:
         """What the checkpoint tells of the optimizer of the variables under `scope`: "linear" or "dnn"."""
         for name in sorted(self.shapes):
-            if found := re.fullmatch(rf"(training/({_OPTIMIZERS})(_\d+)?)/{scope}/.*", name):
-                stored = {key: f"{found[1]}/{setting}" for setting, key in _V2_SETTINGS.items()}
-                settings = {key: float(f"{self.read(v):.7g}") for key, v in stored.items() if v in self.shapes}
-                return {"name": found[2].lower(), **settings}
+            if found := re.fullmatch(rf"training/(({_OPTIMIZERS})(_\d+)?)/{scope}/.*", name):
+                return self._v2_optimizer(found[1])
             if found := re.fullmatch(rf"{scope}/.*/({_OPTIMIZERS})", name):
                 return {"name": found[1].lower()}
-        return {}
+        # Plain SGD has no slots to tell its side by. Where both sides use it, the DNN's was made first.
+        plain = sorted({name.split("/")[1] for name in self.shapes if name.startswith("training/SGD")})
+        return self._v2_optimizer(plain[0 if scope == "dnn" else -1]) if plain else {}
+
+    def _v2_optimizer(self, instance: str) -> dict[str, Any]:
+        stored = {key: f"training/{instance}/{setting}" for setting, key in _V2_SETTINGS.items()}
+        settings = {key: float(f"{self.read(name):.7g}") for key, name in stored.items() if name in self.shapes}
+        return {"name": instance.partition("_")[0].lower(), **settings}
 
     def slot(self, variable: str, optimizer: str, slot: str) -> np.ndarray | None:
         """None if it isn't there, or only in the pieces that a partitioned V1 variable leaves."""

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 from widedeep.support.errors import InputError, suggest
 
@@ -65,7 +65,7 @@ class Translation:
         elif kind in ("EmbeddingColumn", "SharedEmbeddingColumn"):
             inner, (use, variables) = column.categorical_column, _embedding(column)
         else:
-            _refuse(column, "a DNN takes numeric, bucketized, indicator and embedding columns")
+            raise _refusal(column, "a DNN takes numeric, bucketized, indicator and embedding columns")
         name = self._define(inner, taken=self.deep)
         self.deep[name] = use
         return Use(name, variables)
@@ -95,7 +95,9 @@ class Translation:
                 return self._vocabulary(column) | {"values": values}
             case "VocabularyFileCategoricalColumn":
                 if getattr(column, "file_format", None):
-                    _refuse(column, f"its file is {column.file_format}. Save the vocabulary as text, one value a line")
+                    raise _refusal(
+                        column, f"its file is {column.file_format}. Save the vocabulary as text, one value a line"
+                    )
                 return self._vocabulary(column) | {
                     "file": str(column.vocabulary_file),
                     "max_size": column.vocabulary_size,
@@ -113,22 +115,23 @@ class Translation:
                 parts = [self._raw_key(key) if isinstance(key, str) else self._define(key) for key in column.keys]
                 key = {"hash_key": column.hash_key} if column.hash_key else {}
                 return {"kind": "crossed", "of": parts, "buckets": column.hash_bucket_size} | key
-            case kind if kind.startswith("Sequence"):
-                _refuse(column, "sequence columns have no counterpart")
-            case kind:
-                _refuse(column, f"a {kind} has no counterpart in this place")
+        kind = "sequence column" if _kind(column).startswith("Sequence") else _kind(column)
+        raise _refusal(column, f"a {kind} has no counterpart in this place")
 
     def _numbers(self, column: Any) -> dict[str, Any]:
         if column.normalizer_fn is not None:
-            _refuse(column, "its normalizer_fn is Python code. Apply it to the data, and remove it from the column")
+            raise _refusal(
+                column, "its normalizer_fn is Python code. Apply it to the data, and remove it from the column"
+            )
         defaults = set(_flat(column.default_value)) if column.default_value is not None else set()
         if len(defaults) > 1:
-            _refuse(column, "its default_value differs by position. Fill it into the data, and remove it")
+            raise _refusal(column, "its default_value differs by position. Fill it into the data, and remove it")
         size = math.prod(column.shape)
         self._reads(column, column.key, "integer" if column.dtype.is_integer else "number")
         if size > 1:
             self._lists.add(column.key)
-        return {"source": column.key} | ({"size": size} if size > 1 else {}) | {"default": float(d) for d in defaults}
+        default = {"default": float(defaults.pop())} if defaults else {}
+        return {"source": column.key} | ({"size": size} if size > 1 else {}) | default
 
     def _categorical(self, kind: str, column: Any, is_integer: bool) -> dict[str, Any]:
         self._reads(column, column.key, "integer" if is_integer else "text")
@@ -136,7 +139,7 @@ class Translation:
 
     def _vocabulary(self, column: Any) -> dict[str, Any]:
         if column.default_value < -1:
-            _refuse(column, f"its default_value is {column.default_value}. Use -1 or an id")
+            raise _refusal(column, f"its default_value is {column.default_value}. Use -1 or an id")
         default = {"default": column.default_value} if column.default_value >= 0 else {}
         return (
             self._categorical("vocabulary", column, column.dtype.is_integer)
@@ -147,7 +150,7 @@ class Translation:
     def _weighted(self, column: Any) -> dict[str, Any]:
         inner = self._definition(column.categorical_column)
         if inner["kind"] == "crossed":
-            _refuse(column, "a cross can't be weighted")
+            raise _refusal(column, "a cross can't be weighted")
         self._reads(column, column.weight_feature_key, "number")
         if inner["source"] in self._lists:
             self._lists.add(column.weight_feature_key)
@@ -163,7 +166,7 @@ class Translation:
         if {known, item} == {"integer", "number"}:
             self._items[key] = "integer"
         elif known != item:
-            _refuse(column, f"it reads {key!r} as {item}, and another column reads it as {known}")
+            raise _refusal(column, f"it reads {key!r} as {item}, and another column reads it as {known}")
 
 
 def _embedding(column: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
@@ -193,5 +196,5 @@ def _flat(value: Any) -> list[float]:
     return [item for inner in value for item in _flat(inner)] if isinstance(value, list | tuple) else [value]
 
 
-def _refuse(column: Any, reason: str) -> NoReturn:
-    raise InputError(f"The column {column.name!r} can't be imported: {reason}.")
+def _refusal(column: Any, reason: str) -> InputError:
+    return InputError(f"The column {column.name!r} can't be imported: {reason}.")

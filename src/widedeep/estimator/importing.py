@@ -65,7 +65,8 @@ def import_estimator(path: Path, columns: str, out: Path, given: Unrecorded) -> 
         described = ", ".join(f"{key} ({config.data.types[key].type})" for key in single_keys)
         say(
             f"These raw keys of crosses are taken as dense tensors of one value a row: {described}. Ids differ "
-            "otherwise, so name a key in --lists if it was sparse, as from tf.io.parse_example, and in --integers if an int."
+            "otherwise, so name a key in --lists if it was sparse, as from tf.io.parse_example, "
+            "and in --integers if it was an integer."
         )
     return ModelFolder(out)
 
