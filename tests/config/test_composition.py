@@ -38,10 +38,16 @@ def test_the_committed_params_are_what_conf_composes_to():
         ("+features.columns.age.source=agee", ["features.columns.age", "'agee'", "Did you mean 'age'"]),
         ("+features.columns.age.source=income", ["features.columns.age", "is the label"]),
         ("+features.columns.age.source=race", ["features.columns.age", "data.types.race is text"]),
-        ("+features.columns.x={kind:crossed,of:[sex,rase],buckets:9}", ["columns.x.of", "'rase'", "Did you mean 'race'"]),
+        (
+            "+features.columns.x={kind:crossed,of:[sex,rase],buckets:9}",
+            ["columns.x.of", "'rase'", "Did you mean 'race'"],
+        ),
         ("+features.columns.x={kind:crossed,of:[sex,x],buckets:9}", ["'x' is a part of itself"]),
         ("+features.columns.x={kind:crossed,of:[sex,age],buckets:9}", ["crosses the number 'age'", "bucketized"]),
-        ("+features.columns.x={kind:bucketized,source:age,boundaries:[30,20]}", ["columns.x.boundaries", "20 follows 30"]),
+        (
+            "+features.columns.x={kind:bucketized,source:age,boundaries:[30,20]}",
+            ["columns.x.boundaries", "20 follows 30"],
+        ),
         ("+features.columns.x={kind:hashed,source:sex}", ["features.columns.x", "'buckets' is missing"]),
         ("features.wide=[sx]", ["`wide` names 'sx'", "Did you mean 'sex'"]),
         ("features.deep.age.as=indicator", ["deep.age", "Use it as value"]),
@@ -51,7 +57,7 @@ def test_the_committed_params_are_what_conf_composes_to():
         ("model.dropout", ["'model.dropout'", "KEY=VALUE"]),
         ("a b", ["'a b'", "KEY=VALUE"]),
     ],
-)  # fmt: skip
+)
 def test_a_bad_setting_is_named_with_the_way_out(override, words):
     with pytest.raises(InputError) as refusal:
         compose_config(PROJECT, [override])

@@ -39,13 +39,28 @@ def outputs(model, frame):
     [
         ({"model__sides": "wide"}, "auc", 0.82, ["class", "probability"]),
         ({"model__sides": "deep"}, "auc", 0.82, ["class", "probability"]),
-        ({"data__task": "multiclass", "data__label": "tier"}, "accuracy", 0.55, ["class", "probability_low", "probability_mid", "probability_top"]),
-        ({"data__task": "multilabel", "data__label": "traits"}, "auc", 0.75, [f"probability_{c}" for c in ("low", "mid", "no", "top", "yes")]),
+        (
+            {"data__task": "multiclass", "data__label": "tier"},
+            "accuracy",
+            0.55,
+            ["class", "probability_low", "probability_mid", "probability_top"],
+        ),
+        (
+            {"data__task": "multilabel", "data__label": "traits"},
+            "auc",
+            0.75,
+            [f"probability_{c}" for c in ("low", "mid", "no", "top", "yes")],
+        ),
         ({"data__task": "regression", "data__label": "spend"}, "rmse", 28_000, ["prediction"]),
-        ({"data__task": "regression", "data__label": "both", "data__label_dimension": 2}, "rmse", 20_000, ["prediction_0", "prediction_1"]),
+        (
+            {"data__task": "regression", "data__label": "both", "data__label_dimension": 2},
+            "rmse",
+            20_000,
+            ["prediction_0", "prediction_1"],
+        ),
         ({"data__task": "poisson", "data__label": "visits"}, "mae", 6, ["prediction"]),
     ],
-)  # fmt: skip
+)
 def test_each_task_learns_and_scores_odd_rows_finitely(changes, metric, bound, columns, tmp_path):
     model = kit.fit(tmp_path, kit.config(**changes), ROWS)
     score = evaluate(model, Splits(tmp_path / "splits"), tmp_path / "reports")["test"][metric]

@@ -1,6 +1,7 @@
 """The `widedeep` command. Commands import their work when they run, which keeps --help quick."""
 
 import errno
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -72,6 +73,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # importing TensorFlow makes millions of objects, and none of them is garbage
     status = run(sys.argv[1:])
     if sys.argv[1:2] == ["stage"]:
         # A stage has closed its files by now, and unloading TensorFlow would take another second.

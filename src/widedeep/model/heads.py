@@ -5,7 +5,7 @@ label, and the bias that class weights and thinned negatives would otherwise lea
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import tensorflow as tf
@@ -140,7 +140,7 @@ class PoissonHead(Head):
 
 
 def build_head(config: Config, label: LabelStatistics) -> Head:
-    heads = {
+    heads: dict[str, Callable[[Config, LabelStatistics], Head]] = {
         "binary": BinaryHead,
         "multiclass": MultiClassHead,
         "multilabel": MultiLabelHead,

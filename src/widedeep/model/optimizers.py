@@ -1,6 +1,7 @@
 """One side's optimizer. A step costs what the batch touched, whatever the size of the tables."""
 
 from collections.abc import Mapping
+from typing import TypeAlias
 
 import tensorflow as tf
 
@@ -8,7 +9,7 @@ from widedeep.config.model import OptimizerConfig
 from widedeep.model.schedules import learning_rate
 from widedeep.model.update_rules import RULES, Pace
 
-Gradient = tf.Tensor | tf.IndexedSlices
+Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 
 
 def sum_repeated_rows(gradient: Gradient) -> Gradient:

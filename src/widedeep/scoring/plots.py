@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,7 +20,7 @@ _TITLES = {
     "residuals": "Residuals (actual − predicted) on the test split",
 }
 _MOST_CLASSES_SHOWN = 20
-_GUIDE = {"color": "grey", "linestyle": ":", "linewidth": 1}
+_GUIDE: dict[str, Any] = {"color": "grey", "linestyle": ":", "linewidth": 1}
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from widedeep.support.errors import InputError
 from widedeep.support.functions import function_file
 
 _STEPS = {
-    "ingest": ("widedeep.data.ingest", ["polars"]),
+    "ingest": ("widedeep.data.ingest", ["polars", "pyarrow"]),
     "prepare": ("widedeep.workflow.prepare", ["polars", "tensorflow"]),
     "train": ("widedeep.workflow.train", ["keras", "tensorflow"]),
     "evaluate": ("widedeep.workflow.evaluate", ["tensorflow"]),
