@@ -6,7 +6,7 @@ export DVC_NO_ANALYTICS := 1
 # The full path, because some makes look commands up in the PATH that they started with.
 BIN := $(VENV)/bin
 
-.PHONY: all install test lint
+.PHONY: all install test test-browser lint
 
 all: install
 	$(BIN)/dvc repro
@@ -33,6 +33,10 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Needs Chromium on the PATH, or in WIDEDEEP_CHROMIUM.
+test-browser: install
+	$(BIN)/pytest -m browser tests/sweep/test_browser.py
 
 lint: install
 	$(BIN)/ruff check .

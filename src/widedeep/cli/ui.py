@@ -16,26 +16,29 @@ def ui(
     browser: Annotated[bool, typer.Option(help="Open the page, if this is a desktop's terminal.")] = True,
 ) -> None:
     """Compare runs in MLflow's UI, on this project's store."""
-    from widedeep.config.composition import compose_settings
+    from widedeep.config.composition import compose_config
     from widedeep.config.project import Project
-    from widedeep.config.schema import Config
     from widedeep.support.terminal import say
+    from widedeep.sweep.leaderboard import save_as_view
     from widedeep.tracking.store import Store
     from widedeep.tracking.ui import runs_page, ui_server
 
     project = Project.find()
-    store = Store.of(project)
-    experiment = str(compose_settings(project).get("name", Config.model_fields["name"].default))
+    store, config = Store.of(project), compose_config(project)
     if store.is_server:
         say("MLFLOW_TRACKING_URI names a server, which has the UI:")
-        _show(runs_page(store, experiment), browser)
+        _show(runs_page(store, config.name), browser)
         return
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # the server is stopped as it is after Ctrl-C
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # the server is stopped as it is after Ctrl-C
     say("Starting MLflow's UI. Stop it with Ctrl-C.")
-    with suppress(KeyboardInterrupt), ui_server(store, port) as (address, server):
-        _show(runs_page(store, experiment, address), browser)
-        if server.wait():
-            raise WideDeepError(f"MLflow's server stopped with status {server.returncode}.")
+    try:
+        with suppress(KeyboardInterrupt), ui_server(store, port) as (address, server):
+            save_as_view(store, config.name, config.metric)
+            _show(runs_page(store, config.name, address), browser)
+            if server.wait():
+                raise WideDeepError(f"MLflow's server stopped with status {server.returncode}.")
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 def _show(page: str, browser: bool) -> None:

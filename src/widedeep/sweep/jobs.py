@@ -97,8 +97,13 @@ def _train(project: Project, run: Run, job: Job) -> Outcome:
     history = History(metric=config.metric)
 
     def on_validation(validation: Validation) -> None:
-        run.log_validation(validation)
         history.add(validation, keep_last=config.training.patience is None or not validation.metrics)
+        if validation.metrics and not history.since_best:
+            # Before all else, as MLflow's comparison view plots the metric that was logged first.
+            run.log_metrics(
+                {metric_key("validation", config.metric): validation.metrics[config.metric]}, validation.step
+            )
+        run.log_validation(validation)
         if job.should_stop(history):
             raise _Pruned
 
@@ -126,5 +131,5 @@ def _record_pruning(run: Run, job: Job, config: Config, history: History) -> Non
     scores = {metric_key("validation", name): value for name, value in best.metrics.items()}
     run.log_metrics(scores | {"best_epoch": best.epoch, "epochs": epochs}, best.step)
     threads = use_threads(config.training.threads)
-    run.set_tags({tags.PRUNED: "true", tags.THREADS: threads, tags.RUN_NAME: f"{job.name} (pruned)"})
+    run.set_tags({tags.PRUNED: "true", tags.THREADS: threads, tags.RUN_NAME: job.name.replace(" ", " (pruned) ", 1)})
     run.set_status("FINISHED")

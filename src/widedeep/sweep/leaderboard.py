@@ -14,7 +14,9 @@ from widedeep.config.metrics import higher_is_better
 from widedeep.support.terminal import results, say
 from widedeep.sweep.naming import short_keys, short_value
 from widedeep.tracking import tags
-from widedeep.tracking.listing import Listed
+from widedeep.tracking.listing import Listed, list_runs
+from widedeep.tracking.store import Store
+from widedeep.tracking.ui import save_view
 
 FORMAT_VERSION = 1
 # model.hidden_units says the same, and a group's option shows in the settings that it changes.
@@ -100,6 +102,13 @@ class Leaderboard:
         more = f" and {len(keys) - _MOST_CHANGES_LISTED} more" * (len(keys) > _MOST_CHANGES_LISTED)
         by_relevance = sorted(keys, key=lambda key: key.startswith("features."))[:_MOST_CHANGES_LISTED]
         return " ".join(f"{names[key]}={_cell(run, key)}" for key in by_relevance) + more
+
+
+def save_as_view(store: Store, experiment: str, metric: str) -> None:
+    """The leaderboard as a view of MLflow's UI, with the settings that vary most."""
+    board = Leaderboard.of([run for run in list_runs(store, experiment) if tags.STUDY not in run.tags], metric)
+    by_variety = sorted(board.differing, key=lambda key: -len({run.parameters.get(key) for run in board.runs}))
+    save_view(store, experiment, metric, by_variety[:_MOST_CHANGES_LISTED])
 
 
 def _parsed(text: str) -> Any:

@@ -28,7 +28,7 @@ class Sampler(_Named):
 class Pruner(_Named):
     name: Literal["median", "percentile", "halving", "none"] = "median"
     n_startup_trials: NonNegativeInt = 3  # that must have finished before any is pruned
-    n_warmup_steps: PositiveInt = 2  # the first validation at which a trial may be pruned
+    n_warmup_steps: PositiveInt = 3  # the first validation at which a trial may be pruned
     percentile: float = Field(25.0, gt=0, le=100)  # the best share, in percent, that goes on
     reduction_factor: int = Field(3, ge=2)
 

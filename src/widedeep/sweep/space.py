@@ -76,7 +76,9 @@ class Space:
     fixed_layers: Values
 
     def base(self, values: Values) -> Base:
-        return self.bases[tuple(values.get(group, ABSENT) for group in self.groups)]
+        current = self.bases[(ABSENT,) * len(self.groups)].choices  # which may be none of the searched options
+        options = [(values.get(group, ABSENT), current.get(group, ABSENT)) for group in self.groups]
+        return self.bases[tuple(ABSENT if option == usual else option for option, usual in options)]
 
     def is_active(self, parameter: Parameter, values: Values) -> bool:
         """Whether a trial that has `values` so far has this parameter."""

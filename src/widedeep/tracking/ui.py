@@ -1,5 +1,6 @@
 """MLflow's web UI on a project's store."""
 
+import json
 import os
 import signal
 import socket
@@ -7,11 +8,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http.client import HTTPConnection, HTTPException
 from urllib.parse import urlsplit
 
+from widedeep.config.metrics import higher_is_better
 from widedeep.support.errors import InputError, WideDeepError
 from widedeep.tracking.store import Store
 
@@ -21,7 +23,20 @@ _SECONDS_TO_STOP = 10
 _QUIET = {
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # a pool of processes for MLflow's LLM features
     "MLFLOW_MODEL_CATALOG_URI": "",  # a list of LLM providers, which it would download
+    "MLFLOW_ENABLE_AI_GATEWAY": "false",
 }
+_VIEW = "widedeep"
+
+
+def save_view(store: Store, experiment: str, metric: str, parameters: Sequence[str]) -> None:
+    """A saved view of the runs table, which by itself shows neither scores nor settings, and hides a study's trials."""
+    if not (found := store.client.get_experiment_by_name(experiment)) or found.lifecycle_stage != "active":
+        return
+    score = f"metrics.`validation/{metric}`"
+    columns = [score, "metrics.`epochs`", *(f"params.`{key}`" for key in parameters)]
+    state = {"orderByKey": score, "orderByAsc": not higher_is_better(metric), "selectedColumns": columns}
+    view = {"name": f"Best by {metric}", "createdAt": int(time.time() * 1000), "state": json.dumps(state)}
+    store.client.set_experiment_tag(found.experiment_id, f"mlflow.sharedViewState.{_VIEW}", json.dumps(view))
 
 
 def runs_page(store: Store, experiment: str, address: str | None = None) -> str:
@@ -30,7 +45,8 @@ def runs_page(store: Store, experiment: str, address: str | None = None) -> str:
         parts = urlsplit(store.uri)
         address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
     found = store.client.get_experiment_by_name(experiment)
-    return f"{address}/#/experiments" + (f"/{found.experiment_id}/runs" if found else "")
+    page = f"{address}/#/experiments{f'/{found.experiment_id}/runs' if found else ''}?workflowType=machine_learning"
+    return page + f"&viewStateShareKey={_VIEW}" * bool(found and f"mlflow.sharedViewState.{_VIEW}" in found.tags)
 
 
 @contextmanager
@@ -40,6 +56,8 @@ def ui_server(store: Store, port: int) -> Iterator[tuple[str, subprocess.Popen[b
     assert store.client  # a new store is made here, under the lock, and not by the server
     command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port), "--workers", "1"]
     environment = _QUIET | dict(os.environ) | {"MLFLOW_BACKEND_STORE_URI": store.uri}  # an argument would show in ps
+    # If the server finds docker, it asks the engine at start-up for its assistant's containers. It needs no program.
+    environment |= {"PATH": "", "GIT_PYTHON_REFRESH": "quiet"}
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(command, cwd=store.home, env=environment, stdout=log, stderr=log)
         try:
