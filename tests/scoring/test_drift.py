@@ -50,12 +50,19 @@ def test_missing_and_unseen_values_of_every_kind_of_column_are_counted():
     assert warnings_about(frame) == [
         f"'age' is missing in 100.0% of rows, against {trained['age']:.1%} in training.",
         "'country' has 25.0% unseen values, such as 'no', against 0.0% in training.",
+        "'country' has 'no', which the model doesn't know. It knows 'NO'.",
         "'shelf' has 100.0% unseen values, such as 3, against 0.0% in training.",
         f"'tag weights' is missing in 0.0% of rows, against {trained['tags']:.1%} in training.",
         f"'tags' is missing in 0.0% of rows, against {trained['tags']:.1%} in training.",
         "'tags' has 50.0% unseen values, such as 'pink', against 0.0% in training.",
         "'user' has 100.0% unseen values, such as '8', against 0.0% in training.",
     ]
+
+
+@pytest.mark.parametrize("spelling", ["Pe", "PE.", "ＰＥ"])
+def test_even_one_other_spelling_of_a_known_value_is_named(spelling):
+    frame = models.examples(200, seed=5).with_columns(country=pl.Series(["SE", spelling] + ["NO"] * 198))
+    assert warnings_about(frame) == [f"'country' has {spelling!r}, which the model doesn't know. It knows 'PE'."]
 
 
 def test_a_model_that_knows_no_training_shares_warns_only_of_most_rows():

@@ -1,8 +1,10 @@
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.scoring import models
 from widedeep.config.data import InputType
 from widedeep.data.frames import as_frame
 from widedeep.data.values import canonical_frame
@@ -55,3 +57,18 @@ def test_messages_offer_only_the_settings_that_their_reader_has(kind, cell, flag
     assert "data." not in for_caller
     assert "`format`" not in for_caller
     assert for_command.endswith(f"Pass it as {flag}.") if flag else for_command == for_caller
+
+
+def test_long_crossed_lists_are_scored_in_shorter_batches_with_the_same_result(monkeypatch):
+    scorer = models.scorer()
+    rows = models.canonical(scorer, models.examples(600))
+    whole, call, combinations = scorer.predict(rows)["probability"], scorer._call, []
+
+    def counted(batch, keys):
+        combinations.append(2 * batch["tags"].list.len().sum())
+        return call(batch, keys)
+
+    monkeypatch.setattr("widedeep.scoring.scorer._MOST_COMBINATIONS", 300)
+    monkeypatch.setattr(scorer, "_call", counted)
+    np.testing.assert_allclose(scorer.predict(rows)["probability"], whole, atol=1e-6)
+    assert 100 < max(combinations) <= 300

@@ -51,6 +51,11 @@ def test_the_name_chooses_the_format(tmp_path, name):
     assert path.read_bytes().startswith(b"\x1f\x8b") == name.endswith(".gz")
 
 
+def test_csv_keeps_a_times_nanoseconds(tmp_path):
+    write(tmp_path / "out.csv", pl.DataFrame({"at": pl.Series([1_000_000_001]).cast(pl.Datetime("ns"))}))
+    assert (tmp_path / "out.csv").read_text() == "at\n1970-01-01T00:00:01.000000001\n"
+
+
 def test_parquet_is_never_guarded(tmp_path):
     write(tmp_path / "out.parquet", pl.DataFrame({"=a": FORMULAS}))
     assert pl.read_parquet(tmp_path / "out.parquet")["=a"].to_list() == FORMULAS

@@ -1,4 +1,5 @@
 import shutil
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -122,3 +123,17 @@ def test_an_unknown_model_is_named_with_those_that_exist(finished_project, capsy
     monkeypatch.setattr(following, "prepare_to_poll", lambda: None)  # it would outlast the test
     assert kit.cli(finished_project, "serve", model, "--port", 0) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_tracking_server_that_is_down_at_the_start_is_named_without_its_password(tmp_path, capsys, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@127.0.0.1:{deaf.getsockname()[1]}")
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(following, "prepare_to_poll", lambda: None)
+        assert kit.cli(tmp_path, "serve", CHAMPION, "--port", 0) == 1
+    message = capsys.readouterr().err
+    assert f"Can't look up {CHAMPION}" in message
+    assert "127.0.0.1" in message
+    assert "secret" not in message

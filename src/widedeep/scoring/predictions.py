@@ -21,7 +21,7 @@ def prediction_frame(data: DataConfig, classes: list[str], outputs: Mapping[str,
     numbers = outputs["logistic" if data.task == "binary" else "probabilities" if classes else "predictions"]
     columns = [pl.Series(column) for column in numbers.T]
     if "class_ids" in outputs:
-        columns.insert(0, pl.Series(classes, dtype=pl.String).gather(outputs["class_ids"][:, 0]))
+        columns.insert(0, pl.Series([classes[i] for i in outputs["class_ids"][:, 0].tolist()], dtype=pl.String))
     return pl.DataFrame(dict(zip(prediction_columns(data, classes), columns, strict=True)))
 
 

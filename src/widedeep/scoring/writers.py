@@ -33,7 +33,7 @@ def guard_formulas(texts: pl.Series) -> pl.Series:
 @contextmanager
 def table_writer(out: Path | None, *, guard: bool = True, sources: Collection[Path] = ()) -> Iterator[Write]:
     """Yields `write(frame)`. A file appears whole or not at all. Without `out`, CSV goes to standard output."""
-    if out is None or str(out) == "-":
+    if out is None or str(out) in ("-", "/dev/stdout"):
         try:
             yield _csv_writer(sys.stdout.buffer, ",", guard)
         except BrokenPipeError:  # the reader has had enough, as `head` does
@@ -61,12 +61,16 @@ def table_writer(out: Path | None, *, guard: bool = True, sources: Collection[Pa
         yield _parquet_writer(file, stack) if is_parquet else _csv_writer(file, _SEPARATORS[suffix], guard)
 
 
+def _fits_csv(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Date, pl.Datetime, pl.Time)
+
+
 def _csv_writer(file: IO[bytes], separator: str, guard: bool) -> Write:
     is_first = True
 
     def write(frame: pl.DataFrame) -> None:
         nonlocal is_first
-        columns = [column if column.dtype.is_numeric() else as_text(column) for column in frame.iter_columns()]
+        columns = [column if _fits_csv(column.dtype) else as_text(column) for column in frame.iter_columns()]
         if guard:
             columns = [guard_formulas(column) if column.dtype == pl.String else column for column in columns]
         text = pl.DataFrame(columns).write_csv(separator=separator, include_header=False)

@@ -24,6 +24,7 @@ MOST_ROWS = 100_000
 _MOST_UNPACKED_BYTES = 256 << 20  # of a Parquet body
 _JSON_FORMATS = ("dataframe_records", "dataframe_split", "instances", "inputs")
 _CONTENT_TYPES = ("application/json", "text/csv", "application/vnd.apache.parquet")
+_CHARSETS = ("utf-8", "utf8", "us-ascii", "utf-16", "iso-8859-1", "windows-1252", "gbk", "gb18030")
 
 csv.field_size_limit(max(csv.field_size_limit(), MOST_BODY_BYTES))  # the value rule has the limit on a cell
 Columns = dict[str, Sequence[Any]]
@@ -47,10 +48,10 @@ def read_body(body: bytes, content_type: str, inputs: Mapping[str, InputType]) -
     if kind == "application/vnd.apache.parquet":
         return _read_parquet(body, list(inputs))
     charset = header.get_content_charset() or "utf-8"
+    if charset not in _CHARSETS:
+        raise UnsupportedTypeError(f"The charset {shown(charset)} is unknown. Send UTF-8.")
     try:
         text = body.decode(charset).removeprefix("\ufeff")
-    except LookupError:
-        raise UnsupportedTypeError(f"The charset {shown(charset)} is unknown. Send UTF-8.") from None
     except ValueError:
         raise InputError(f"The body is not {charset} text. Send UTF-8, or name the charset in Content-Type.") from None
     columns = _read_csv(text, inputs) if kind == "text/csv" else _read_json(text, inputs)

@@ -1,6 +1,7 @@
 """The model that answers, and replacing it when its alias moves."""
 
 import gc
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -46,7 +47,13 @@ class Follower:
         if names_alias(model):
             prepare_to_poll()
         self.model, self._project, self._store = model, project, Store.of(project)
-        self.served = self._load(pin(model, self._store))
+        try:
+            first = pin(model, self._store)
+        except WideDeepError:
+            raise
+        except Exception as error:
+            raise WideDeepError(f"Can't look up {model}: {_cause(error)} Check that the store is up.") from None
+        self.served = self._load(first)
         self.problem: str | None = None  # why `served` may be out of date
         self._failed: dict[Pin, float] = {}
 
@@ -104,7 +111,6 @@ class Follower:
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, WideDeepError):
-        return str(error)
-    first_line = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line[:300].rstrip('.')}."
+    """Without a store's password, which /model would show, or objects' addresses, which make each failure look new."""
+    text = re.sub(r"(?<=://)[^/\s]*@| at 0x[0-9a-f]+", "", str(error).strip().partition("\n")[0])
+    return text if isinstance(error, WideDeepError) else f"{type(error).__name__}: {text[:300].rstrip('.')}."
