@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from widedeep import __version__
-from widedeep.cli import adopt, explain, import_estimator, pipeline, predict, registry, runs, serve, train, ui
+from widedeep.cli import adopt, crosses, explain, import_estimator, pipeline, predict, registry, runs, serve, train, ui
 from widedeep.support.errors import WideDeepError
 
 app = typer.Typer(
@@ -33,6 +33,7 @@ app.command()(registry.history)
 app.command()(predict.predict)
 app.command()(explain.explain)
 app.command()(serve.serve)
+app.command()(crosses.suggest_crosses)
 app.command()(import_estimator.import_estimator)
 app.command(hidden=True)(pipeline.stage)
 

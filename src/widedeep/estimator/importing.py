@@ -51,10 +51,9 @@ def import_estimator(path: Path, columns: str, out: Path, given: Unrecorded) -> 
     }
     config = validate({"name": given.name, **settings})
     assembly = Assembly(config, _statistics(config))
-    learner = Learner(assembly, assembly.layout)
-    state = learner.state()
+    state = Learner(assembly, assembly.layout).state()
     fill_state(state, assembly, translation, checkpoint)
-    learner.restore(state)
+    assembly.assign(state)
 
     with atomic_folder(out) as draft:
         save_model(assembly, state, Record(), draft, root=Path.cwd())

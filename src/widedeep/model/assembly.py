@@ -1,6 +1,9 @@
 """A model_fn together with the network and the head that a config describes."""
 
+from collections.abc import Mapping
+
 import keras
+import numpy as np
 import tensorflow as tf
 
 from widedeep.config.columns import Vocabulary
@@ -32,6 +35,11 @@ class Assembly:
         self, features: Features, labels: tf.Tensor | None, mode: Mode, config: RunConfig | None = None
     ) -> ModelSpec:
         return self._model_fn(features, labels, mode, self._params, config)
+
+    def assign(self, state: Mapping[str, np.ndarray]) -> None:
+        """Take the weights from a model folder's state."""
+        for name, variable in self.network.variables().items():
+            variable.assign(state[name], read_value=False)
 
     def _build_own_layers(self) -> None:
         keras.utils.set_random_seed(self.config.seed)

@@ -44,8 +44,7 @@ def export_folder(folder: ModelFolder, out: Path) -> ModelFolder:
         location = _OWN_MODEL_FN if location.endswith(".py") else location
         own_model_fn = load_function(f"{location}:{function}", folder.path, "model.model_fn")
     assembly = Assembly(config, folder.statistics, own_model_fn)
-    for name, variable in assembly.network.variables().items():
-        variable.assign(state[name])
+    assembly.assign(state)
     with atomic_folder(out) as draft:
         if reference:
             shutil.copyfile(folder.path / _OWN_MODEL_FN, draft / _OWN_MODEL_FN)

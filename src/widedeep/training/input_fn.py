@@ -36,6 +36,10 @@ class Chunk(NamedTuple):
             weights=unpack_matrix(table, "weights"),
         )
 
+    @property
+    def row_weights(self) -> np.ndarray:
+        return self.weights[:, 0] if self.weights.shape[1] else np.ones(len(self.labels), np.float32)
+
     def batch(self, layout: Layout, start: tf.Tensor, stop: tf.Tensor) -> tuple[Features, tf.Tensor]:
         """The features and labels of some rows."""
         bags = {name: bag.slice(start, stop) for name, bag in self.bags.items()}

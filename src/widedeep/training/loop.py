@@ -51,7 +51,7 @@ def run_loop(
             interval = 0 if settings.warm_start and not history.validations else settings.eval_every_steps
             until = min(history.step + (input_fn.steps_per_epoch if interval is None else interval), last_step)
             note = history.describe_best()
-            loss = _train(learner, input_fn, history.step, until, lambda step, note=note: show(step, note))
+            loss = train_steps(learner, input_fn, history.step, until, lambda step, note=note: show(step, note))
             # The decay starts low, so that the first, barely trained weights fade quickly.
             with learner.averaged(min(settings.average_weights, 1 - 2 / (len(history.validations) + 2))):
                 validation = _validate(learner, input_fn, until, loss)
@@ -72,7 +72,10 @@ def run_loop(
     return history, {name: array for name, array in best.items() if not name.endswith(":average")}
 
 
-def _train(learner: Learner, input_fn: InputFn, first: int, until: int, show: Callable[..., None]) -> float | None:
+def train_steps(
+    learner: Learner, input_fn: InputFn, first: int, until: int, show: Callable[..., None] = lambda _: None
+) -> float | None:
+    """Returns the loss of an average batch, if there were any."""
     step, total = first, 0.0
     while step < until:
         chunk = input_fn.training_chunk(step, until - step)
@@ -87,9 +90,9 @@ def _train(learner: Learner, input_fn: InputFn, first: int, until: int, show: Ca
 def _validate(learner: Learner, input_fn: InputFn, step: int, training_loss: float | None) -> Validation:
     metrics = {}
     if input_fn.has_validation:
-        scored = [(learner.logits(chunk), chunk.labels, chunk.weights) for chunk in input_fn.validation_chunks()]
+        scored = [(learner.logits(chunk), chunk.labels, chunk.row_weights) for chunk in input_fn.validation_chunks()]
         logits, labels, weights = (np.concatenate(arrays) for arrays in zip(*scored, strict=True))
         if not np.isfinite(logits).all():
             raise DivergedError(step)
-        metrics = learner.assembly.head.metrics(logits, labels, weights[:, 0] if weights.size else np.ones(len(labels)))
+        metrics = learner.assembly.head.metrics(logits, labels, weights)
     return Validation(step=step, epoch=step / input_fn.steps_per_epoch, training_loss=training_loss, metrics=metrics)

@@ -1,0 +1,25 @@
+columns:
+  user:      {kind: vocabulary}
+  item:      {kind: vocabulary}
+  daytime:   {kind: vocabulary}
+  weekday:   {kind: vocabulary}
+  isweekend: {kind: vocabulary}
+  homework:  {kind: vocabulary}
+  cost:      {kind: vocabulary}
+  weather:   {kind: vocabulary}
+  country:   {kind: vocabulary}
+  city:      {kind: vocabulary}
+
+wide: [user, item, daytime, weekday, isweekend, homework, cost, weather, country, city]
+
+deep:
+  user:      {as: embedding, dimension: 10}
+  item:      {as: embedding, dimension: 10}
+  daytime:   {as: embedding, dimension: 10}
+  weekday:   {as: embedding, dimension: 10}
+  isweekend: {as: embedding, dimension: 10}
+  homework:  {as: embedding, dimension: 10}
+  cost:      {as: embedding, dimension: 10}
+  weather:   {as: embedding, dimension: 10}
+  country:   {as: embedding, dimension: 10}
+  city:      {as: embedding, dimension: 10}

@@ -1,0 +1,1 @@
+"""Finding crosses that are worth adding to the wide side."""

@@ -1,0 +1,84 @@
+"""What a table of wide weights would add to a model: it is fitted on top of the model's logits, which stay fixed."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from widedeep.model.metrics import LARGEST_LOG_RATE, example_losses, log_softmax, sigmoid
+
+_PENALTIES = (0.3, 3.0, 30.0, 300.0)  # L2 on a weight; the validation rows choose among them
+_LARGEST_STEP = 1.5  # Newton's method overshoots where the model is sure and wrong
+
+
+class Fit(NamedTuple):
+    gain: float  # the share of the validation loss that it removes
+    z: float  # that gain in standard errors
+    weights: np.ndarray  # [cells, logits]
+
+
+@dataclass
+class Rows:
+    """Training rows, then validation rows. A regression's labels and logits are in units of its error."""
+
+    task: str
+    labels: np.ndarray
+    logits: np.ndarray
+    weights: np.ndarray
+    training: int
+
+    def __post_init__(self) -> None:
+        self._held_out = slice(self.training, None)
+        self._refresh()
+
+    def add(self, cells: np.ndarray, fit: Fit) -> None:
+        self.logits = self.logits + fit.weights[cells]
+        self._refresh()
+
+    def fit(self, cells: np.ndarray, steps: int) -> Fit:
+        """One weight for each cell, by Newton steps on the training rows. `cells` numbers each row's cell."""
+        own, count = cells[: self.training], int(cells.max()) + 1
+        slope, curvature = (_sums(own, values, count) for values in self._derivatives)
+        trials = {
+            penalty: np.clip(-slope / (curvature + penalty), -_LARGEST_STEP, _LARGEST_STEP) for penalty in _PENALTIES
+        }
+        fits = {penalty: self._judge(cells, weights) for penalty, weights in trials.items()}
+        penalty = max(fits, key=lambda penalty: fits[penalty].gain)
+        best = fits[penalty]
+        for _ in range(steps - 1):
+            derivatives = self._derivatives_at(self.logits[: self.training] + best.weights[own])
+            slope, curvature = (_sums(own, values, count) for values in derivatives)
+            step = np.clip(-(slope + penalty * best.weights) / (curvature + penalty), -_LARGEST_STEP, _LARGEST_STEP)
+            if (refined := self._judge(cells, best.weights + step)).gain <= best.gain:
+                break
+            best = refined
+        return best
+
+    def _refresh(self) -> None:
+        self._derivatives = self._derivatives_at(self.logits[: self.training])
+        self._losses = self._held_out_losses(self.logits[self._held_out])
+
+    def _held_out_losses(self, logits: np.ndarray) -> np.ndarray:
+        return example_losses(self.task, self.labels[self._held_out], logits) * self.weights[self._held_out]
+
+    def _judge(self, cells: np.ndarray, weights: np.ndarray) -> Fit:
+        saved = self._losses - self._held_out_losses(self.logits[self._held_out] + weights[cells[self._held_out]])
+        error = float(saved.std()) / len(saved) ** 0.5
+        return Fit(float(saved.sum() / (self._losses.sum() or 1)), float(saved.mean()) / (error or np.inf), weights)
+
+    def _derivatives_at(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first and second derivatives of each training row's loss by its logits."""
+        labels, weights = self.labels[: self.training], self.weights[: self.training, None]
+        if self.task == "regression":
+            mean, variance = logits, np.ones_like(logits)
+        elif self.task == "poisson":
+            mean = variance = np.exp(np.minimum(logits, LARGEST_LOG_RATE))
+        else:
+            mean = np.exp(log_softmax(logits)) if self.task == "multiclass" else sigmoid(logits)
+            variance = mean * (1 - mean)
+        targets = labels == np.arange(logits.shape[1]) if self.task == "multiclass" else labels
+        return (mean - targets) * weights, variance * weights
+
+
+def _sums(cells: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    return np.stack([np.bincount(cells, column, count) for column in values.T], axis=1)

@@ -1,0 +1,155 @@
+"""Suggesting crosses for a project's model, and writing them into its features config."""
+
+import tempfile
+from collections.abc import Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from widedeep.config.columns import Bucketized, Crossed, Numeric, RawKey
+from widedeep.config.composition import compose_config, compose_settings
+from widedeep.config.drafts import Keys, draft_of
+from widedeep.config.features import cross_parts, sources_of
+from widedeep.config.project import Project
+from widedeep.config.schema import Config
+from widedeep.config.validation import validate
+from widedeep.crosses.boosting import Rows
+from widedeep.crosses.search import Parts, Suggestion, search_crosses
+from widedeep.features.encoded import BLOCK_ROWS, EncodedData
+from widedeep.features.layout import Layout, build_layout, is_bag
+from widedeep.support.errors import InputError
+from widedeep.support.terminal import progress, say
+from widedeep.workflow.caching import cached_encoding, cached_splits
+from widedeep.workflow.parents import find_parent
+
+_SAMPLE_ROWS = {"train": 400_000, "validation": 100_000}
+_MOST_COLUMNS = 60
+_COARSE_BUCKETS = 8
+
+
+class Proposal(NamedTuple):
+    suggestions: dict[str, Suggestion]  # by the name that each would have, best first
+    columns: dict[str, dict[str, Any]]  # their definitions, after those of any bands that they need
+
+
+def suggest_crosses(project: Project, overrides: Sequence[str] = (), most: int = 10) -> Proposal:
+    settings = compose_settings(project, overrides)
+    bands = _coarse_bands(validate(settings))
+    settings["features"]["columns"] |= bands
+    config = validate(settings)
+    columns = config.features.columns
+    names = [n for n, c in columns.items() if not isinstance(c, Numeric | Crossed) and not is_bag(n, config)]
+    if len(names) < 2:
+        raise InputError("A cross needs two columns of one value a row, and features.columns has fewer.")
+    splits, parent = cached_splits(project, config), find_parent(project, config)
+    if not splits.rows("validation"):
+        raise InputError("Crosses are judged on validation rows, and there are none. Set data.split.validation.")
+    data = cached_encoding(project, config, splits, parent)
+    layout = build_layout(config, data.statistics, columns)
+
+    say("Training the current model, to see what it misses.")
+    rows, ids = _score_sample(project, config, data, layout, parent)
+    candidates = _most_telling(rows, {name: ids[:, layout[name].position] for name in names})
+
+    def reads_different_inputs(parts: Parts) -> bool:
+        return all(sources_of(a, columns) != sources_of(b, columns) for a, b in combinations(parts, 2))
+
+    with progress("Trying crosses", 1) as show:
+        found = search_crosses(
+            rows,
+            candidates,
+            most=most,
+            allowed=reads_different_inputs,
+            known=_wide_crosses(config),
+            sampled_share=rows.training / data.rows["train"],
+            show=show,
+        )
+    suggestions = {_unused("_x_".join(item.parts), columns): item for item in found}
+    needed = {name: band for name, band in bands.items() if any(name in item.parts for item in found)}
+    crosses = {n: {"kind": "crossed", "of": list(s.parts), "buckets": s.buckets} for n, s in suggestions.items()}
+    return Proposal(suggestions, needed | crosses)
+
+
+def write_crosses(project: Project, proposal: Proposal, overrides: Sequence[str] = ()) -> str:
+    """Add the crosses to conf/ and to the wide side. Returns the diff."""
+    features = compose_config(project).features
+    if compose_config(project, overrides).features != features:
+        raise InputError("--write changes the features that conf/ selects, and the overrides name others. Drop them.")
+    changes: dict[Keys, Any] = {("features", "columns", name): column for name, column in proposal.columns.items()}
+    with draft_of(project) as draft:
+        draft.set(changes | {("features", "wide"): [*features.wide, *proposal.suggestions]})
+        compose_config(draft.project)
+        return draft.save()
+
+
+def _coarse_bands(config: Config) -> dict[str, dict[str, Any]]:
+    """A band for each number that has none with few enough buckets to be crossed."""
+    columns = config.features.columns
+    numbers = [c for c in columns.values() if isinstance(c, Numeric | Bucketized) and c.size == 1]
+    banded = {
+        column.source
+        for column in numbers
+        if isinstance(column, Bucketized) and (column.quantiles or len(column.boundaries or ())) <= 2 * _COARSE_BUCKETS
+    }
+    return {
+        _unused(f"{source}_coarse", columns): {"kind": "bucketized", "source": source, "quantiles": _COARSE_BUCKETS}
+        for source in dict.fromkeys(column.source for column in numbers)
+        if source not in banded
+    }
+
+
+def _unused(name: str, columns: dict[str, Any]) -> str:
+    return _unused(f"{name}_", columns) if name in columns else name
+
+
+def _wide_crosses(config: Config) -> list[Parts]:
+    columns = config.features.columns
+    crosses = [cross_parts(c, columns) for name in config.features.wide if isinstance(c := columns[name], Crossed)]
+    return [tuple(sorted(part.source if isinstance(part, RawKey) else part for part in parts)) for parts in crosses]
+
+
+def _most_telling(rows: Rows, ids: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The pairs grow with the square of the columns, so beyond a limit those that say most of the label are kept."""
+    if len(ids) <= _MOST_COLUMNS:
+        return ids
+    say(f"Trying the {_MOST_COLUMNS} of {len(ids)} columns that tell most about the label.")
+    constant = np.broadcast_to(rows.logits.mean(axis=0), rows.logits.shape)
+    alone = Rows(rows.task, rows.labels, constant, rows.weights, rows.training)
+    gains = {name: alone.fit(np.unique(values, return_inverse=True)[1], steps=1).gain for name, values in ids.items()}
+    return {name: ids[name] for name in sorted(gains, key=gains.__getitem__)[-_MOST_COLUMNS:]}
+
+
+def _score_sample(
+    project: Project, config: Config, data: EncodedData, layout: Layout, parent: Any
+) -> tuple[Rows, np.ndarray]:
+    """The current model's logits on a sample of the training and validation rows, and those rows' ids."""
+    from widedeep.scoring.saving import assemble
+    from widedeep.training.input_fn import Chunk
+    from widedeep.training.learner import Learner
+    from widedeep.workflow.train import train
+
+    with tempfile.TemporaryDirectory() as scratch:
+        state = train(config, data, Path(scratch) / "model", root=project.root, parent=parent, export=False).state()
+    assembly = assemble(config, data.statistics, project.root)
+    assembly.assign(state)
+    learner = Learner(assembly, layout)
+
+    pieces, training = [], 0
+    for split, limit in _SAMPLE_ROWS.items():
+        blocks = np.sort(np.random.default_rng(0).permutation(data.blocks(split))[: limit // BLOCK_ROWS])
+        for some in np.array_split(blocks, -(-len(blocks) // 16)):
+            chunk = Chunk.of(data.read(split, some), layout)
+            weights = chunk.row_weights.astype(np.float64)
+            if split == "train":
+                training += len(weights)
+                weights[chunk.labels[:, 0] == 0] /= config.data.keep_negatives
+            pieces.append(
+                (chunk.labels.astype(np.float64), learner.logits(chunk).astype(np.float64), weights, chunk.ids)
+            )
+    labels, logits, weights, ids = (np.concatenate(arrays) for arrays in zip(*pieces, strict=True))
+    if config.data.task == "regression":
+        unit = np.maximum((labels - logits)[training:].std(axis=0), np.finfo(float).tiny)
+        labels, logits = labels / unit, logits / unit
+    return Rows(config.data.task, labels, logits, weights / weights.mean(), training), ids
