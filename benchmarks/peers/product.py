@@ -1,0 +1,61 @@
+"""This package, through the functions that `dvc repro` runs: reading and shuffling the encoded file are timed too."""
+
+import itertools
+import tempfile
+from pathlib import Path
+
+import polars as pl
+
+from benchmarks.peers import serve, timed
+from benchmarks.shapes import DEEP_RATE, WIDE_RATE, generate
+from widedeep.config.validation import validate
+from widedeep.data.ingest import ingest_frames
+from widedeep.features.layout import build_layout
+from widedeep.scoring.saving import assemble
+from widedeep.training.input_fn import InputFn
+from widedeep.training.learner import Learner
+from widedeep.training.loop import train_steps
+from widedeep.workflow.prepare import prepare
+
+
+def trainer(shape, scratch):
+    ids, numbers, labels = generate(shape)
+    categories = {f"c{index:02}": column for index, column in enumerate(ids.T)}
+    values = {f"n{index:02}": column for index, column in enumerate(numbers.T)}
+    types = dict.fromkeys(categories, "integer") | dict.fromkeys(values, "number")
+    config = validate(
+        {
+            "data": {"types": types, "label": "y", "split": {"validation": 0, "test": 0}},
+            "features": {
+                "columns": dict.fromkeys(categories, {"kind": "identity", "buckets": shape.table_rows})  # noqa: RUF024
+                | {name: {"kind": "numeric", "normalize": "raw"} for name in values},
+                "wide": list(categories),
+                "deep": {name: {"as": "embedding", "dimension": shape.width} for name in categories}
+                | {name: {"as": "value"} for name in values},
+            },
+            "model": {
+                "hidden_units": shape.hidden_units,
+                "loss_reduction": "mean",
+                "wide_optimizer": {"name": "ftrl", "learning_rate": WIDE_RATE},
+                "deep_optimizer": {"name": "adagrad", "learning_rate": DEEP_RATE},
+            },
+            "training": {"batch_size": shape.batch_size},
+        }
+    )
+    splits = ingest_frames(config.data, scratch / "splits", [pl.DataFrame(categories | values | {"y": labels})])
+    data = prepare(config, splits, scratch / "encoded", root=scratch)
+    layout = build_layout(config, data.statistics, config.features.columns)
+    learner = Learner(assemble(config, data.statistics, scratch), layout)
+    input_fn = InputFn(data, layout, shape.batch_size, config.seed)
+    starts = itertools.count(0, 2 * input_fn.steps_per_epoch)
+
+    def two_epochs():
+        first = next(starts)
+        train_steps(learner, input_fn, first, first + 2 * input_fn.steps_per_epoch)
+
+    return timed(2 * shape.rows, two_epochs)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        serve(lambda shape: trainer(shape, Path(folder)))
