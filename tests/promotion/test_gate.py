@@ -234,3 +234,41 @@ def test_the_shipped_rules_are_the_defaults_and_no_stage_depends_on_them():
     stages = read_yaml(Path(kit.REPOSITORY, "dvc.yaml"))["stages"]
     assert not [key for stage in stages.values() for key in stage.get("params", ()) if key.startswith("promotion")]
     assert kit.config(promotion__margin=0.5).model_settings() == kit.config().model_settings()
+
+
+def test_a_regression_on_lists_and_dates_with_weights_and_groups(new_shop, tmp_path):
+    shop = new_shop
+    rows = kit.examples(3000).with_columns(
+        household=pl.col("id") // 3,
+        apps=pl.format("{}|{}", "city", "plan"),
+        uses=pl.lit("1|2"),
+        joined=pl.format("{}.01.2024", pl.col("id") % 18 + 10),
+        share=pl.col("id") % 4,
+    )
+    rows.write_csv(shop.root / "data/raw/shop.csv")
+    joined = {"type": "datetime", "format": "%d.%m.%Y"}
+    data = kit.settings(
+        data__types={"age": "number", "apps": "text_list", "uses": "number_list", "joined": joined},
+        data__label="spend",
+        data__task="regression",
+        data__weight="share",
+        data__split={"by": "group", "column": "household", "test": 0.3},
+    )["data"]
+    columns = {
+        "age": {"kind": "bucketized", "quantiles": 10},
+        "apps": {"kind": "vocabulary", "weights": "uses"},
+        "day": {"kind": "date_part", "source": "joined", "part": "weekday"},
+    }
+    for version, wide in enumerate((["age", "apps", "day"], ["apps", "day"]), 1):
+        model, splits = shop.train(tmp_path / str(version), data=data, features={"columns": columns, "wide": wide})
+        register_model(ensure_run(shop.store, "shop", model), "shop", model, splits)
+    shop.rules(slices=["city", "joined"], slice_rows=30)
+
+    assert shop.promote("1")[1]["results"] == {"beats a constant": "passed", "dry run": "passed"}
+    status, verdict = shop.promote("2")
+    assert (status, verdict["metric"], verdict["warnings"]) == (1, "rmse", [])
+    assert verdict["results"]["no worse"] == verdict["results"]["slices"] == "failed"
+    test, scorer = pl.concat(splits.batches("test")), Scorer(model)
+    errors = scorer.predict(test)["prediction"] - test["spend"]
+    expected = np.average(errors.to_numpy() ** 2, weights=test["share"].to_numpy()) ** 0.5
+    assert verdict["metrics"]["candidate"]["rmse"] == pytest.approx(expected, rel=1e-5)

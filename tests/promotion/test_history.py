@@ -133,7 +133,7 @@ def test_of_promotions_at_once_exactly_one_wins(shop, monkeypatch, where):
 
 
 def test_a_holder_that_outlives_its_lease_writes_nothing(shop, monkeypatch):
-    monkeypatch.setattr(locks, "LEASE_SECONDS", 0.0)
+    monkeypatch.setattr(locks, "HOLD_SECONDS", 0.0)
     with pytest.raises(WideDeepError, match="too slowly"):
         crown(machines(shop, 1)[0], 1)
     assert story(shop.store) == []

@@ -17,6 +17,7 @@ from widedeep.tracking import registry
 from widedeep.tracking.store import Store
 
 LEASE_SECONDS = 30.0
+HOLD_SECONDS = LEASE_SECONDS / 2  # the rest is left for the last write to arrive
 _POLL_SECONDS = 0.2
 _HOLDER = "widedeep.holder"
 
@@ -38,8 +39,7 @@ def _leased(store: Store, subject: str) -> Iterator[Callable[[], None]]:
     since = _acquire(store, lock, token)
 
     def confirm() -> None:
-        # Half of the lease is left for the write that follows.
-        if _holder(store, lock) != token or time.monotonic() - since > LEASE_SECONDS / 2:
+        if _holder(store, lock) != token or time.monotonic() - since > HOLD_SECONDS:
             raise WideDeepError("The store answered too slowly to hold its lock. See widedeep history, and try again.")
 
     try:
