@@ -165,7 +165,7 @@ def test_a_parallel_sweep_that_is_killed_stops_its_workers_and_resumes(root):
         for _ in range(3):
             next(finished)
         while not any(trial.state == TrialState.RUNNING for trial in trials_of(root)):
-            time.sleep(0.05)
+            time.sleep(0.2)
         workers = [child for child in psutil.Process(process.pid).children() if "LokyProcess" in str(child.cmdline())]
         process.kill()
     assert len(workers) == 2

@@ -3,7 +3,7 @@
 import difflib
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -43,19 +43,18 @@ class Draft:
         for keys, value in changes.items():
             able = [(path, package) for path, package in files if keys[:-1][: len(package)] == package]
             path, package = max(reversed(able), key=lambda file: _depth(contents[file[0]], file[1], keys))
-            put(contents[path], keys[len(package) :], value)
+            _put(contents[path], keys[len(package) :], value)
         for path, content in contents.items():
             self._rewrite(path, content)
 
     def select(self, group: str, option: str) -> None:
         """Make `option` the default of a group that conf/config.yaml lists."""
-
-        def change(content: dict[str, Any]) -> None:
-            for entry in content.get("defaults", []):
-                if isinstance(entry, dict) and group in entry:
-                    entry[group] = option
-
-        self.edit(self.project.conf / f"{CONFIG_NAME}.yaml", change)
+        path = self.project.conf / f"{CONFIG_NAME}.yaml"
+        content = editing.load(_read(path))
+        for entry in content.get("defaults", []):
+            if isinstance(entry, dict) and group in entry:
+                entry[group] = option
+        self._rewrite(path, content)
 
     def create(self, path: Path, header: str) -> None:
         if path.exists():
@@ -63,10 +62,11 @@ class Draft:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(header, encoding="utf-8")
 
-    def edit(self, path: Path, change: Callable[[dict[str, Any]], object]) -> None:
-        """`change` alters the content of one of the draft's files in place."""
+    def set_in(self, path: Path, changes: dict[Keys, Any]) -> None:
+        """Set keys in one of the draft's files."""
         content = editing.load(_read(path))
-        change(content)
+        for keys, value in changes.items():
+            _put(content, keys, value)
         self._rewrite(path, content)
 
     def save(self) -> str:
@@ -95,7 +95,7 @@ def draft_of(project: Project) -> Iterator[Draft]:
         yield Draft(project, Path(folder).resolve())
 
 
-def put(content: dict[str, Any], keys: Keys, value: Any) -> None:
+def _put(content: dict[str, Any], keys: Keys, value: Any) -> None:
     """Set a nested key to exactly that value: text in it is never taken for an interpolation."""
     _parent(content, keys)[keys[-1]] = _escaped(value)
 

@@ -62,7 +62,7 @@ class _Entry:
 
 
 def _parse(text: str) -> _Node | None:
-    events = (event for event in yaml.parse(text, yaml.SafeLoader))
+    events: Any = yaml.parse(text, yaml.SafeLoader)
 
     def build(event: Any) -> _Node:
         start = event.start_mark.index
@@ -71,7 +71,7 @@ def _parse(text: str) -> _Node | None:
         if not isinstance(event, yaml.CollectionStartEvent):
             return node
         node.kind, node.is_flow = dict if isinstance(event, yaml.MappingStartEvent) else list, bool(event.flow_style)
-        while not isinstance(item := next(events), yaml.CollectionEndEvent):
+        while not _ends_collection(item := next(events)):
             if node.kind is dict:
                 entry = _Entry(getattr(item, "value", None), item.start_mark.index, build(next(events)))
                 entry.value.colon = text.find(":", item.end_mark.index) + 1
@@ -79,11 +79,15 @@ def _parse(text: str) -> _Node | None:
                 value = build(item)
                 entry = _Entry(None, value.start if node.is_flow else text.rfind("-", 0, value.start), value)
             node.entries.append(entry)
-        node.end = item.end_mark.index if node.is_flow else node.entries[-1].value.end  # type: ignore[union-attr]
+        node.end = item.end_mark.index if node.is_flow else node.entries[-1].value.end
         return node
 
     first = next((event for event in events if isinstance(event, yaml.NodeEvent)), None)
     return build(first) if isinstance(first, yaml.MappingStartEvent) else None
+
+
+def _ends_collection(event: object) -> bool:
+    return isinstance(event, yaml.CollectionEndEvent)
 
 
 def _one_change(text: str, node: _Node, old: Any, new: Any) -> str:
@@ -99,7 +103,7 @@ def _one_change(text: str, node: _Node, old: Any, new: Any) -> str:
             continue
         if key in entries:
             return _one_change(text, entries[key].value, old[key], value)
-        item = f"{_flow(key)}: {_flow(value)}" if node.is_flow else _block_lines({key: value}, 0)
+        item = f"{one_line(key)}: {one_line(value)}" if node.is_flow else _block_lines({key: value}, 0)
         return _insert(text, node, len(node.entries), item)
     surplus = next((entry for key, entry in entries.items() if key not in new), None)
     return _remove(text, node, surplus, new) if surplus else text
@@ -112,12 +116,12 @@ def _one_list_change(text: str, node: _Node, old: list[Any], new: list[Any]) -> 
     if action == "replace":
         return _one_change(text, node.entries[at].value, old[at], new[source])
     if action == "insert":
-        return _insert(text, node, at, _flow(new[source]) if node.is_flow else f"- {_flow(new[source])}\n")
+        return _insert(text, node, at, one_line(new[source]) if node.is_flow else f"- {one_line(new[source])}\n")
     return _remove(text, node, node.entries[at], new)
 
 
 def _replace(text: str, node: _Node, value: Any) -> str:
-    written = (f"&{node.anchor} " if node.anchor else "") + _flow(value)
+    written = (f"&{node.anchor} " if node.anchor else "") + one_line(value)
     if not node.is_flow and node.colon:
         comment = re.match(r"[^\n#]*?( +#.*)", text[node.colon :])
         return f"{text[: node.colon]} {written}{comment[1] if comment else ''}{text[_line_end(text, node.end) :]}"
@@ -159,23 +163,25 @@ def _remove(text: str, node: _Node, entry: _Entry, whole: Any) -> str:
 def _block_lines(content: dict[str, Any], depth: int) -> str:
     lines = ""
     for key, value in content.items():
-        head = f"{'  ' * depth}{_flow(key)}:"
+        head = f"{'  ' * depth}{one_line(key)}:"
         is_mapping = isinstance(value, dict) and bool(value)
-        if is_mapping and (any(isinstance(v, dict) for v in value.values()) or len(head + _flow(value)) >= _LINE_WIDTH):
+        if is_mapping and (
+            any(isinstance(v, dict) for v in value.values()) or len(head + one_line(value)) >= _LINE_WIDTH
+        ):
             lines += f"{head}\n{_block_lines(value, depth + 1)}"
         elif isinstance(value, list) and value and all(isinstance(v, dict) and len(v) == 1 for v in value):
-            lines += head + "\n" + "".join(f"{'  ' * depth}  - {_flow(item)[1:-1]}\n" for item in value)
+            lines += head + "\n" + "".join(f"{'  ' * depth}  - {one_line(item)[1:-1]}\n" for item in value)
         else:
-            lines += f"{head} {_flow(value)}\n"
+            lines += f"{head} {one_line(value)}\n"
     return lines
 
 
-def _flow(value: Any) -> str:
+def one_line(value: Any) -> str:
     """One line that YAML 1.1 and 1.2 read alike."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{one_line(key)}: {one_line(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(_flow(item) for item in value) + "]"
+        return "[" + ", ".join(one_line(item) for item in value) + "]"
     if isinstance(value, str):
         if _PLAIN_TEXT.fullmatch(value) and value.lower() not in _RESERVED_WORDS:
             return value

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from widedeep.config.composition import CONFIG_NAME, compose_config, compose_settings
-from widedeep.config.drafts import Draft, Keys, draft_of, put
+from widedeep.config.drafts import Draft, Keys, draft_of
 from widedeep.config.editing import load
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
@@ -89,21 +89,19 @@ def _write_overlay(draft: Draft, target: Config, overrides: Sequence[str], name:
     draft.create(path, f"# @package _global_\n# Written by widedeep adopt. Use it with experiments={name}.\n")
     options = _nearest_options(draft.project, target, overrides, using)
     chosen = [f"{group}={option}" for group, option in options.items()]
+    removals = _edits(compose_settings(draft.project, using + chosen), target).removals
     # An overlay can't remove a key, so a section that loses one gets a file of its own.
-    for group in dict.fromkeys(
-        keys[0] for keys in _edits(compose_settings(draft.project, using + chosen), target).removals
-    ):
+    for group in dict.fromkeys(keys[0] for keys in removals):
         own = draft.project.conf / group / f"{name}.yaml"
         draft.create(own, f"# Selected by experiments/{name}.yaml.\n")
-        for key, value in _essentials(target)[group].items():
-            draft.edit(own, lambda content, key=key, value=value: put(content, (key,), value))  # type: ignore[misc]
+        draft.set_in(own, {(key,): value for key, value in _essentials(target)[group].items()})
         options[group] = name
     if options:
-        draft.edit(path, lambda content: content.update(defaults=[{f"override /{g}": o} for g, o in options.items()]))
+        draft.set_in(path, {("defaults",): [{f"override /{group}": option} for group, option in options.items()]})
     for _ in range(_ROUNDS):
         if not (changes := _edits(compose_settings(draft.project, using), target).changes):
             return
-        draft.edit(path, lambda content, changes=changes: [put(content, *item) for item in changes.items()])  # type: ignore[misc]
+        draft.set_in(path, changes)
 
 
 def _nearest_options(project: Project, target: Config, hints: Sequence[str], using: list[str]) -> dict[str, str]:

@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from widedeep.config.schema import Config
 from widedeep.support.environment import usable_cores
-from widedeep.support.errors import InputError
+from widedeep.support.errors import InputError, WideDeepError
 
 _SECONDS_BETWEEN_LOOKS = 0.2
 
@@ -47,7 +47,10 @@ def launch(
     if "n_jobs" in master.hydra.launcher:
         OmegaConf.update(master, "hydra.launcher.n_jobs", workers)
     launcher = Plugins.instance().instantiate_launcher(context, _Launched(task), master)
-    return [result.return_value for result in launcher.launch(jobs, initial_job_idx=0)]
+    results = [job.return_value for job in launcher.launch(jobs, initial_job_idx=0)]
+    if error := next((result for result in results if isinstance(result, WideDeepError)), None):
+        raise error
+    return results
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,10 @@ class _Launched:
             os.environ["TTY_COMPATIBLE"] = "0"  # several progress bars would draw over each other
             if not any(thread.name == __name__ for thread in threading.enumerate()):
                 threading.Thread(target=_exit_after, args=(self.pid,), name=__name__, daemon=True).start()
-        return self.task(composed)
+        try:
+            return self.task(composed)
+        except WideDeepError as error:  # raised, it would get a preamble from Hydra
+            return error
 
 
 def _exit_after(pid: int) -> None:

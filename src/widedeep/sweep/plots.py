@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from widedeep.config.metrics import higher_is_better
 from widedeep.scoring.plots import picture
 from widedeep.sweep.naming import short_keys, short_value
+from widedeep.sweep.sampling import direction_of
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -74,7 +75,7 @@ def importances(points: Sequence[Point], metric: str, log_scaled: Collection[str
         else optuna.distributions.CategoricalDistribution([axis.position(level) for level in axis.levels])
         for key, axis in axes.items()
     }
-    study = optuna.create_study(direction="maximize" if higher_is_better(metric) else "minimize")
+    study = optuna.create_study(direction=direction_of(metric))
     for point in points:
         params = {key: axes[key].position(value) for key, value in point.values.items() if key in axes}
         own = {key: spreads[key] for key in params}

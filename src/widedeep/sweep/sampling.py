@@ -4,8 +4,10 @@ import json
 from collections.abc import Sequence
 
 import optuna
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
+from widedeep.config.metrics import higher_is_better
 from widedeep.support.digests import digest_of
 from widedeep.sweep.settings import Pruner, Sampler
 from widedeep.sweep.space import Space, Values
@@ -14,14 +16,18 @@ _INFORMED_DRAWS = 3
 _RANDOM_DRAWS = 20
 
 
+def direction_of(metric: str) -> StudyDirection:
+    return StudyDirection.MAXIMIZE if higher_is_better(metric) else StudyDirection.MINIMIZE
+
+
 def propose(
-    space: Space, sampler: Sampler, direction: str, trials: Sequence[FrozenTrial], taken: Sequence[Values]
+    space: Space, sampler: Sampler, metric: str, trials: Sequence[FrozenTrial], taken: Sequence[Values]
 ) -> Values | None:
     """Values that aren't among those `taken`, or None if the space has no others."""
     seen = {_identity(values) for values in taken}
     if sampler.name != "grid":
         # Drawn on a copy, so that a repeated draw leaves no trial behind in the study.
-        copy = optuna.create_study(direction=direction)
+        copy = optuna.create_study(direction=direction_of(metric))
         copy.add_trials(trials)
         for attempt in range(_INFORMED_DRAWS + _RANDOM_DRAWS):
             # With one seed for the whole study, a resumed one would draw its first trials again.

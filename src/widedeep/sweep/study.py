@@ -7,7 +7,7 @@ no longer counts, and its values are tried again.
 
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,7 @@ from widedeep.config.validation import flatten
 from widedeep.support.digests import digest_of
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import warn
-from widedeep.sweep.sampling import make_pruner, propose
+from widedeep.sweep.sampling import direction_of, make_pruner, propose
 from widedeep.sweep.settings import SweeperSettings
 from widedeep.sweep.space import Space, Values
 from widedeep.sweep.storage import Storage
@@ -73,19 +73,18 @@ class SharedStudy:
     def __init__(self, storage: Storage, name: str, metric: str, space: Space, settings: SweeperSettings) -> None:
         self.name, self._metric, self._space, self._settings = name, metric, space, settings
         self._storage, self._database = storage, storage.open()
-        self._direction = "maximize" if higher_is_better(metric) else "minimize"
         self._current = comparable_settings(space.config({}))
         with self.lock():
             self._study = optuna.create_study(
                 storage=self._database,
                 study_name=name,
-                direction=self._direction,
+                direction=direction_of(metric),
                 pruner=make_pruner(settings.pruner),
                 load_if_exists=True,
             )
         self._id = self._database.get_study_id_from_name(name)
 
-    def lock(self) -> Any:
+    def lock(self) -> AbstractContextManager[bool]:
         return self._storage.lock(f"study {self.name}")
 
     def begin(self, data: dict[str, Any]) -> str:
@@ -98,7 +97,7 @@ class SharedStudy:
                 self._study.set_user_attr(_ABOUT, about)
         if about is None or about["format_version"] > FORMAT_VERSION:
             raise InputError(f"The study {self.name} was made by another program or a newer widedeep. {_NEW_NAME}")
-        if about["metric"] != self._metric or self._study.direction.name.lower() != self._direction:
+        if about["metric"] != self._metric or self._study.direction != direction_of(self._metric):
             raise InputError(f"The study {self.name} compares by {about['metric']}, not {self._metric}. {_NEW_NAME}")
         if changed := [key for key in data if about["data"].get(key) != data[key]]:
             raise InputError(
@@ -130,6 +129,12 @@ class SharedStudy:
         """The trials that use up the budget."""
         return [trial for trial in self.trials() if not is_interrupted(trial) and _PLAN in trial.user_attrs]
 
+    def best_number(self) -> int | None:
+        """Of equals the earliest."""
+        complete = [trial for trial in self.trials() if trial.state == TrialState.COMPLETE]
+        better = max if higher_is_better(self._metric) else min
+        return better(complete, key=lambda trial: trial.values[0]).number if complete else None
+
     @contextmanager
     def claim(self, first_number: int) -> Iterator[Claim | None]:
         """The next trial, or None when the budget or the space is used up. This command began at `first_number`."""
@@ -146,7 +151,7 @@ class SharedStudy:
         with self.lock():
             self._interrupt_abandoned(by_user=by_user)
 
-    def _trial_lock(self, number: int, *, wait: bool = True) -> Any:
+    def _trial_lock(self, number: int, *, wait: bool = True) -> AbstractContextManager[bool]:
         return self._storage.lock(f"trial {number} of {self.name}", wait=wait)
 
     def _interrupt_abandoned(self, *, by_user: bool) -> None:
@@ -182,7 +187,7 @@ class SharedStudy:
         if not has_tried_current:
             return {"values": self._space.current_values(), "is_current": True, "settings": current}
         taken = [trial.user_attrs[_PLAN]["values"] for trial in counted]
-        values = propose(self._space, self._settings.sampler, self._direction, counted, taken)
+        values = propose(self._space, self._settings.sampler, self._metric, counted, taken)
         plan = {"values": values, "is_current": False}
         return None if values is None else plan | self._digest(plan)
 

@@ -21,11 +21,10 @@ FORMAT_VERSION = 1
 _LEADERS_SHOWN = 5
 
 
-def mark_best(group: Group, metric: str) -> int | None:
-    """Point the parent at its best trial, so that even a killed sweep can be adopted. Returns that trial's number."""
+def mark_best(group: Group, metric: str) -> None:
+    """Point the parent at its best trial, so that even a killed sweep can be adopted."""
     best = _best(group.children(), metric)
     group.parent.set_tags({tags.STUDY_METRIC: metric, tags.BEST_RUN: best.id if best else None})
-    return number_of(best) if best else None
 
 
 def _best(children: Sequence[Listed], metric: str) -> Listed | None:

@@ -42,9 +42,9 @@ class Worker:
     def __call__(self, _composed: Any = None) -> None:
         study = SharedStudy(self.storage, self.group.name, self.metric, self.space, self.settings)
         current = with_share_of_cores(self.space.config({}), self.workers)
+        load_libraries()  # outside the encoding's lock, or the workers would import one after another
         # Bad data is the command's failure, not a trial's.
         cached_encoding(self.project, current, self.splits, find_parent(self.project, current))
-        load_libraries()
         while not self.is_hopeless(study):
             with study.claim(self.first_number) as claim:
                 if claim is None:
@@ -83,8 +83,7 @@ class Worker:
             claim.finish(outcome.history.best.metrics[self.metric], is_pruned=outcome.is_pruned)
         else:
             claim.fail(str(outcome.error))
-        is_best = False
-        if outcome.history and not outcome.is_pruned:
-            with study.lock():
-                is_best = mark_best(self.group, self.metric) == number
+        with study.lock():
+            if is_best := study.best_number() == number:
+                mark_best(self.group, self.metric)
         say(f"Trial {job.name}: {outcome.describe(self.metric)}{'. The best so far' * is_best}")
