@@ -10,7 +10,20 @@ from typing import Annotated
 import typer
 
 from widedeep import __version__
-from widedeep.cli import adopt, crosses, explain, import_estimator, pipeline, predict, registry, runs, serve, train, ui
+from widedeep.cli import (
+    adopt,
+    crosses,
+    explain,
+    import_estimator,
+    init,
+    pipeline,
+    predict,
+    registry,
+    runs,
+    serve,
+    train,
+    ui,
+)
 from widedeep.support.errors import WideDeepError
 
 app = typer.Typer(
@@ -21,6 +34,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(init.init)
 app.command(context_settings={"ignore_unknown_options": True})(train.train)
 app.command()(runs.runs)
 app.command()(ui.ui)

@@ -1,0 +1,71 @@
+"""`widedeep init`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from widedeep.support.errors import InputError
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project's folder, which also names the model.")],
+    data: Annotated[
+        list[str],
+        typer.Option(metavar="FILE", help="CSV, TSV, Parquet, JSON Lines or xlsx: a file, folder or glob. Repeatable."),
+    ],
+    label: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
+    more_data: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    test: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="The test rows. By default, a share of the data.")
+    ] = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="VALUE", help="The positive class. By default the evident or the rarer one.")
+    ] = None,
+    task: Annotated[
+        str | None,
+        typer.Option("--task", metavar="TASK", help="binary, multiclass or regression. By default, by the label."),
+    ] = None,
+    drop: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Columns that the model must not use.")] = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Split by this time: the newest rows are for the test.")
+    ] = None,
+    group: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Keep rows that share this value, such as a user, in one split."),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            "-S",
+            metavar="KEY=VALUE",
+            help="Any setting, where you know better: data.format.KEY (encoding, delimiter, decimal, skip_rows, "
+            "names, comment, sheet), data.missing, data.types.COLUMN, data.types.COLUMN.format, data.weight, ...",
+        ),
+    ] = None,
+) -> None:
+    """Start a project on your own data, with settings that suit it.
+
+    \b
+    widedeep init churn --data customers.csv --label Churn
+    cd churn && dvc repro
+    """
+    from widedeep.scaffold.planning import role_settings
+    from widedeep.scaffold.starting import start_project
+    from widedeep.scaffold.wishes import merged, nested
+    from widedeep.scaffold.writing import summary
+    from widedeep.scoring.files import listed_names
+    from widedeep.support.terminal import warn
+
+    # A shell turns --data *.csv into one value and further arguments.
+    if more_data and test:
+        raise InputError(f"Is {more_data[0]} training or test data? Put globs in quotes, as in --data '*.csv'.")
+    wishes = merged(nested(settings), role_settings(label, task, positive, time, group))
+    plan, notes = start_project(folder, [*data, *(more_data or [])], test or [], wishes, listed_names(drop or []))
+    print(summary(plan), flush=True)
+    for warning in plan.warnings:
+        warn(warning.replace("drop it.", "drop it (--drop).").replace("by that time.", "by that time (--time)."))
+    move = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
+    print("", *notes, f"These choices are yours to edit, in {folder / 'conf'}. Next: {move}dvc repro", sep="\n")

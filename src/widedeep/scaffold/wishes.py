@@ -1,0 +1,83 @@
+"""Settings that a user gives before there is a config: as KEY=VALUE texts, dotted keys or nested mappings."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+from omegaconf.errors import OmegaConfBaseException
+
+from widedeep.config import editing
+from widedeep.config.data import InputType
+from widedeep.scoring.files import listed_names
+from widedeep.support.errors import InputError
+
+Settings = dict[str, Any]
+Wishes = Mapping[str, Any] | Sequence[str]
+
+_TEXTS = ("data.format.", "data.types.", "data.positive", "data.label", "data.weight", "data.split.column")
+_LISTS_OF_TEXT = ("data.format.names", "data.missing")
+_NAMED_BY_USERS = ("types", "label_aliases", "class_weights", "columns", "deep", "params")
+
+
+def nested(wishes: Wishes | None) -> Settings:
+    settings: Settings = {}
+    if isinstance(wishes, Mapping):
+        pairs = list(wishes.items())
+    else:
+        pairs = [_parse(text) for text in ([wishes] if isinstance(wishes, str) else wishes or ())]
+    for key, value in pairs:
+        *parents, last = _keys(str(key))
+        if isinstance(value, Mapping):
+            value = _copied(value) if last in _NAMED_BY_USERS else nested(value)
+        if key == "data.missing" and isinstance(value, list):  # each -S adds its own
+            value = [*settings.get("data", {}).get("missing", []), *value]
+        for name in reversed([*parents, last]):
+            value = {name: value}
+        settings = merged(settings, value)
+    return settings
+
+
+def merged(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
+    """Mappings merge, unless the new one is of another kind, whose keys wouldn't fit the old."""
+    result = dict(settings)
+    for key, new in changes.items():
+        old = result.get(key)
+        if isinstance(old, Mapping) and isinstance(new, Mapping) and not _differ_in_kind(old, new):
+            new = merged(old, new)
+        result[key] = new
+    return result
+
+
+def _differ_in_kind(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+    return any(isinstance(new.get(tag), str) and old.get(tag, new[tag]) != new[tag] for tag in ("kind", "as"))
+
+
+def _copied(value: Any) -> Any:
+    return {str(key): _copied(item) for key, item in value.items()} if isinstance(value, Mapping) else value
+
+
+def _keys(key: str) -> list[str]:
+    """A column's name may have dots in it."""
+    if not key.startswith("data.types."):
+        return key.split(".")
+    column, _, field = (rest := key.removeprefix("data.types.")).rpartition(".")
+    return ["data", "types", *([column, field] if column and field in InputType.model_fields else [rest, "type"])]
+
+
+def _parse(text: str) -> tuple[str, Any]:
+    key, has_value, value = text.lstrip("+").partition("=")
+    if not has_value:
+        raise InputError(f"The setting {text!r} has no value. Write {key}=VALUE.")
+    bare = value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"" else value
+    if key in _LISTS_OF_TEXT:
+        is_list = key == "data.format.names" or (bare.startswith("[") and bare.endswith("]"))
+        return key, listed_names([bare.removeprefix("[").removesuffix("]")]) if is_list else [bare]
+    is_typed = key in ("data.format.skip_rows", "data.label_dimension") or key.endswith(".verbatim")
+    if key.startswith(_TEXTS) and not is_typed and not value.startswith("{"):
+        return key, bare
+    try:
+        content = editing.load(f"value: {value}")["value"]
+    except (yaml.YAMLError, OmegaConfBaseException):
+        raise InputError(f"The setting {text!r} can't be read. Put its value in quotes.") from None
+    is_whole_type = key.startswith("data.types.") and isinstance(content, dict)
+    return ("data.types", {key.removeprefix("data.types."): content}) if is_whole_type else (key, content)
