@@ -112,8 +112,12 @@ def canonical(scorer, frame):
     return canonical_frame(frame, scorer.inputs)
 
 
-@cache
 def scorer(task="binary"):
+    return _built(task)
+
+
+@cache
+def _built(task):
     """The Poisson model knows as little of its training rows as an imported one."""
     root = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, root, ignore_errors=True)

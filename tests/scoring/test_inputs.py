@@ -22,7 +22,7 @@ CELLS = {
 }
 
 
-@given(st.data(), st.lists(st.sampled_from(list(CELLS)), min_size=1, max_size=6), st.integers(1, 3))
+@given(st.data(), st.lists(st.sampled_from(list(CELLS)), min_size=1, max_size=6), st.sampled_from([1, 2, 17]))
 def test_stacked_columns_get_the_values_that_each_would_get_alone(data, kinds, rows):
     types = {f"c{place}": InputType(type=kind) for place, kind in enumerate(kinds)}
     cells = {name: st.lists(st.sampled_from(CELLS[t.type]), min_size=rows, max_size=rows) for name, t in types.items()}
@@ -30,6 +30,13 @@ def test_stacked_columns_get_the_values_that_each_would_get_alone(data, kinds, r
     before = frame.height, [len(column) for column in frame]
     assert canonical_inputs(frame, types, ["?", "-999"]).equals(canonical_frame(frame, types, missing=["?", "-999"]))
     assert (frame.height, [len(column) for column in frame]) == before
+
+
+@given(st.lists(st.none() | st.text() | st.text("0.17-e+ ?,\u00a0"), min_size=1, max_size=16), st.booleans())
+def test_a_handful_of_texts_gets_the_values_that_a_long_column_would(cells, verbatim):
+    frame, types = pl.DataFrame({"a": cells}, {"a": pl.String}), {"a": InputType(type="text", verbatim=verbatim)}
+    missing = [" ?", "1.0"]
+    assert canonical_inputs(frame, types, missing).equals(canonical_frame(frame, types, missing=missing))
 
 
 def test_a_bad_cell_is_named_by_its_own_row_and_column():

@@ -1,7 +1,12 @@
 import io
 import json
+import signal
 import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import httpx
 import numpy as np
 import polars as pl
 import pytest
@@ -171,3 +176,26 @@ def test_a_model_of_one_input_takes_bare_values():
 def test_a_taken_port_is_refused_before_the_model_is_looked_for(client, tmp_path, capsys):
     assert kit.cli(tmp_path, "serve", "nothing", "--port", client.base_url.port) == 2
     assert "Give another --port" in capsys.readouterr().err
+
+
+def test_the_command_answers_on_loopback_until_it_is_interrupted(tmp_path, capsys, monkeypatch):
+    models.reuse_scorers(monkeypatch)
+    folder = models.scorer().folder.path
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+
+    def ask_and_interrupt():
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as caller:
+            for _ in range(600):
+                with suppress(httpx.ConnectError):
+                    response = post(caller, records(ROW))
+                    signal.raise_signal(signal.SIGINT)
+                    return response.status_code
+                time.sleep(0.05)
+        return None
+
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(ask_and_interrupt)
+        assert kit.cli(tmp_path, "serve", folder, "--port", port) == 0
+    assert answer.result() == 200
+    assert capsys.readouterr().err == f"Serving {folder} at http://127.0.0.1:{port}/invocations\n"
