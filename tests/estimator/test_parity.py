@@ -18,7 +18,7 @@ from widedeep.model.assembly import Assembly
 from widedeep.model.metrics import sigmoid
 from widedeep.scoring.folder import ModelFolder
 from widedeep.scoring.scorer import Scorer
-from widedeep.training.input_fn import Chunk
+from widedeep.training.input_fn import Batches, Chunk
 from widedeep.training.learner import Learner
 
 COLUMNS = kit.REPOSITORY / "tests/estimator/columns.py"
@@ -73,7 +73,8 @@ def test_twenty_steps_end_where_the_estimators_did(name, tmp_path):
 
     rows = cases.rows(cases.STEPS * cases.BATCH, 0)
     batches = [rows[start : start + cases.BATCH] for start in range(0, len(rows), cases.BATCH)]
-    losses = [learner.train(chunk_of(batch, encoder, case["task"])) for batch in batches]
+    one_step = np.array([0, cases.BATCH], np.int32), np.ones(1, np.float32)
+    losses = [learner.train(Batches(chunk_of(batch, encoder, case["task"]), *one_step)) for batch in batches]
     np.testing.assert_allclose(losses, expected(name, "losses")[""], **CLOSE)
     theirs, start = after.state(), before.state()
     assert not np.allclose(theirs["wide/table"], start["wide/table"], atol=1e-3)

@@ -6,6 +6,7 @@ from widedeep.features.layout import EncodedColumn, Layout
 from widedeep.features.statistics import LabelStatistics, Statistics
 from widedeep.training import input_fn
 from widedeep.training.input_fn import InputFn
+from widedeep.training.workers import ALONE, Workers
 
 ROWS = 40_000
 LAYOUT = Layout(row=EncodedColumn("id", ROWS, 0), items=EncodedColumn("bag", ROWS, 0))
@@ -25,13 +26,14 @@ def feed(tmp_path, monkeypatch):
     pieces = np.split(np.arange(ROWS, dtype=np.int32), [100, 7_001])
     rows = {"train": write_split(tmp_path / "train.arrow", map(table, pieces)), "validation": 0}
     EncodedData.describe(tmp_path, Statistics(rows=ROWS, columns={}, label=LabelStatistics()), rows, {})
-    return lambda: InputFn(EncodedData(tmp_path), LAYOUT, batch_size=300, seed=0)
+    return lambda workers=ALONE: InputFn(EncodedData(tmp_path), LAYOUT, batch_size=300, seed=0, workers=workers)
 
 
 def epoch_of(source, epoch, steps_a_call):
     first = epoch * source.steps_per_epoch
     return [
-        source.training_chunk(step, steps_a_call) for step in range(first, first + source.steps_per_epoch, steps_a_call)
+        source.training_batches(step, steps_a_call).rows
+        for step in range(first, first + source.steps_per_epoch, steps_a_call)
     ]
 
 
@@ -56,3 +58,19 @@ def test_the_order_depends_on_the_epoch_and_not_on_how_it_is_read(feed):
 def test_a_source_sorted_by_label_gives_mixed_batches(feed):
     shares = [chunk.labels.mean() for chunk in epoch_of(feed(), 0, 1)]
     assert 0.2 < min(shares) < max(shares) < 0.8
+
+
+def test_workers_read_separate_blocks_that_add_up_to_the_same_batches(feed):
+    whole, parts = feed().training_batches(40, 94), []
+    for position in range(3):
+        workers = Workers()
+        workers.position, workers.count = position, 3
+        parts.append(feed(workers).training_batches(40, 94))
+        assert set(parts[-1].rows.ids[:, 0] // 512 % 3) == {position}
+
+    def ids(batches, step):
+        return batches.rows.ids[batches.starts[step] : batches.starts[step + 1], 0].tolist()
+
+    for step in range(94):
+        assert sorted(id_ for part in parts for id_ in ids(part, step)) == sorted(ids(whole, step))
+    np.testing.assert_allclose(sum(part.shares for part in parts), 1, rtol=1e-6)

@@ -67,5 +67,8 @@ def _job(composed: Any) -> None:
         raise InputError(f"{given} needs -m, or it would train only once. Run: widedeep train -m {given}")
     out = Path(hydra.runtime.output_dir)
     run_id = run_once(Project.find(), config, out, list(hydra.overrides.task))
+    if run_id is None:
+        say("Done. The chief has the model.")
+        return
     print_metrics(out / "reports")
     say(f"MLflow run {run_id}. The model is in {os.path.relpath(out / 'model')}.")

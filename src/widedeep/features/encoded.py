@@ -88,7 +88,8 @@ class EncodedData:
 
     def read(self, split: str, blocks: Iterable[int]) -> pa.Table:
         with self._reader(split) as reader:
-            return pa.Table.from_batches([reader.get_batch(int(block)) for block in blocks]).combine_chunks()
+            batches = [reader.get_batch(int(block)) for block in blocks]
+            return pa.Table.from_batches(batches).combine_chunks() if batches else reader.schema.empty_table()
 
     @contextmanager
     def _reader(self, split: str) -> Iterator[pa.ipc.RecordBatchFileReader]:

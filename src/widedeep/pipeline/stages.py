@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 
+from widedeep.config.cluster import read_cluster
 from widedeep.config.project import Project
 from widedeep.pipeline.params import compose_params, experiment_name, read_params
+from widedeep.support.errors import InputError
 from widedeep.support.terminal import say
 
 
@@ -32,19 +34,24 @@ def prepare(project: Project) -> None:
 def train(project: Project) -> None:
     from widedeep.features.encoded import EncodedData
     from widedeep.tracking import tags
+    from widedeep.training.workers import joined_workers
     from widedeep.workflow.parents import find_parent
     from widedeep.workflow.tracked import train_tracked
 
     config, experiment = read_params(project), experiment_name()
-    _, model = train_tracked(
-        project,
-        config,
-        EncodedData(project.encoded),
-        project.model,
-        parent=find_parent(project, config),
-        run_name=experiment,
-        run_tags={tags.DVC_EXPERIMENT: experiment},
-    )
+    if (cluster := read_cluster()) and cluster.position:
+        raise InputError("TF_CONFIG: only the chief runs the pipeline. On this worker, run widedeep train.")
+    with joined_workers(cluster, config.training.threads) as workers:
+        _, model = train_tracked(
+            project,
+            config,
+            EncodedData(project.encoded),
+            project.model,
+            parent=find_parent(project, config),
+            run_name=experiment,
+            run_tags={tags.DVC_EXPERIMENT: experiment},
+            workers=workers,
+        )
     if history := model.record.history:
         say(f"Trained for {history.validations[-1].epoch:.3g} epochs. {history.describe_best()}")
 

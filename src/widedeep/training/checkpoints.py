@@ -29,8 +29,6 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
 
 
 def load_checkpoint(path: Path) -> Checkpoint | None:
-    if not path.exists():
-        return None
     try:
         with path.open("rb") as file, np.load(file) as arrays:
             if arrays["format_version"] != FORMAT_VERSION:

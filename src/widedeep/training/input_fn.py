@@ -10,6 +10,7 @@ import tensorflow as tf
 from widedeep.features.batch import Bag, Features
 from widedeep.features.encoded import BLOCK_ROWS, EncodedData, unpack_bag, unpack_matrix
 from widedeep.features.layout import Layout
+from widedeep.training.workers import ALONE, Workers
 
 # Rows are shuffled within a window of blocks, which are drawn from all over the file.
 WINDOW_BLOCKS = 512
@@ -18,7 +19,7 @@ _VALIDATION_BLOCKS = 8  # are scored as one batch
 
 
 class Chunk(NamedTuple):
-    """Consecutive batches. `weights` has no column where rows are unweighted."""
+    """Encoded rows. `weights` has no column where rows are unweighted."""
 
     ids: tf.Tensor
     floats: tf.Tensor
@@ -47,47 +48,75 @@ class Chunk(NamedTuple):
         return Features(layout, self.ids[start:stop], self.floats[start:stop], bags, weights), self.labels[start:stop]
 
 
-class InputFn:
-    """The rows of any training step follow from the seed alone, so a resumed run needs no state from here."""
+class Batches(NamedTuple):
+    """The rows of consecutive steps."""
 
-    def __init__(self, data: EncodedData, layout: Layout, batch_size: int, seed: int) -> None:
-        self.batch_size = batch_size
+    rows: Chunk  # those that this worker reads
+    starts: np.ndarray  # int32 [steps + 1], where each step's begin
+    shares: np.ndarray  # float32 [steps], of the whole batch
+
+
+class _Window(NamedTuple):
+    key: tuple[int, int]
+    table: pa.Table  # this worker's blocks
+    order: np.ndarray  # for each row of the shuffled window its row in the table, or -1 if another worker has it
+
+
+class InputFn:
+    """The rows of any training step follow from the seed alone, so a resumed run needs no state from here.
+
+    Of n workers, each reads every n-th block. Their parts of a batch add up to the batch that one alone would take.
+    """
+
+    def __init__(self, data: EncodedData, layout: Layout, batch_size: int, seed: int, workers: Workers = ALONE) -> None:
         self.steps_per_epoch = -(-data.rows["train"] // batch_size)
         self.has_validation = data.rows["validation"] > 0
-        self._data, self._layout, self._seed = data, layout, seed
-        self._window: tuple[tuple[int, int], pa.Table, np.ndarray] | None = None
+        self._data, self._layout, self._batch_size, self._seed, self._workers = data, layout, batch_size, seed, workers
+        self._window: _Window | None = None
 
-    def training_chunk(self, step: int, most_steps: int) -> Chunk:
+    def training_batches(self, step: int, most_steps: int) -> Batches:
         """The batches from `step` on: at most `most_steps`, and none beyond that epoch."""
         epoch, step_in_epoch = divmod(step, self.steps_per_epoch)
-        start = step_in_epoch * self.batch_size
-        steps = min(most_steps, max(1, CHUNK_ROWS // self.batch_size))
-        stop = min(start + steps * self.batch_size, self._data.rows["train"])
+        start = step_in_epoch * self._batch_size
+        steps = min(most_steps, max(1, CHUNK_ROWS // self._batch_size))
+        stop = min(start + steps * self._batch_size, self._data.rows["train"])
 
-        pieces, window_start = [], 0
-        for index, (blocks, rows) in enumerate(self._windows(epoch)):
+        pieces, owned, window_start = [], [], 0
+        for index, blocks in enumerate(self._windows(epoch)):
+            rows = int(self._rows_in(blocks).sum())
             if start < window_start + rows and window_start < stop:
-                table, order = self._open_window(epoch, index, blocks)
-                pieces.append(table.take(order[max(start - window_start, 0) : stop - window_start]))
+                window = self._open_window((epoch, index), blocks)
+                order = window.order[max(start - window_start, 0) : stop - window_start]
+                pieces.append(window.table.take(order[order >= 0]))
+                owned.append(order >= 0)
             window_start += rows
-        return Chunk.of(pa.concat_tables(pieces), self._layout)
+        edges = np.append(np.arange(0, stop - start, self._batch_size), stop - start)
+        starts = np.append(0, np.cumsum(np.concatenate(owned)))[edges].astype(np.int32)
+        shares = (np.diff(starts) / np.diff(edges)).astype(np.float32)
+        return Batches(Chunk.of(pa.concat_tables(pieces), self._layout), starts, shares)
 
     def validation_chunks(self) -> Iterator[Chunk]:
-        blocks, each = self._data.blocks("validation"), _VALIDATION_BLOCKS
-        for first in range(0, blocks, each):
-            yield Chunk.of(self._data.read("validation", range(first, min(first + each, blocks))), self._layout)
+        """This worker's validation rows, in at least one chunk."""
+        blocks = np.arange(self._data.blocks("validation"))
+        blocks = blocks[self._is_own(blocks)]
+        for first in range(0, len(blocks) or 1, _VALIDATION_BLOCKS):
+            yield Chunk.of(self._data.read("validation", blocks[first : first + _VALIDATION_BLOCKS]), self._layout)
 
-    def _windows(self, epoch: int) -> Iterator[tuple[np.ndarray, int]]:
-        """The blocks of each window of an epoch, and the rows that they hold."""
+    def _is_own(self, blocks: np.ndarray) -> np.ndarray:
+        return blocks % self._workers.count == self._workers.position
+
+    def _rows_in(self, blocks: np.ndarray) -> np.ndarray:
+        return np.minimum(BLOCK_ROWS, self._data.rows["train"] - blocks * BLOCK_ROWS)
+
+    def _windows(self, epoch: int) -> list[np.ndarray]:
         count = self._data.blocks("train")
-        lacking_in_last = count * BLOCK_ROWS - self._data.rows["train"]
-        order = np.random.default_rng([self._seed, epoch]).permutation(count)
-        for blocks in np.array_split(order, -(-count // WINDOW_BLOCKS)):
-            yield blocks, len(blocks) * BLOCK_ROWS - (lacking_in_last if count - 1 in blocks else 0)
+        return np.array_split(np.random.default_rng([self._seed, epoch]).permutation(count), -(-count // WINDOW_BLOCKS))
 
-    def _open_window(self, epoch: int, index: int, blocks: np.ndarray) -> tuple[pa.Table, np.ndarray]:
-        if self._window is None or self._window[0] != (epoch, index):
-            table = self._data.read("train", np.sort(blocks))
-            order = np.random.default_rng([self._seed, epoch, index + 1]).permutation(table.num_rows)
-            self._window = (epoch, index), table, order
-        return self._window[1:]
+    def _open_window(self, key: tuple[int, int], blocks: np.ndarray) -> _Window:
+        if self._window is None or self._window.key != key:
+            self._window, blocks = None, np.sort(blocks)
+            is_own = np.repeat(self._is_own(blocks), self._rows_in(blocks))
+            rows = np.where(is_own, np.cumsum(is_own) - 1, -1)
+            order = np.random.default_rng([self._seed, key[0], key[1] + 1]).permutation(rows)
+            self._window = _Window(key, self._data.read("train", blocks[self._is_own(blocks)]), order)
+        return self._window

@@ -11,7 +11,8 @@ from widedeep.features.layout import Layout
 from widedeep.model.assembly import Assembly
 from widedeep.model.optimizers import Optimizer, sum_repeated_rows
 from widedeep.model.spec import Mode, RunConfig
-from widedeep.training.input_fn import Chunk
+from widedeep.training.input_fn import Batches, Chunk
+from widedeep.training.workers import ALONE, Workers
 
 State = dict[str, np.ndarray]
 
@@ -19,8 +20,8 @@ State = dict[str, np.ndarray]
 class Learner:
     """A model, both of its optimizers and its step count. `layout` is that of the chunks it will be given."""
 
-    def __init__(self, assembly: Assembly, layout: Layout) -> None:
-        self.assembly = assembly
+    def __init__(self, assembly: Assembly, layout: Layout, workers: Workers = ALONE) -> None:
+        self.assembly, self.workers = assembly, workers
         self._layout, self._config = layout, assembly.config
         network, model = assembly.network, assembly.config.model
         self._optimizers = [
@@ -38,11 +39,11 @@ class Learner:
             "step": self._step,
             "rate_factor": self._rate_factor,
         }
-        self._compiled: dict[Callable[[Chunk], tf.Tensor], Any] = {}
+        self._compiled: dict[Callable[[Any], tf.Tensor], Any] = {}
 
-    def train(self, chunk: Chunk) -> float:
-        """One step for each batch of the chunk. Returns the sum of their losses."""
-        return float(self._run(self._train_steps, chunk))
+    def train(self, batches: Batches) -> float:
+        """One step for each batch. Returns the sum of their losses."""
+        return float(self._run(self._train_steps, batches))
 
     def logits(self, chunk: Chunk) -> np.ndarray:
         return self._run(self._evaluate, chunk).numpy()
@@ -71,30 +72,32 @@ class Learner:
         for optimizer in self._optimizers:
             optimizer.reconcile(self._step.read_value(), self._rate_factor.read_value())
 
-    def _run(self, function: Callable[[Chunk], tf.Tensor], chunk: Chunk) -> tf.Tensor:
+    def _run(self, function: Callable[[Any], tf.Tensor], arrays: Chunk | Batches) -> tf.Tensor:
         if function not in self._compiled:
-            specs = tf.nest.map_structure(lambda array: tf.TensorSpec([None, *array.shape[1:]], array.dtype), chunk)
+            specs = tf.nest.map_structure(lambda array: tf.TensorSpec([None, *array.shape[1:]], array.dtype), arrays)
             self._compiled[function] = tf.function(function, autograph=False).get_concrete_function(specs)
-        return self._compiled[function](tf.nest.map_structure(tf.convert_to_tensor, chunk))
+        return self._compiled[function](tf.nest.map_structure(tf.convert_to_tensor, arrays))
 
-    def _train_steps(self, chunk: Chunk) -> tf.Tensor:
-        rows, batch_size = tf.shape(chunk.labels)[0], self._config.training.batch_size
-        rate_factor = self._rate_factor.read_value()
+    def _train_steps(self, batches: Batches) -> tf.Tensor:
+        rate_factor, seed = self._rate_factor.read_value(), self._config.seed + self.workers.position
         trained = {name: variable for optimizer in self._optimizers for name, variable in optimizer.variables.items()}
+        moving = [variable for name, variable in self.assembly.network.variables().items() if "/moving_" in name]
 
-        def train_step(start: tf.Tensor, step: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            stop = tf.minimum(start + batch_size, rows)
-            features, labels = chunk.batch(self._layout, start, stop)
+        def train_step(index: tf.Tensor, step: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            features, labels = batches.rows.batch(self._layout, batches.starts[index], batches.starts[index + 1])
+            share = batches.shares[index]
             with tf.GradientTape() as tape:
-                loss = self.assembly(features, labels, Mode.TRAIN, RunConfig(self._config.seed, step)).loss
+                loss = self.assembly(features, labels, Mode.TRAIN, RunConfig(seed, step)).loss
+                loss = loss * share if self._config.model.loss_reduction == "mean" else loss
             found = zip(trained, tape.gradient(loss, list(trained.values())), strict=True)
-            gradients = {name: sum_repeated_rows(gradient) for name, gradient in found if gradient is not None}
+            own = {name: sum_repeated_rows(gradient) for name, gradient in found if gradient is not None}
+            loss, gradients = self.workers.combine(loss, own, moving, share)
             for optimizer in self._optimizers:
                 optimizer.apply(gradients, step, rate_factor)
-            return stop, step + 1, total + loss
+            return index + 1, step + 1, total + loss
 
-        first = (tf.constant(0), self._step.read_value(), tf.constant(0.0))
-        _, step, total = tf.while_loop(lambda start, *_: start < rows, train_step, first, parallel_iterations=1)
+        first, steps = (tf.constant(0), self._step.read_value(), tf.constant(0.0)), tf.size(batches.shares)
+        _, step, total = tf.while_loop(lambda index, *_: index < steps, train_step, first, parallel_iterations=1)
         self._step.assign(step, read_value=False)
         return total
 

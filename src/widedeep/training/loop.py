@@ -35,7 +35,9 @@ def run_loop(
     keep_last = settings.patience is None or not input_fn.has_validation
 
     history, best = History(metric=config.metric), State()
-    if checkpoint and (saved := load_checkpoint(checkpoint)):
+    with learner.workers.chiefs_file(checkpoint) as path:
+        saved = load_checkpoint(path) if path else None
+    if saved:
         history, best = saved.history, saved.best
         learner.restore(saved.current)
         say(f"Resuming from the checkpoint at step {history.step:,}.")
@@ -78,9 +80,9 @@ def train_steps(
     """Returns the loss of an average batch, if there were any."""
     step, total = first, 0.0
     while step < until:
-        chunk = input_fn.training_chunk(step, until - step)
-        total += learner.train(chunk)
-        step += -(-len(chunk.labels) // input_fn.batch_size)
+        batches = input_fn.training_batches(step, until - step)
+        total += learner.train(batches)
+        step += len(batches.shares)
         if not math.isfinite(total):
             raise DivergedError(step)
         show(step)
@@ -91,7 +93,9 @@ def _validate(learner: Learner, input_fn: InputFn, step: int, training_loss: flo
     metrics = {}
     if input_fn.has_validation:
         scored = [(learner.logits(chunk), chunk.labels, chunk.row_weights) for chunk in input_fn.validation_chunks()]
-        logits, labels, weights = (np.concatenate(arrays) for arrays in zip(*scored, strict=True))
+        logits, labels, weights = (
+            learner.workers.gather(np.concatenate(arrays)) for arrays in zip(*scored, strict=True)
+        )
         if not np.isfinite(logits).all():
             raise DivergedError(step)
         metrics = learner.assembly.head.metrics(logits, labels, weights)

@@ -6,12 +6,12 @@ from widedeep.support.environment import usable_cores
 from widedeep.support.terminal import warn
 
 
-def use_threads(wanted: int | None) -> int:
+def use_threads(wanted: int | None, spare: int = 0) -> int:
     """Size the pools, by default to every core. Returns the number of threads that is really in use."""
     threading, count = tf.config.threading, wanted or usable_cores()
     try:
         threading.set_intra_op_parallelism_threads(count)
-        threading.set_inter_op_parallelism_threads(count)
+        threading.set_inter_op_parallelism_threads(count + spare)
     except RuntimeError:
         count = threading.get_intra_op_parallelism_threads() or usable_cores()
         if wanted and wanted != count:

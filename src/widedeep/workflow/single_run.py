@@ -4,28 +4,35 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from widedeep.config.cluster import read_cluster
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
 from widedeep.tracking import tags
+from widedeep.training.workers import joined_workers
 from widedeep.workflow.caching import cached_encoding, cached_splits
 from widedeep.workflow.parents import find_parent
 
 
-def run_once(project: Project, config: Config, out: Path, overrides: Sequence[str] = ()) -> str:
-    """Writes model/ and reports/ under `out`. Returns the run's id."""
-    splits, parent = cached_splits(project, config), find_parent(project, config)
-    data = cached_encoding(project, config, splits, parent)
+def run_once(project: Project, config: Config, out: Path, overrides: Sequence[str] = ()) -> str | None:
+    """Writes model/ and reports/ under `out`. Returns the run's id, or None on a worker that isn't the chief."""
+    cluster, splits, parent = read_cluster(), cached_splits(project, config), find_parent(project, config)
 
     # Bad data has been refused by now, without the wait for TensorFlow and MLflow.
     from widedeep.workflow.evaluate import evaluate
     from widedeep.workflow.recording import record_report
     from widedeep.workflow.tracked import train_tracked
+    from widedeep.workflow.train import assist
 
-    run_name, run_tags = " ".join(overrides)[:200] or None, {tags.OVERRIDES: json.dumps(list(overrides))}
-    run, model = train_tracked(
-        project, config, data, out / "model", parent=parent, run_name=run_name, run_tags=run_tags
-    )
-    with run.marked_on_failure():
-        evaluate(model, splits, out / "reports")
-        record_report(run, model, splits, out / "reports")
+    name, run_tags = " ".join(overrides)[:200] or None, {tags.OVERRIDES: json.dumps(list(overrides))}
+    with joined_workers(cluster, config.training.threads) as workers:
+        data = cached_encoding(project, config, splits, parent)
+        if not workers.is_chief:
+            assist(config, data, root=project.root, parent=parent, workers=workers)
+            return None
+        run, model = train_tracked(
+            project, config, data, out / "model", parent=parent, run_name=name, run_tags=run_tags, workers=workers
+        )
+        with run.marked_on_failure():
+            evaluate(model, splits, out / "reports")
+            record_report(run, model, splits, out / "reports")
     return run.id

@@ -14,6 +14,7 @@ from widedeep.tracking.runs import Run
 from widedeep.tracking.store import Store
 from widedeep.training.loop import DivergedError
 from widedeep.training.threads import use_threads
+from widedeep.training.workers import ALONE, Workers
 from widedeep.workflow.fingerprints import fingerprint
 from widedeep.workflow.recording import origin_tags, record_training
 from widedeep.workflow.train import train
@@ -45,6 +46,7 @@ def train_tracked(
     parent: ModelFolder | None = None,
     run_name: str | None = None,
     run_tags: Mapping[str, object] | None = None,
+    workers: Workers = ALONE,
 ) -> tuple[Run, ModelFolder]:
     remove_unused(project.checkpoints)
     checkpoint = checkpoint_path(project, config, data, parent)
@@ -73,6 +75,7 @@ def train_tracked(
                 origin=origin.model_copy(update={"run_id": run.id}),
                 checkpoint=checkpoint,
                 on_validation=run.log_validation,
+                workers=workers,
             )
         except DivergedError:
             forget_checkpoint()  # resuming would only diverge again

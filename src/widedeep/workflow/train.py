@@ -10,6 +10,7 @@ from widedeep.features.encoded import EncodedData
 from widedeep.features.layout import build_layout
 from widedeep.scoring.folder import ModelFolder, Record
 from widedeep.scoring.saving import assemble, save_model
+from widedeep.support.digests import digest_of
 from widedeep.support.terminal import say
 from widedeep.training.input_fn import InputFn
 from widedeep.training.learner import Learner
@@ -17,6 +18,8 @@ from widedeep.training.loop import OnValidation, run_loop
 from widedeep.training.pretrained import load_pretrained
 from widedeep.training.threads import use_threads
 from widedeep.training.warm_start import Parent, warm_start
+from widedeep.training.workers import ALONE, Workers
+from widedeep.workflow.fingerprints import code_digest
 
 
 def train(
@@ -30,23 +33,12 @@ def train(
     checkpoint: Path | None = None,
     on_validation: OnValidation = lambda _: None,
     export: bool = True,
+    workers: Workers = ALONE,
 ) -> ModelFolder:
     """`origin` names the run and the commit. `checkpoint` is a file that is resumed from if it exists."""
     threads = use_threads(config.training.threads)
     started = time.perf_counter()
-    layout = build_layout(config, data.statistics, config.features.columns)
-    learner = Learner(assemble(config, data.statistics, root), layout)
-    load_pretrained(learner.assembly, root)
-    if parent:
-        fresh = warm_start(learner, Parent(parent.config, parent.statistics, parent.rows, parent.state()))
-        say(
-            f"Warm start from {config.training.warm_start}. "
-            + ("These start fresh:" if fresh else "All is carried over.")
-        )
-        for item in fresh:
-            say(f"  {item}")
-
-    input_fn = InputFn(data, layout, config.training.batch_size, config.seed)
+    learner, input_fn = _set_up(config, data, root, parent, workers)
     history, state = run_loop(learner, input_fn, on_validation, checkpoint)
     outcome = {
         "split_digests": data.split_digests,
@@ -58,3 +50,30 @@ def train(
     }
     record = (origin or Record()).model_copy(update=outcome)
     return save_model(learner.assembly, state, record, out, root=root, export=export)
+
+
+def assist(config: Config, data: EncodedData, *, root: Path, parent: ModelFolder | None, workers: Workers) -> None:
+    """The part of a worker that isn't the chief: the same loop, with nothing logged or written."""
+    run_loop(*_set_up(config, data, root, parent, workers), on_validation=lambda _: None)
+
+
+def _set_up(
+    config: Config, data: EncodedData, root: Path, parent: ModelFolder | None, workers: Workers
+) -> tuple[Learner, InputFn]:
+    settings = config.model_settings()
+    # Machines may differ in their cores, and in where they keep the files.
+    course = settings | {"training": settings["training"] | {"threads": None}, "data": [data.split_digests, data.rows]}
+    workers.agree_on(digest_of(course, parent.digest if parent else None, code_digest("train")))
+
+    layout = build_layout(config, data.statistics, config.features.columns)
+    learner = Learner(assemble(config, data.statistics, root), layout, workers)
+    load_pretrained(learner.assembly, root)
+    if parent:
+        fresh = warm_start(learner, Parent(parent.config, parent.statistics, parent.rows, parent.state()))
+        say(
+            f"Warm start from {config.training.warm_start}. "
+            + ("These start fresh:" if fresh else "All is carried over.")
+        )
+        for item in fresh:
+            say(f"  {item}")
+    return learner, InputFn(data, layout, config.training.batch_size, config.seed, workers)
