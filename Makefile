@@ -6,7 +6,7 @@ export DVC_NO_ANALYTICS := 1
 # The full path, because some makes look commands up in the PATH that they started with.
 BIN := $(VENV)/bin
 
-.PHONY: all install test test-browser lint
+.PHONY: all install test test-installed test-browser lint
 
 all: install
 	$(BIN)/dvc repro
@@ -38,8 +38,27 @@ test: install
 test-browser: install
 	$(BIN)/pytest -m browser tests/sweep/test_browser.py
 
+# Installs the package into new environments, from a wheel and from a git URL, and runs the tutorial.
+test-installed: install
+	$(BIN)/pytest -m installed --numprocesses 2 tests/scaffold/test_installed.py
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Each peer has an environment of its own. TensorFlow 2.15 needs Python 3.11 or earlier.
+PEERS := .widedeep/peers
+.PHONY: bench estimator-fixtures
+
+$(PEERS)/%/.installed: benchmarks/peers/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+bench: install $(PEERS)/estimator/.installed $(PEERS)/torch_widedeep/.installed
+	$(BIN)/python -m benchmarks.speed --estimator $(PEERS)/estimator/bin/python --torch $(PEERS)/torch_widedeep/bin/python
+
+estimator-fixtures: $(PEERS)/estimator/.installed
+	$(PEERS)/estimator/bin/python tests/estimator/record_fixtures.py
