@@ -82,7 +82,7 @@ class FileFormat(Section):
 class Split(Section):
     """How the rows of `files` are divided, for each split that has no files of its own."""
 
-    by: Literal["random", "group", "time"] = "random"
+    by: Literal["random", "row", "group", "time"] = "random"
     column: Text | None = None  # the row's key (optional), its group or its time
     validation: Share = 0.1
     test: Share = 0.1
@@ -94,7 +94,7 @@ class Split(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.by != "random" and self.column is None:
+        if self.by in ("group", "time") and self.column is None:
             raise ValueError(f"a split by {self.by} needs `column`, the name of the {self.by} column.")
         if self.validation + self.test >= 1:
             raise ValueError(f"validation {self.validation} and test {self.test} leave no training rows. Lower them.")

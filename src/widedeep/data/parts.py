@@ -79,7 +79,7 @@ def store_source(
     def write(number: int, frame: pl.DataFrame) -> list[Part]:
         pieces: Iterable[tuple[str | None, pl.DataFrame]] = [(split, frame)]
         if split is None and config.split.by != "time":
-            pieces = divided(frame, split_by_hash(frame, config, **shares))
+            pieces = divided(frame, split_by_hash(frame, config, shares["validation"], shares["test"], number * rows))
         return [
             write_part(piece, folder / f"{number:06}-{name or 'all'}.parquet", name, config) for name, piece in pieces
         ]

@@ -31,9 +31,13 @@ def split_column_type(config: DataConfig) -> InputType:
     )
 
 
-def split_by_hash(frame: pl.DataFrame, config: DataConfig, validation: float, test: float) -> np.ndarray:
+def split_by_hash(
+    frame: pl.DataFrame, config: DataConfig, validation: float, test: float, rows_before: int = 0
+) -> np.ndarray:
     """Each row's split, from its key or group or, if it has none, its inputs. The label has no say."""
     key = config.split.column
+    if config.split.by == "row":
+        key, frame = "row", pl.DataFrame({"row": np.arange(rows_before, rows_before + frame.height)})
     hashes = row_hashes(frame, [key] if key else config.types)
     if key and frame[key].has_nulls():
         hashes = np.where(frame[key].is_null().to_numpy(), row_hashes(frame, config.types), hashes)
