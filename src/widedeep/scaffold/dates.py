@@ -26,6 +26,8 @@ def time_type(texts: pl.Series, missing: Sequence[str]) -> InputType | None:
         return _counted_time(tried, numbers) if hints_at_time(texts.name) else None
     if tried.str.contains(_LIKE_A_DATE).mean() < 0.8:  # type: ignore[operator]
         return None
+    if not tried.str.contains(r"\d{4}|\d\d\.\d\d\.\d\d|[^\d.]").all():  # versions such as 1.2.10
+        return None
     for formats in _candidates(tried):
         fitting = [format for format in formats if _strays(tried, format, missing) <= _MOST_STRAYS * len(tried)]
         if len(fitting) > 1:  # one day above 12 anywhere settles it

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from widedeep.config import columns as kinds
@@ -14,6 +15,7 @@ from widedeep.config.features import FeaturesConfig, sources_of
 from widedeep.config.schema import Config
 from widedeep.config.validation import validate, validate_section
 from widedeep.data.columns import check_names, match_columns
+from widedeep.data.hashing import row_hashes
 from widedeep.data.problems import shown
 from widedeep.scaffold import recipe
 from widedeep.scaffold.profiling import NUMBER, TEXT, Profile, profile_column
@@ -24,6 +26,7 @@ from widedeep.support.errors import InputError, suggest
 
 _FEWEST_ROWS = 20
 _SMALL_ROWS = 5000
+_FEW_DISTINCT_ROWS = 5000
 _DATETIME = InputType(type="datetime")
 
 
@@ -54,9 +57,6 @@ def role_settings(
 
 def make_plan(sample: Sample, wishes: Settings, drop: Sequence[str] = (), test: Sample | None = None) -> Plan:
     """`wishes` name the label, and win over whatever would be chosen."""
-    for section in ("data", "features", "model", "training"):
-        if not isinstance(wishes.get(section, {}), Mapping):
-            raise InputError(f"`{section}` is a section. Set one of its keys, as in {section}.KEY=VALUE.")
     if sample.rows < _FEWEST_ROWS:
         raise InputError(f"The data has {sample.rows} rows. Training and testing need at least {_FEWEST_ROWS}.")
     check_names(sample.frame.columns, "The data")
@@ -198,12 +198,22 @@ def _choose_split(given: Settings, columns: Sequence[Profile], sample: Sample) -
     ids = (column.name for column in columns if column.role == "row id")
     if split["by"] == "random" and "column" not in split and (key := next(ids, None)):
         split["column"] = key
-    if split["by"] == "random":
-        key = split.get("column")
-        reason = f"a hash of {key!r}, so new rows move no old ones" if key else "a hash of the inputs"
-    else:
-        reason = "the newest rows are for the test" if split["by"] == "time" else "a group's rows stay together"
-    return split | {"validation": share, "test": share}, reason
+    if "by" not in given and not split.get("column") and _rows_repeat(columns, sample):
+        split["by"] = "row"
+    hashed = repr(split["column"]) if split.get("column") else "the inputs"
+    reasons = {
+        "random": f"a hash of {hashed}, so new rows move no old ones",
+        "row": "a hash of each row's place in its file, as there is no id and the inputs repeat",
+        "group": f"rows with the same {hashed} stay together",
+        "time": f"the newest rows by {hashed} are held out",
+    }
+    return split | {"validation": share, "test": share}, reasons.get(str(split["by"]), "")
+
+
+def _rows_repeat(columns: Sequence[Profile], sample: Sample) -> bool:
+    """A hash of such inputs would hold out whole kinds of rows, or none."""
+    inputs = pl.DataFrame([column.values for column in columns if column.is_input])
+    return len(np.unique(row_hashes(inputs, inputs.columns))) < min(sample.frame.height / 2, _FEW_DISTINCT_ROWS)
 
 
 def _warnings(config: Config, inputs: Sequence[Profile], target: Target, sample: Sample) -> list[str]:

@@ -1,6 +1,7 @@
 """Settings that a user gives before there is a config: as KEY=VALUE texts, dotted keys or nested mappings."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import yaml
@@ -14,12 +15,21 @@ from widedeep.support.errors import InputError
 Settings = dict[str, Any]
 Wishes = Mapping[str, Any] | Sequence[str]
 
+_SECTIONS = ("data", "data.format", "data.types", "data.split", "data.label_aliases", "features", "model", "training")
 _TEXTS = ("data.format.", "data.types.", "data.positive", "data.label", "data.weight", "data.split.column")
 _LISTS_OF_TEXT = ("data.format.names", "data.missing")
 _NAMED_BY_USERS = ("types", "label_aliases", "class_weights", "columns", "deep", "params")
 
 
 def nested(wishes: Wishes | None) -> Settings:
+    settings = _nested(wishes)
+    for section in _SECTIONS:
+        if not isinstance(reduce(lambda node, key: node.get(key, {}), section.split("."), settings), Mapping):
+            raise InputError(f"{section} is a section. Set one of its keys, as in {section}.KEY=VALUE.")
+    return settings
+
+
+def _nested(wishes: Wishes | None) -> Settings:
     settings: Settings = {}
     if isinstance(wishes, Mapping):
         pairs = list(wishes.items())
@@ -28,7 +38,7 @@ def nested(wishes: Wishes | None) -> Settings:
     for key, value in pairs:
         *parents, last = _keys(str(key))
         if isinstance(value, Mapping):
-            value = _copied(value) if last in _NAMED_BY_USERS else nested(value)
+            value = _copied(value) if last in _NAMED_BY_USERS else _nested(value)
         if key == "data.missing" and isinstance(value, list):  # each -S adds its own
             value = [*settings.get("data", {}).get("missing", []), *value]
         for name in reversed([*parents, last]):
@@ -57,7 +67,9 @@ def _copied(value: Any) -> Any:
 
 
 def _keys(key: str) -> list[str]:
-    """A column's name may have dots in it."""
+    """A column's or a class's name may have dots in it."""
+    if key.startswith(("data.label_aliases.", "training.class_weights.")):
+        return key.split(".", 2)
     if not key.startswith("data.types."):
         return key.split(".")
     column, _, field = (rest := key.removeprefix("data.types.")).rpartition(".")

@@ -62,9 +62,8 @@ def data_yaml(plan: Plan) -> str:
         offers.append(offer("keep_negatives", 1.0, "the share of negative training rows; probabilities stay true"))
     split = data.pop("split")
     text += _lines(offers) + take(*data)
-    notes = {"by": "random, group or time", "column": reasons["split"]}
-    if "column" not in split:
-        split, notes["column"] = {"by": split["by"], "column": None} | split, "a row's key; null hashes its inputs"
+    notes = {"by": reasons["split"], "column": "the rows' key for `by: random`, or else their `group` or `time`"}
+    split = {"by": split["by"], "column": None} | split
     if "test_files" in plan.settings["data"]:
         notes["test"] = "used only without test_files"
     return text + "\n" + _section("split", ((key, value, notes.get(key, "")) for key, value in split.items()))

@@ -1,0 +1,72 @@
+"""`widedeep.fit`."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from widedeep.api.examples import labelled_batches
+from widedeep.api.model import Model
+from widedeep.config.project import Project
+from widedeep.data.ingest import ingest_frames
+from widedeep.scaffold.planning import make_plan, role_settings
+from widedeep.scaffold.sampling import sample_frames
+from widedeep.scaffold.wishes import Wishes, merged, nested
+from widedeep.support.terminal import warn
+
+
+def fit(
+    data: Any,
+    label: str | None = None,
+    *,
+    validation: Any = None,
+    task: str | None = None,
+    positive: object = None,
+    drop: Sequence[str] = (),
+    time: str | None = None,
+    group: str | None = None,
+    settings: Wishes | None = None,
+) -> Model:
+    """Train a model, with the columns and settings that `widedeep init` would choose.
+
+    Args:
+        data: A pandas or Polars frame, a pair `(features, labels)`, or an input_fn that yields such pairs.
+        label: The column to predict. Labels that come apart from their features need no name.
+        validation: The rows that early stopping watches, in any of those forms. By default, a share of `data`.
+        task: `binary`, `multiclass`, `multilabel`, `regression` or `poisson`. By default, by the label.
+        positive: The positive class. By default, the evident one or else the rarer one.
+        drop: Columns that the model must not use.
+        time: A column by which the newest rows are for validation.
+        group: A column whose rows of one value stay in one split.
+        settings: Any of the config: nested, as `{"model.dropout": 0.2}` or as `["model.dropout=0.2"]`.
+    """
+    wishes = merged({"data": {"split": {"test": 0}}}, nested(settings))
+    label = str(wishes["data"].get("label", "label") if label is None else label)
+    wishes = merged(wishes, role_settings(label, task, positive, time, group))
+    batches = labelled_batches(data, label)
+    plan = make_plan(sample_frames(batches()), wishes, [drop] if isinstance(drop, str) else drop)
+    config = plan.config
+    for warning in plan.warnings:
+        warn(warning)
+
+    scratch = Path(tempfile.mkdtemp(prefix="widedeep-"))
+    try:
+        held_out = None if validation is None else labelled_batches(validation, label)()
+        splits = ingest_frames(config.data, scratch / "work" / "splits", batches(), held_out)
+
+        # Only now, so that bad input is refused without the wait for TensorFlow.
+        from widedeep.workflow.parents import find_parent
+        from widedeep.workflow.prepare import prepare
+        from widedeep.workflow.train import train
+
+        root, parent = Path.cwd(), find_parent(Project.find(required=False), config)
+        encoded = prepare(config, splits, scratch / "work" / "encoded", root=root, parent=parent)
+        model = Model(train(config, encoded, scratch / "model", root=root, parent=parent))
+        shutil.rmtree(scratch / "work")
+    except BaseException:
+        shutil.rmtree(scratch, ignore_errors=True)
+        raise
+    weakref.finalize(model, shutil.rmtree, scratch, ignore_errors=True)
+    return model

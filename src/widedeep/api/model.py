@@ -1,0 +1,121 @@
+"""A trained model in Python, and `widedeep.load`."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from widedeep.api.examples import feature_batches, labelled_batches
+from widedeep.config.project import Project
+from widedeep.data.columns import find_columns
+from widedeep.data.examples import example_types, judge_examples
+from widedeep.data.problems import refuse
+from widedeep.data.values import canonical_frame
+from widedeep.scoring.advice import for_callers
+from widedeep.scoring.folder import ModelFolder
+from widedeep.scoring.inputs import blank_row, canonical_inputs
+from widedeep.support.errors import InputError
+from widedeep.support.files import atomic_folder
+
+
+class Model:
+    """A trained model, as `widedeep.fit` and `widedeep.load` return it."""
+
+    def __init__(self, folder: ModelFolder) -> None:
+        from widedeep.scoring.scorer import Scorer
+
+        self._folder, self._scorer, self._history = folder, Scorer(folder), folder.record.history
+
+    def __repr__(self) -> str:
+        data = self._scorer.config.data
+        return f"<widedeep.Model: {data.task} of {data.label!r}, from {len(self._scorer.inputs)} inputs>"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that shaped the model, as `fit` takes it."""
+        return self._scorer.config.model_settings()
+
+    @property
+    def classes(self) -> list[str]:
+        """In a binary task the positive class comes last. A numeric label has none."""
+        return list(self._scorer.classes)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """On the validation rows, when training was at its best."""
+        return dict(self._history.best.metrics) if self._history else {}
+
+    def predict(self, data: Any) -> Any:
+        """One row out for each row in: a pandas frame with the same index for a pandas frame, else a Polars frame."""
+        scorer, pieces, done = self._scorer, [], 0
+        for frame in feature_batches(data):
+            locate = partial(_row_after, done)
+            if frame.height:
+                pieces.append(scorer.predict(self._canonical(frame, done), locate))
+            done += frame.height
+        predictions = pl.concat(pieces) if pieces else scorer.predict(blank_row(scorer.inputs)).clear()
+        pandas = sys.modules.get("pandas")
+        if pandas and isinstance(data, pandas.DataFrame):
+            return predictions.to_pandas().set_axis(data.index)
+        return predictions
+
+    def evaluate(self, data: Any) -> dict[str, float]:
+        """The task's metrics on labelled rows, in any form that `fit` takes."""
+        return self._scorer.metrics(self._scorer.score(self._examples(data)))
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a model folder, for `load`, `widedeep predict` or `widedeep serve`. It replaces only another model."""
+        out = Path(folder).expanduser().resolve()
+        if out.exists() and not (out.is_dir() and _holds_only_a_model(out)):
+            raise InputError(f"{out} holds something other than a model, which saving would replace. Name another.")
+        if ModelFolder(self._folder.path).digest != self._folder.digest:
+            raise InputError(f"{self._folder.path} holds another model than when it was loaded. Load it again.")
+        with atomic_folder(out) as draft:
+            shutil.copytree(self._folder.path, draft, dirs_exist_ok=True, copy_function=shutil.copyfile)
+
+    def _canonical(self, frame: pl.DataFrame, rows_before: int) -> pl.DataFrame:
+        types, missing = self._scorer.inputs, self._scorer.config.data.missing
+        try:
+            if not rows_before:
+                return canonical_inputs(frame, types, missing)
+            return canonical_frame(frame, types, missing=missing, locate=partial(_row_after, rows_before))
+        except InputError as error:
+            raise InputError(for_callers(str(error))) from None
+
+    def _examples(self, data: Any) -> Iterator[pl.DataFrame]:
+        config, done = self._scorer.config.data, 0
+        types = example_types(config, self._scorer.inputs)
+        for frame in labelled_batches(data, config.label)():
+            positions = find_columns(frame.columns, list(types), "The table")
+            frame = pl.DataFrame([frame.to_series(position).alias(name) for name, position in positions.items()])
+            examples, problems = judge_examples(frame, config, types, self._scorer.classes or None, ".")
+            refuse(problems, partial(_row_after, done))
+            done += frame.height
+            yield examples
+
+
+def load(model: str | os.PathLike[str]) -> Model:
+    """Load a model folder, or an MLflow URI such as `models:/churn@champion`.
+
+    A URI is looked up at `MLFLOW_TRACKING_URI`, or else in the project that the working folder is in.
+    """
+    from widedeep.tracking.locating import locate_model
+
+    found = locate_model(os.fspath(model), Project.find(required=False))
+    found.path = found.path.resolve()  # a notebook may change its working folder before it saves
+    return Model(found)
+
+
+def _row_after(rows_before: int, row: int) -> str:
+    return f"row {rows_before + row + 1}"
+
+
+def _holds_only_a_model(folder: Path) -> bool:
+    names = {path.name for path in folder.iterdir()}
+    others = {"config.yaml", "statistics.json", "record.json", "saved_model", "model_fn.py"}
+    return not names or names - others == {"manifest.json", "state.npz"}
