@@ -15,7 +15,7 @@ from widedeep.scoring.folder import ModelFolder
 pytestmark = pytest.mark.services
 ADDRESSES = ["127.0.0.1:2001", "127.0.0.1:2002"]
 # About 720 training rows are two uneven blocks, and the one validation block leaves a worker none.
-SETTINGS = ["model.dropout=0", "training.batch_size=8", "training.patience=null", "training.max_epochs=12"]
+SETTINGS = ["model.dropout=0", "training.batch_size=4", "training.patience=null", "training.max_epochs=4"]
 SETTINGS += ["model.loss_reduction=mean", "model.activation=tanh"]
 
 

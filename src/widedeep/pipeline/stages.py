@@ -41,7 +41,7 @@ def train(project: Project) -> None:
     config, experiment = read_params(project), experiment_name()
     if (cluster := read_cluster()) and cluster.position:
         raise InputError("TF_CONFIG: only the chief runs the pipeline. On this worker, run widedeep train.")
-    with joined_workers(cluster, config.training.threads) as workers:
+    with joined_workers(cluster, config.training) as workers:
         _, model = train_tracked(
             project,
             config,

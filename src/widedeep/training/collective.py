@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.config.cluster import Cluster
+from widedeep.config.training import TrainingConfig
 from widedeep.model.optimizers import sum_repeated_rows
 from widedeep.support.errors import InputError, WideDeepError
 from widedeep.support.terminal import say
@@ -26,8 +27,14 @@ def _all_gather(rows: tf.Tensor) -> tf.Tensor:
     return tf.distribute.get_replica_context().all_gather(tf.identity(rows), 0)
 
 
+@tf.autograph.experimental.do_not_convert
+def _all_reduce(values: tf.Tensor) -> tf.Tensor:
+    return tf.distribute.get_replica_context().all_reduce("SUM", tf.identity(values))
+
+
 class _Collective(Workers):
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, batch_size: int) -> None:
+        self._parcel_rows = 2 * batch_size
         self.position, self.count = cluster.position, len(cluster.addresses)
         self._strategy = tf.distribute.MultiWorkerMirroredStrategy()
         if self._strategy.num_replicas_in_sync != self.count:
@@ -38,23 +45,41 @@ class _Collective(Workers):
     ) -> tuple[Any, Mapping[str, Any]]:
         sparse = {name: gradient for name, gradient in gradients.items() if isinstance(gradient, tf.IndexedSlices)}
         dense = {name: gradient for name, gradient in gradients.items() if name not in sparse}
-        summed = [loss, *dense.values(), *(share * variable for variable in statistics)]
+        counts = [
+            tf.one_hot(self.position, self.count, tf.cast(tf.size(g.indices), tf.float32)) for g in sparse.values()
+        ]
+        summed = [loss, *dense.values(), *(share * variable for variable in statistics), *counts]
         # One message carries all that is dense. A worker without rows has NaN where a mean was taken.
         message = tf.where(share > 0, tf.concat([tf.reshape(part, [-1]) for part in summed], 0), 0.0)
+        pieces = tf.split(self._strategy.run(_all_reduce, (message,)), [part.shape.num_elements() for part in summed])
+        totals = (tf.reshape(piece, part.shape) for piece, part in zip(pieces, summed, strict=True))
 
-        def exchange() -> tuple[tf.Tensor, dict[str, tuple[tf.Tensor, tf.Tensor]]]:
-            touched = {
-                name: (_all_gather(g.values), _all_gather(tf.cast(g.indices, tf.int64))) for name, g in sparse.items()
-            }
-            return tf.distribute.get_replica_context().all_reduce("SUM", tf.identity(message)), touched
+        loss, whole = next(totals), {name: next(totals) for name in dense}
+        for variable in statistics:
+            variable.assign(next(totals), read_value=False)
+        return loss, whole | {name: self._exchange_rows(rows, next(totals)) for name, rows in sparse.items()}
 
-        total, touched = self._strategy.run(tf.autograph.experimental.do_not_convert(exchange))
-        pieces = tf.split(total, [part.shape.num_elements() for part in summed])
-        loss, *rest = (tf.reshape(piece, part.shape) for piece, part in zip(pieces, summed, strict=True))
-        for variable, average in zip(statistics, rest[len(dense) :], strict=True):
-            variable.assign(average, read_value=False)
-        whole = {name: sum_repeated_rows(tf.IndexedSlices(*rows)) for name, rows in touched.items()}
-        return loss, whole | dict(zip(dense, rest, strict=False))
+    def _exchange_rows(self, own: tf.IndexedSlices, counts: tf.Tensor) -> tf.IndexedSlices:
+        """A collective in a loop must keep its shape, so the touched rows travel in as many equal parcels as it takes."""
+        # Ids go along as the bits of floats. They are counted from 1, which leaves 0 to the padding.
+        rows = tf.concat([tf.bitcast(tf.cast(own.indices + 1, tf.int32), tf.float32)[:, None], own.values], axis=1)
+        size, width = self._parcel_rows, rows.shape[1]
+        parcels = (tf.cast(tf.reduce_max(counts), tf.int32) + size - 1) // size
+        padded = tf.reshape(tf.pad(rows, [[0, parcels * size - tf.shape(rows)[0]], [0, 0]]), [-1, size, width])
+
+        def send(sent: tf.Tensor, received: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            return sent + 1, tf.concat([received, self._strategy.run(_all_gather, (padded[sent],))], axis=0)
+
+        _, received = tf.while_loop(
+            lambda sent, _: sent < parcels,
+            send,
+            (tf.constant(0), tf.zeros([0, width])),
+            shape_invariants=(tf.TensorShape([]), tf.TensorShape([None, width])),
+            parallel_iterations=1,
+        )
+        ids = tf.bitcast(received[:, 0], tf.int32) - 1
+        real = tf.where(ids >= 0)[:, 0]
+        return sum_repeated_rows(tf.IndexedSlices(tf.gather(received[:, 1:], real), tf.gather(ids, real)))
 
     def gather(self, array: np.ndarray) -> np.ndarray:
         return self._strategy.run(_all_gather, (tf.constant(array),)).numpy()
@@ -85,14 +110,14 @@ class _Collective(Workers):
 
 
 @contextmanager
-def joined(cluster: Cluster, threads: int | None) -> Iterator[Workers]:
+def joined(cluster: Cluster, training: TrainingConfig) -> Iterator[Workers]:
     # An exchange blocks one of the threads that run ops until its peers' parts arrive, which takes another.
-    use_threads(threads, spare=2)
+    use_threads(training.threads, spare=2)
     tf.get_logger().setLevel("ERROR")
     say(f"Worker {cluster.position} of {len(cluster.addresses)} is waiting for the others.")
     with watching(cluster):
         try:
-            workers = _Collective(cluster)
+            workers = _Collective(cluster, training.batch_size)
         except tf.errors.OpError as error:
             address = cluster.addresses[cluster.position]
             raise InputError(f"TF_CONFIG: this worker can't start at {address}: {error.message[:200]}") from None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from widedeep.config.cluster import Cluster
+from widedeep.config.training import TrainingConfig
 
 
 class Workers:
@@ -44,12 +45,12 @@ ALONE = Workers()
 
 
 @contextmanager
-def joined_workers(cluster: Cluster | None, threads: int | None) -> Iterator[Workers]:
+def joined_workers(cluster: Cluster | None, training: TrainingConfig) -> Iterator[Workers]:
     """Must be entered before TensorFlow runs its first op."""
     if cluster is None:
         yield ALONE
         return
     from widedeep.training.collective import joined
 
-    with joined(cluster, threads) as workers:
+    with joined(cluster, training) as workers:
         yield workers

@@ -24,7 +24,7 @@ def run_once(project: Project, config: Config, out: Path, overrides: Sequence[st
     from widedeep.workflow.train import assist
 
     name, run_tags = " ".join(overrides)[:200] or None, {tags.OVERRIDES: json.dumps(list(overrides))}
-    with joined_workers(cluster, config.training.threads) as workers:
+    with joined_workers(cluster, config.training) as workers:
         data = cached_encoding(project, config, splits, parent)
         if not workers.is_chief:
             assist(config, data, root=project.root, parent=parent, workers=workers)
