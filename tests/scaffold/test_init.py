@@ -105,6 +105,7 @@ def test_a_failure_on_the_way_leaves_what_was_there(tmp_path, monkeypatch):
         (CSV + "400,old,Oslo,pro,no,1\n", "", "shop.csv, line 402, column 'age': 'old'"),
         (CSV + "400,30,Oslo,pro,,1\n", "", "line 402, column 'bought': the label is missing"),
         (CSV + "400,30,Oslo,pro,yse,1\n", "", "line 402, column 'bought': the label 'yse'"),
+        ("x,bought\n" + "1,0\n2,1\n3,NA\n" * 20, "", "line 4, column 'bought': the label 'NA'"),
         (bytes(range(256)) * 40, "", "shop.csv"),
         (gzip.compress(CSV.encode())[:-300], "", "cut off"),
         (CSV.replace(",no,", ",YES,"), "", "only one value"),
@@ -170,6 +171,11 @@ def test_the_census_files_need_only_their_names(tmp_path, without_dvc):
     assert kit.cli(tmp_path, "init", "p", "--data", "adult.data", "--test", "adult.test", "--label", "column_15") == 0
     labels = ingested(tmp_path / "p")["column_15"]
     assert (len(labels), set(labels)) == (599, {"<=50K", ">50K"})
+
+
+def test_a_header_of_numbers_is_known_by_the_labels_name(tmp_path, without_dvc):
+    assert init(tmp_path, SHOP.select("age", "spend", "bought").rename({"age": "400", "spend": "450"}).write_csv()) == 0
+    assert ingested(tmp_path / "shop").select("400", "450", "bought").height == 400
 
 
 def test_names_and_values_stay_text(tmp_path, without_dvc):

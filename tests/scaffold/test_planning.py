@@ -40,6 +40,7 @@ def plan_of(frame, label, *settings, rows=None, **options):
         ("price", [f"${amount:,.2f}" for amount in AMOUNTS], "number", "number"),
         ("price", [" ", "NA", "?", *map(str, AMOUNTS)], "number", "number"),
         ("salary", RANDOM.choice(90_000, ROWS, replace=False), "number", "number"),
+        ("salary", np.sort(RANDOM.choice(90_000, ROWS, replace=False)), "number", "number"),
         ("paid", drawn(range(5)), "number", "number"),
         ("rooms", drawn(["1", "2", "3", "4", "5+"]), "category", "text"),
         ("country", drawn(["NA", "DE", "FR"]), "category", "text"),
@@ -80,7 +81,7 @@ def test_what_a_column_holds(name, values, role, type_):
     "format",
     [
         *("%Y-%m-%d %H:%M", "%d/%m/%Y", "%m/%d/%Y %H:%M", "%m/%d/%y", "%d.%m.%Y", "%d-%m-%Y %H:%M:%S"),
-        *("%m/%d/%Y %I:%M %p", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%Y%m%d", "%y%m%d%H", "%Y年%m月%d日"),
+        *("%m/%d/%Y %I:%M %p", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%Y-%m", "%Y%m%d", "%y%m%d%H", "%Y年%m月%d日"),
     ],
 )
 def test_dates_are_read_as_they_were_written(format):

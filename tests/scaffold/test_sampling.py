@@ -47,6 +47,16 @@ def test_a_large_gzip_file_that_is_cut_off_is_noticed(tmp_path, files_are_large)
         sampling.sample_files({path: detect_format(path)})
 
 
+def test_a_class_that_the_sample_missed_is_looked_for(tmp_path, monkeypatch):
+    monkeypatch.setattr(sampling, "_MOST_ROWS", 100)
+    path = tmp_path / "rare.csv"
+    SORTED.select("n", label=pl.col("n") == 12_345).write_csv(path)
+    formats = {path: detect_format(path)}
+    sample = sampling.sample_files(formats)
+    assert set(sample.frame["label"]) == {"false"}
+    assert sampling.with_rare_labels(sample, formats, "Label").frame.row(-1) == ("12345", "true")
+
+
 def test_a_stream_is_thinned_evenly(monkeypatch):
     monkeypatch.setattr(sampling, "_MOST_ROWS", 3000)
     sample = sampling.sample_frames(SORTED.iter_slices(1000))

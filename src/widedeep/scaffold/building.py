@@ -5,11 +5,11 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 from widedeep.config.project import Project
-from widedeep.pipeline.params import compose_params
 from widedeep.scaffold.sources import RAW
 from widedeep.support.errors import InputError, WideDeepError
 from widedeep.support.git import git_output
@@ -45,28 +45,40 @@ def build_project(root: Path, files: Mapping[str, str], data: Mapping[Path, Path
     if ".gitignore" in left and not (root / "data/.gitignore").exists():
         new["data/.gitignore"] = "/raw\n/splits\n/encoded\n"
 
-    with _undone_on_failure([root / path for path in (*new, *copies.values(), *_MADE_BY_TOOLS)]):
+    with _undone_on_failure([root / path for path in (*new, *map(str, copies.values()), *_MADE_BY_TOOLS)]):
         for path, text in new.items():
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             with (root / path).open("x", encoding="utf-8", newline="\n") as file:
                 file.write(text)
-        compose_params(Project(root, root))
         for source, place in copies.items():
             (root / place).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, root / place)
         is_new = _needs_own_repository(root)
         if is_new:
             _run(root, "git", "init", "--quiet")
-        if git_output(root, "ls-files", str(RAW)) or any((root / RAW).rglob("*.dvc")):
-            notes.append(f"{RAW} is under version control already, and stays so.")
-        else:
-            _run(root, sys.executable, "-m", "dvc", "add", "--quiet", "--no-relink", str(RAW))
+        with ThreadPoolExecutor(1) as beside:  # DVC and Hydra each take a second to start
+            tracking = beside.submit(_track_data, root)
+            _compose(root)
+            notes += tracking.result()
         if ".gitignore" in left:
             _exclude(root, files[".gitignore"])
             notes.append("What git should ignore was added to .git/info/exclude, which holds for this clone only.")
         if not is_new or not _commit(root, [*new, "params.yaml", f"{RAW}.dvc"]):
             notes.append("Nothing was committed. `dvc exp run` needs the project's files in a commit.")
     return notes
+
+
+def _track_data(root: Path) -> list[str]:
+    if git_output(root, "ls-files", str(RAW)) or (root / f"{RAW}.dvc").exists() or any((root / RAW).rglob("*.dvc")):
+        return [f"{RAW} is under version control already, and stays so."]
+    _run(root, sys.executable, "-m", "dvc", "add", "--quiet", "--no-relink", str(RAW))
+    return []
+
+
+def _compose(root: Path) -> None:
+    from widedeep.pipeline.params import compose_params
+
+    compose_params(Project(root, root))
 
 
 def _check_space(root: Path, needed: int) -> None:

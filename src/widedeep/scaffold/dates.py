@@ -24,6 +24,8 @@ def time_type(texts: pl.Series, missing: Sequence[str]) -> InputType | None:
     tried = distinct.gather_every(len(distinct) // _TRIED_VALUES + 1)
     if (numbers := tried.cast(pl.Float64, strict=False)).null_count() == 0:
         return _counted_time(tried, numbers) if hints_at_time(texts.name) else None
+    if tried.str.contains(r"\A(19|20)\d\d-(0[1-9]|1[0-2])\z").all():
+        return InputType(type="datetime", format="%Y-%m")
     if tried.str.contains(_LIKE_A_DATE).mean() < 0.8:  # type: ignore[operator]
         return None
     if not tried.str.contains(r"\d{4}|\d\d\.\d\d\.\d\d|[^\d.]").all():  # versions such as 1.2.10

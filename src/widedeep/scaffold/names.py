@@ -5,9 +5,7 @@ from collections.abc import Collection
 
 _ID_ENDINGS = {"id", "ids", "uid", "uuid", "guid", "key", "code", "sku", "zip", "zipcode", "postcode", "plz", "isbn"}
 _JOINED_ID = re.compile(r"(user|item|customer|cust|client|product|movie|order|store|shop|session|row|account|ad)id")
-_ROW_NUMBER = re.compile(
-    r"(row|line|record|serial|sl|s|sr)? ?(no|nr|num|number)|row|index|idx|unnamed \d+|column 1|序号"
-)
+_ROW_NUMBER = re.compile(r"(row|line|record|serial|sl|s|sr)? ?(no|nr|num|number)|row|index|idx|unnamed \d+|序号")
 _TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "at", "dt", "day", "hour", "epoch", "created", "updated"}
 _AMOUNT_WORDS = {
     *("rating", "stars", "score", "count", "cnt", "num", "quantity", "qty", "amount", "total", "price", "cost"),

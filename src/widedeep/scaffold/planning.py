@@ -25,7 +25,6 @@ from widedeep.scaffold.wishes import Settings, merged
 from widedeep.support.errors import InputError, suggest
 
 _FEWEST_ROWS = 20
-_SMALL_ROWS = 5000
 _FEW_DISTINCT_ROWS = 5000
 _DATETIME = InputType(type="datetime")
 
@@ -88,12 +87,11 @@ def make_plan(sample: Sample, wishes: Settings, drop: Sequence[str] = (), test: 
         data["classes"] = sorted(target.counts)
     data = merged(data, {key: given[key] for key in given if key not in ("types", "missing", "positive")})
 
-    task = data["task"]
     features = recipe.choose_features(inputs, sample, by_time=split["by"] == "time")
     settings = {
         "features": {} if own_features else features.settings(),
-        "model": recipe.choose_model(sample.rows, task),
-        "training": recipe.choose_training(sample.rows, task),
+        "model": recipe.choose_model(sample.rows),
+        "training": recipe.choose_training(sample.rows),
     }
     settings = merged(settings, wishes) | {"data": data}
     plan = Plan(settings, sample.rows, columns, {} if own_features else features.uses, target.reasons)
@@ -193,7 +191,9 @@ def _short(kind: InputType) -> str | Settings:
 
 
 def _choose_split(given: Settings, columns: Sequence[Profile], sample: Sample) -> tuple[Settings, str]:
-    share = 0.15 if sample.rows < _SMALL_ROWS else 0.1 if sample.rows < 2_000_000 else 0.05
+    share = (
+        0.15 if sample.rows < recipe.SMALL_ROWS else 0.1 if sample.rows < 2e6 else 0.05 if sample.rows < 1e7 else 0.02
+    )
     split = {"by": "random"} | {key: given[key] for key in ("by", "column") if key in given}
     ids = (column.name for column in columns if column.role == "row id")
     if split["by"] == "random" and "column" not in split and (key := next(ids, None)):

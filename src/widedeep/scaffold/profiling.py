@@ -12,6 +12,7 @@ from widedeep.config.data import InputType
 from widedeep.data.frames import list_items
 from widedeep.data.numbers import NO_VALUE
 from widedeep.data.problems import shown
+from widedeep.data.texts import PADDING
 from widedeep.data.values import judge_column
 from widedeep.scaffold.dates import time_type
 from widedeep.scaffold.names import hints_at_id, hints_at_row_number
@@ -23,7 +24,7 @@ TEXT, NUMBER = InputType(type="text"), InputType(type="number")
 _MARKERS = ("?", "??", "-", "--", "—", "–", ".", "..", "n.a.", "n.a", "nil", "unknown", "missing", "not available")
 _SHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 _FEWEST_ROWS_FOR_IDS = 20
-FEW_VALUES = 32
+FEW_VALUES, _MANY_VALUES = 32, 200
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ def profile_column(column: pl.Series, missing: Sequence[str], given: InputType |
         return _unless_constant(lists)
     if column.dtype.is_float():  # spelling them out first would be slow
         return _unless_constant(_of_numbers(column, missing, None))
+    if column.dtype == pl.String:  # the value rule would unpad cell by cell
+        column = column.str.strip_chars(PADDING)
     texts, problems = judge_column(column, TEXT, missing, ".")
     if problems and column.dtype != pl.String:
         return Profile(name, "unused", "it holds records or bytes, not plain values", TEXT, texts)
@@ -202,15 +205,18 @@ def _of_numbers(column: pl.Series, missing: Sequence[str], filled: pl.Series | N
 
 
 def _count_up(numbers: pl.Series) -> bool:
-    """Whether distinct whole numbers number the rows: they rise from row to row, or leave no gap."""
+    """Whether distinct whole numbers number the rows: they leave no gap, or rise from row to row in small steps."""
     span = numbers.max() - numbers.min() + 1  # type: ignore[operator]
-    return bool(span == len(numbers) or (numbers.diff().drop_nulls() > 0).all())
+    rise = (numbers.diff().drop_nulls() > 0).all()
+    return bool(span == len(numbers) or (rise and (span <= 10 * len(numbers) or len(numbers) >= 5000)))
 
 
 def _are_labels(ordered: np.ndarray, counts: np.ndarray) -> bool:
     """Of a quantity, neighbouring values are about as common as each other. Of ids they aren't."""
     if len(counts) <= FEW_VALUES or counts.mean() < 10 or np.median(np.diff(ordered)) > 2:
         return False
+    if len(counts) > _MANY_VALUES:  # bands would lump these together, and an embedding does a quantity no harm
+        return True
     # The share of a pair of neighbours by which they differ, beyond what chance explains.
     pairs = counts[1:] + counts[:-1]
     excess = (np.abs(np.diff(counts)) - np.sqrt(pairs)) / pairs

@@ -11,17 +11,9 @@ from widedeep.scaffold.names import plain_name
 from widedeep.scaffold.profiling import FEW_VALUES, Profile
 from widedeep.scaffold.sampling import Sample
 
-K = {
-    "bands": 16,
-    "band_dim": 8,
-    "wide_bands": 0,
-    "small": 5000,
-    "norm": None,
-    "id_dim": 16,
-    "wide_cat": True,
-    "min_band_rows": 1000,
-    "spike": True,
-}
+_TINY_ROWS, SMALL_ROWS, _LARGE_ROWS = 500, 5000, 1_000_000
+# Below that many rows: the most epochs, and the validations to wait for a new best.
+_PACES = ((SMALL_ROWS, 200, 15), (50_000, 80, 8), (_LARGE_ROWS, 30, 4), (math.inf, 5, 4))
 _MOST_IN_VOCABULARY = 200_000
 _MOST_BUCKETS = 2_000_000
 _MOST_BANDED_NUMBERS = 100
@@ -73,18 +65,17 @@ def choose_features(inputs: Sequence[Profile], sample: Sample, *, by_time: bool)
 
 def _add_number(features: Features, column: Profile, rows: int, banded: bool) -> str:
     counts = column.counts
-    normalize = K["norm"] or _scaling(column.values.drop_nulls().to_numpy().astype(np.float64))
+    normalize = _scaling(column.values.drop_nulls().to_numpy().astype(np.float64))
     features.add(column.name, "", {"kind": "numeric", "normalize": normalize}, "value", wide=False)
     use = {"standard": "standardized", "log": "on a log scale", "quantile": "scaled by rank"}[normalize]
     if len(counts) <= 2 or not banded:
         return use
-    bands = K["bands"] if rows >= K["small"] else 8
+    bands = 64 if rows >= SMALL_ROWS else 8
     if len(counts) <= FEW_VALUES and rows >= 100 * len(counts):
         bands = FEW_VALUES
-    deep = K["band_dim"] if rows >= K["min_band_rows"] else None
-    features.add(column.name, "_band", {"kind": "bucketized", "quantiles": bands}, deep, wide=True)
+    features.add(column.name, "_band", {"kind": "bucketized", "quantiles": bands}, 4, wide=True)
     use += f"; {min(bands, len(counts))} bands"
-    if K["spike"] and _is_spiky(counts):
+    if len(counts) > bands and _is_spiky(counts):
         features.add(column.name, "_exact", {"kind": "bucketized", "quantiles": 256}, None, wide=True)
         use += "; a wide weight for each recurring value"
     return use
@@ -121,10 +112,10 @@ def _add_category(features: Features, column: Profile, sample: Sample, suffix: s
         use = f"about {distinct:,} values, hashed into {definition['buckets']:,} buckets"
     elif distinct > FEW_VALUES:
         # Rare values share an id, which also trains the one that unseen values will get.
-        definition["min_count"] = 2 if column.role == "words" or sample.rows < 5000 else 3
-    width = K["id_dim"] if distinct > 100 and sample.rows >= 5000 else 8
-    deep = "indicator" if distinct <= K.get("ind", 2) else width
-    features.add(column.name, suffix, definition, deep, wide=K["wide_cat"])
+        definition["min_count"] = 2 if column.role == "words" or sample.rows < SMALL_ROWS else 3
+    width = 16 if distinct > 100 and sample.rows >= SMALL_ROWS else 8
+    deep: str | int = "indicator" if distinct <= 2 else width
+    features.add(column.name, suffix, definition, deep, wide=True)
     return use if deep == "indicator" else f"{use}; embedded at width {width}"
 
 
@@ -148,16 +139,25 @@ def _add_date(features: Features, column: Profile, by_time: bool) -> str:
     return ", ".join(["its place in time", *parts])
 
 
-def choose_model(rows: int, task: str) -> dict[str, Any]:
+def choose_model(rows: int) -> dict[str, Any]:
     return {
-        "hidden_units": [128, 64],
-        "dropout": 0.1,
+        "hidden_units": [128, 64] if rows < _TINY_ROWS else [256, 128],
+        "dropout": 0.2,
+        # Bands and categories start with almost no say, and keep only what the rows go on confirming.
+        "embedding_stddev": 0.01,
+        "embedding_l2": 3.0,
         "loss_reduction": "sum",
-        "wide_optimizer": {"name": "ftrl", "learning_rate": 0.1},
-        "deep_optimizer": {"name": "adam", "learning_rate": 0.002},
+        "wide_optimizer": {"name": "ftrl", "learning_rate": 0.03},
+        "deep_optimizer": {"name": "adam", "learning_rate": 0.003 if rows < 10_000 else 0.005},
     }
 
 
-def choose_training(rows: int, task: str) -> dict[str, Any]:
-    batch_size = int(np.clip(2 ** round(math.log2(max(rows, 1) / 100)), 32, 1024))
-    return {"batch_size": batch_size, "max_epochs": 100, "patience": 8, "metric": "average_loss"}
+def choose_training(rows: int) -> dict[str, Any]:
+    """Few rows need small batches and many epochs, and their noisy validations need patience."""
+    batch_size = int(np.clip(2 ** round(math.log2(rows / 100)), 32, 1024))
+    max_epochs, patience = next(pace for most_rows, *pace in _PACES if rows < most_rows)
+    # The loss moves smoothly, where AUC and accuracy jump.
+    settings = {"batch_size": batch_size, "max_epochs": max_epochs, "patience": patience, "metric": "average_loss"}
+    if rows >= _LARGE_ROWS:  # the best moment may come within the second epoch
+        settings["eval_every_steps"] = int(float(f"{rows / batch_size / 5:.1g}"))
+    return settings | {"average_weights": 0.7}

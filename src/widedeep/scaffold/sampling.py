@@ -76,6 +76,21 @@ def sample_files(formats: dict[Path, FileFormat], *, skip_broken: bool = False) 
     return Sample(sample.frame, sample.rows + unread)
 
 
+def with_rare_labels(sample: Sample, formats: dict[Path, FileFormat], label: str) -> Sample:
+    """A sample may miss a very rare class. Before the label is refused for having one value, the files are searched."""
+    place = match_columns(sample.frame.columns, [label]).get(label)
+    if sample.is_whole or place is None or sample.frame.to_series(place).n_unique() != 1:
+        return sample
+    usual = sample.frame.to_series(place)[0]
+    for path, format in formats.items():
+        for frame in _with_decimal_points(_whole(path, format, skip_broken=True), path, format):
+            if (place := match_columns(frame.columns, [label]).get(label)) is None:
+                continue
+            if (others := frame.filter(pl.Series([cell != usual for cell in frame.to_series(place)]))).height:
+                return Sample(_stacked([sample.frame, others.head(10)]), sample.rows)
+    return sample
+
+
 def _fullness(frame: pl.DataFrame) -> float:
     return max(
         frame.height / _MOST_ROWS, frame.height * frame.width / _MOST_CELLS, frame.estimated_size() / _MOST_BYTES

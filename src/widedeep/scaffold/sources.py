@@ -9,11 +9,12 @@ from polars.exceptions import ColumnNotFoundError
 
 from widedeep.config.data import DataConfig, FileFormat
 from widedeep.config.validation import validate_section
+from widedeep.data.columns import match_columns
 from widedeep.data.examples import example_types, judge_examples
 from widedeep.data.formats.raw import Request
 from widedeep.data.formats.streams import read_head
 from widedeep.data.parts import stored_types
-from widedeep.data.reading import detect_format, raw_batches
+from widedeep.data.reading import detect_format, raw_batches, read_sample
 from widedeep.data.sources import resolve_files
 from widedeep.scaffold.sampling import Sample
 from widedeep.scaffold.wishes import Settings
@@ -28,9 +29,10 @@ class Sources:
     test: dict[Path, FileFormat]
 
     @classmethod
-    def find(cls, train: Sequence[str], test: Sequence[str], given: Settings) -> "Sources":
+    def find(cls, train: Sequence[str], test: Sequence[str], data: Settings) -> "Sources":
+        """`data` is what the user has set of the data section."""
         try:
-            format = validate_section(FileFormat, given)
+            format = validate_section(FileFormat, data.get("format", {}))
         except InputError as error:
             raise InputError(f"data.format: {error}") from None
         test_files = _files(test)
@@ -40,7 +42,8 @@ class Sources:
             raise InputError("The test data is all of the training data. Give other files, or no test data.")
         if not format.comment and (mark := _comment_mark([*train_files, *test_files], format)):
             format = format.model_copy(update={"comment": mark})
-        return cls(*({path: detect_format(path, format) for path in files} for files in (train_files, test_files)))
+        label = data["label"]
+        return cls(*({path: _format(path, format, label) for path in files} for files in (train_files, test_files)))
 
     def shared_format(self) -> Settings:
         """What all the files have in common. The rest is left to be detected, file by file."""
@@ -101,6 +104,16 @@ def _has_bad_rows(sample: Sample, config: DataConfig) -> bool:
 def _files(patterns: Sequence[str]) -> list[Path]:
     here = Path.cwd()
     return [path.relative_to(here) if path.is_relative_to(here) else path for path in resolve_files(patterns, here)]
+
+
+def _format(path: Path, given: FileFormat, label: str) -> FileFormat:
+    """A header of numbers looks like a row, but the label's name in it gives it away."""
+    found = detect_format(path, given)
+    if found.names and not given.names and label not in found.names:
+        first = [str(cell).strip() for cell in read_sample(path, found, rows=1).row(0)]
+        if match_columns(first, [label]):
+            return found.model_copy(update={"names": first})
+    return found
 
 
 def _comment_mark(files: Sequence[Path], format: FileFormat) -> str | None:

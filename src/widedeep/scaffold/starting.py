@@ -8,13 +8,14 @@ from pathlib import Path
 from widedeep.scaffold.building import build_project, check_place
 from widedeep.scaffold.names import plain_name
 from widedeep.scaffold.planning import Plan, make_plan
-from widedeep.scaffold.sampling import sample_files
+from widedeep.scaffold.sampling import sample_files, with_rare_labels
 from widedeep.scaffold.sources import Sources
 from widedeep.scaffold.template import project_files
 from widedeep.scaffold.wishes import Settings, merged
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import progress
 
+_OR_SKIP = "To leave bad rows out and count them, pass -S data.bad_rows=skip."
 _NAME = re.compile(r"[^\W\d_][\w-]*")
 
 
@@ -30,7 +31,7 @@ def start_project(
     name = name if _NAME.fullmatch(name) else plain_name(name, otherwise="model")
     try:
         with progress("Looking at the data", None):
-            plan, places = _plan(root, Sources.find(train, test, wishes["data"].get("format", {})), wishes, drop)
+            plan, places = _plan(root, Sources.find(train, test, wishes["data"]), wishes, drop)
     except InputError as error:
         raise InputError(_with_option(str(error))) from None
     plan.settings["name"] = name
@@ -40,7 +41,7 @@ def start_project(
 
 def _plan(root: Path, sources: Sources, wishes: Settings, drop: Sequence[str]) -> tuple[Plan, dict[Path, Path]]:
     skips = wishes["data"].get("bad_rows") == "skip"
-    sample = sample_files(sources.train, skip_broken=skips)
+    sample = with_rare_labels(sample_files(sources.train, skip_broken=skips), sources.train, wishes["data"]["label"])
     tested = sample_files(sources.test, skip_broken=skips) if sources.test else None
     places, files = sources.places(root)
     wishes = merged(wishes, {"data": files})
@@ -56,9 +57,10 @@ def _with_option(message: str) -> str:
         column = re.search(r"[Cc]olumn '(.+?)'[: ]", message)
         setting = f"data.types.{column[1] if column else 'COLUMN'}.format=FORMAT"
     elif "data.bad_rows" in message or re.search(r"the row has \d+ cell", message):
-        return f"{message} To leave bad rows out and count them, pass -S data.bad_rows=skip."
+        return f"{message} {_OR_SKIP}"
     elif found := re.search(r"(?<!^)data\.(missing|label_aliases|format(\.[a-z_]+)?)", message):
         setting = found[0] + {"format": ".KEY=VALUE", "label_aliases": ".SPELLING=CLASS"}.get(found[1], "=VALUE")
     else:
         return message
-    return f"{message} Pass it as -S {shlex.quote(setting)}."
+    message = f"{message} Pass it as -S {shlex.quote(setting)}."
+    return f"{message} {_OR_SKIP}" if re.search(r", (line|row|record) \d+, column ", message) else message

@@ -87,6 +87,9 @@ def _of_lists(column: pl.Series, task: str | None) -> Target:
 def _of_classes(texts: pl.Series, given: Mapping[str, Any], test: pl.Series | None, is_numeric: bool) -> Target:
     name = texts.name
     seen = Counter(dict(texts.drop_nulls().alias("label").value_counts().sort("label").iter_rows()))
+    # Among words NA may be a class. Among numbers it is a bad row, which listing the classes brings to light.
+    gaps = set(seen) - set(filled_cells(pl.Series(list(seen)))) if is_numeric and "classes" not in given else set()
+    seen = Counter({text: count for text, count in seen.items() if text not in gaps})
     tested = [] if test is None else judge_column(test, TEXT, (), ".")[0].drop_nulls().unique().sort().to_list()
     keys = set(map(class_key, seen))
     aliases = {text: text[:-1] for text in [*seen, *tested] if text.endswith(".") and class_key(text[:-1]) in keys}
@@ -125,10 +128,14 @@ def _of_classes(texts: pl.Series, given: Mapping[str, Any], test: pl.Series | No
         raise InputError(f"A positive class is for the binary task, but {name!r} has {len(counts):,} values.")
     elif is_numeric and not given.get("task"):
         reasons["task"] = f"the label has {len(counts)} whole numbers; if they are amounts, use the regression task"
+    if gaps and task != "binary":
+        settings["classes"] = sorted(counts)
     if aliases:
         settings["label_aliases"], reasons["label_aliases"] = aliases, "other spellings of the classes"
     places = {text: float(place) for place, text in enumerate(counts)}
-    return Target(settings, reasons, map_distinct(texts, lambda t: places[classes[t]], pl.Float64).to_numpy(), counts)
+    return Target(
+        settings, reasons, map_distinct(texts, lambda t: places.get(classes.get(t, "")), pl.Float64).to_numpy(), counts
+    )
 
 
 def _positive(two: list[str], given: object) -> tuple[str, str]:

@@ -68,6 +68,11 @@ def project_files(plan: Plan) -> dict[str, str]:
                 change(path, as_text(merged(neutral, plan.settings[group])))
     change("conf/config.yaml", {"defaults": defaults, "name": name, "seed": everything["seed"]})
 
+    # Adam's useful rates lie below those of the template's own optimizer.
+    if plan.config.model.deep_optimizer.name == "adam":
+        rates = {"model.deep_optimizer.learning_rate": {"search": "tag(log, interval(0.0003, 0.02))"}}
+        change("conf/sweep/default.yaml", {"hydra": {"sweeper": {"params": rates}}})
+
     split = plan.settings["data"]["split"]
     times = [split["column"]] if split["by"] == "time" else [c.name for c in plan.columns if c.role == "date"]
     if times:
