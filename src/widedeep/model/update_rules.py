@@ -64,24 +64,8 @@ class Ftrl(Rule):
         slots["linear"].assign(tf.where(variable == 0, at_zero, solved))
 
 
-class Adagrad(Rule):
-    def initial_slots(self) -> dict[str, float]:
-        return {"accumulator": self.settings.initial_accumulator}
-
-    def _arguments(self, variable: tf.Variable, slots: Slots, pace: Pace) -> dict[str, object]:
-        handles = {"var": variable.handle, "accum": slots["accumulator"].handle}
-        return handles | {"lr": pace.rate, "epsilon": self.settings.epsilon}
-
-    def update(self, variable: tf.Variable, slots: Slots, gradient: tf.Tensor, pace: Pace) -> None:
-        tf.raw_ops.ResourceApplyAdagradV2(grad=gradient, **self._arguments(variable, slots, pace))
-
-    def update_rows(self, variable: tf.Variable, slots: Slots, gradient: tf.IndexedSlices, pace: Pace) -> None:
-        arguments = self._arguments(variable, slots, pace)
-        tf.raw_ops.ResourceSparseApplyAdagradV2(grad=gradient.values, indices=gradient.indices, **arguments)
-
-
 class _FormulaRule(Rule):
-    """A rule without a fused kernel for rows: one formula serves whole variables and gathered rows."""
+    """One formula serves whole variables and gathered rows."""
 
     @abstractmethod
     def step(self, slots: dict[str, tf.Tensor], gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
@@ -96,11 +80,24 @@ class _FormulaRule(Rule):
     def update_rows(self, variable: tf.Variable, slots: Slots, gradient: tf.IndexedSlices, pace: Pace) -> None:
         rows = gradient.indices
         values = {name: tf.gather(slot, rows) for name, slot in slots.items()}
-        change = self.step(values, gradient.values, pace)
-        # The raw ops, because Variable.scatter_* read the whole table back.
-        tf.raw_ops.ResourceScatterSub(resource=variable.handle, indices=rows, updates=change)
-        for name, slot in slots.items():
-            tf.raw_ops.ResourceScatterUpdate(resource=slot.handle, indices=rows, updates=values[name])
+        weights = tf.gather(variable, rows) - self.step(values, gradient.values, pace)
+        # Overwriting rows is a plain copy, several times faster than the kernels that do arithmetic row by row.
+        # The raw op, because Variable.scatter_update reads the whole table back.
+        for table, updated in ((variable, weights), *((slots[name], values[name]) for name in slots)):
+            tf.raw_ops.ResourceScatterUpdate(resource=table.handle, indices=rows, updates=updated)
+
+
+class Adagrad(_FormulaRule):
+    def initial_slots(self) -> dict[str, float]:
+        return {"accumulator": self.settings.initial_accumulator}
+
+    def step(self, slots: dict[str, tf.Tensor], gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
+        slots["accumulator"] += tf.square(gradient)
+        return pace.rate * gradient / (tf.sqrt(slots["accumulator"]) + self.settings.epsilon)
+
+    def update(self, variable: tf.Variable, slots: Slots, gradient: tf.Tensor, pace: Pace) -> None:
+        handles = {"var": variable.handle, "accum": slots["accumulator"].handle}
+        tf.raw_ops.ResourceApplyAdagradV2(lr=pace.rate, epsilon=self.settings.epsilon, grad=gradient, **handles)
 
 
 class Adam(_FormulaRule):
