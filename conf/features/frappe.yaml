@@ -13,13 +13,13 @@ columns:
 wide: [user, item, daytime, weekday, isweekend, homework, cost, weather, country, city]
 
 deep:
-  user:      {as: embedding, dimension: 10}
-  item:      {as: embedding, dimension: 10}
-  daytime:   {as: embedding, dimension: 10}
-  weekday:   {as: embedding, dimension: 10}
-  isweekend: {as: embedding, dimension: 10}
-  homework:  {as: embedding, dimension: 10}
-  cost:      {as: embedding, dimension: 10}
-  weather:   {as: embedding, dimension: 10}
-  country:   {as: embedding, dimension: 10}
-  city:      {as: embedding, dimension: 10}
+  user:      {as: embedding, dimension: 16}
+  item:      {as: embedding, dimension: 16}
+  daytime:   {as: embedding, dimension: 16}
+  weekday:   {as: embedding, dimension: 16}
+  isweekend: {as: embedding, dimension: 16}
+  homework:  {as: embedding, dimension: 16}
+  cost:      {as: embedding, dimension: 16}
+  weather:   {as: embedding, dimension: 16}
+  country:   {as: embedding, dimension: 16}
+  city:      {as: embedding, dimension: 16}
