@@ -15,10 +15,11 @@ from widedeep.scoring.saving import assemble
 from widedeep.training.input_fn import InputFn
 from widedeep.training.learner import Learner
 from widedeep.training.loop import train_steps
+from widedeep.training.workers import ALONE
 from widedeep.workflow.prepare import prepare
 
 
-def trainer(shape, scratch):
+def trainer(shape, scratch, workers=ALONE):
     ids, numbers, labels = generate(shape)
     categories = {f"c{index:02}": column for index, column in enumerate(ids.T)}
     values = {f"n{index:02}": column for index, column in enumerate(numbers.T)}
@@ -45,8 +46,8 @@ def trainer(shape, scratch):
     splits = ingest_frames(config.data, scratch / "splits", [pl.DataFrame(categories | values | {"y": labels})])
     data = prepare(config, splits, scratch / "encoded", root=scratch)
     layout = build_layout(config, data.statistics, config.features.columns)
-    learner = Learner(assemble(config, data.statistics, scratch), layout)
-    input_fn = InputFn(data, layout, shape.batch_size, config.seed)
+    learner = Learner(assemble(config, data.statistics, scratch), layout, workers)
+    input_fn = InputFn(data, layout, shape.batch_size, config.seed, workers)
     starts = itertools.count(0, 2 * input_fn.steps_per_epoch)
 
     def two_epochs():

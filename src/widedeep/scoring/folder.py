@@ -109,7 +109,7 @@ def write_folder(
 
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
     files = {path.relative_to(folder).as_posix(): file_digest(path) for path in paths}
-    weights = {name: hashlib.sha256(np.ascontiguousarray(array)).hexdigest() for name, array in state.items()}
+    weights = {name: hashlib.sha256(np.ascontiguousarray(array).data).hexdigest() for name, array in state.items()}
     manifest = {
         "format_version": FORMAT_VERSION,
         "widedeep_version": __version__,
