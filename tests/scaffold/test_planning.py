@@ -47,11 +47,13 @@ def plan_of(frame, label, *settings, rows=None, **options):
         ("active", drawn([True, False]), "category", "text"),
         ("storeID", drawn(range(40)), "category", "text"),
         ("store_id", drawn([1.0, 2.0, 3.0, None]), "category", "text"),
+        ("Store", drawn(range(40)), "category", "text"),
+        ("waited", [moment - MOMENTS[0] for moment in MOMENTS], "unused", "text"),
         ("area", drawn(["007", "120", "950"]), "category", "text"),
         ("device", drawn([10**18 + 1, 10**18 + 2]), "category", "text"),
         ("place", drawn([f"{a}, {b}" for a in "ABCDEF" for b in "uvwxyz"]), "category", "text"),
         ("version", drawn(["1.2.3", "1.2.4", "10.1.12"]), "category", "text"),
-        ("app", np.repeat(np.arange(60), RANDOM.zipf(1.5, 60).clip(0, 40) * 6), "numbered", "number"),
+        ("app", np.repeat(np.arange(90), RANDOM.zipf(1.5, 90).clip(0, 40) * 6), "numbered", "number"),
         ("age", RANDOM.normal(45, 12, 20_000).round(), "number", "number"),
         ("customer", [f"C-{number:x}" for number in RANDOM.permutation(ROWS)], "row id", "text"),
         ("n", RANDOM.permutation(ROWS), "row id", "text"),
@@ -81,7 +83,17 @@ def test_what_a_column_holds(name, values, role, type_):
     "format",
     [
         *("%Y-%m-%d %H:%M", "%d/%m/%Y", "%m/%d/%Y %H:%M", "%m/%d/%y", "%d.%m.%Y", "%d-%m-%Y %H:%M:%S"),
-        *("%m/%d/%Y %I:%M %p", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%Y-%m", "%Y%m%d", "%y%m%d%H", "%Y年%m月%d日"),
+        *(
+            "%m/%d/%Y %I:%M %p",
+            "%d-%b-%Y",
+            "%d-%b-%y",
+            "%b %d, %Y",
+            "%Y-%m",
+            "%H:%M",
+            "%Y%m%d",
+            "%y%m%d%H",
+            "%Y年%m月%d日",
+        ),
     ],
 )
 def test_dates_are_read_as_they_were_written(format):
@@ -136,6 +148,14 @@ def test_times_become_parts_and_a_random_split_of_them_is_warned_of():
     assert {"seen_at_hour", "seen_at_weekday"} <= set(plan.config.features.deep)
     assert "'seen at' holds times" in plan.warnings[0]
     assert not plan_of(frame, "bought", "data.split.by=time", "data.split.column=seen at").warnings
+
+
+def test_whole_numbers_are_ids_if_the_label_jumps_between_neighbours():
+    random = np.random.default_rng(0)
+    seller, size = random.integers(0, 300, (2, 6000))
+    price = random.normal(size=300)[seller] + size / 100 + random.normal(size=6000)
+    plan = plan_of(pl.DataFrame({"seller": seller, "size": size, "price": price}), "price")
+    assert [column.role for column in plan.columns] == ["numbered", "number"]
 
 
 def test_a_row_id_is_the_splits_key_and_no_input():

@@ -15,6 +15,8 @@ _TRIED_VALUES = 300
 _MOST_STRAYS = 0.02
 _YEAR_LAST = re.compile(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(?:( |T|, )\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?)?")
 _LIKE_A_DATE = r"\d[-/.年 ] ?\d\d?[-/.月 ] ?\d|\d{8}T\d|\d.*[A-Za-z]{3}.*\d|[A-Za-z]{3}.*\d.*\d{4}"
+_CLOCK = r"([01]?\d|2[0-3]):[0-5]\d"
+_PARTIAL = {"%Y-%m": r"(19|20)\d\d-(0[1-9]|1[0-2])", "%H:%M": _CLOCK, "%H:%M:%S": rf"{_CLOCK}:[0-5]\d"}
 _EPOCH_SECONDS = (3e8, 4.2e9)  # 1979 to 2103
 
 
@@ -24,8 +26,9 @@ def time_type(texts: pl.Series, missing: Sequence[str]) -> InputType | None:
     tried = distinct.gather_every(len(distinct) // _TRIED_VALUES + 1)
     if (numbers := tried.cast(pl.Float64, strict=False)).null_count() == 0:
         return _counted_time(tried, numbers) if hints_at_time(texts.name) else None
-    if tried.str.contains(r"\A(19|20)\d\d-(0[1-9]|1[0-2])\z").all():
-        return InputType(type="datetime", format="%Y-%m")
+    for format, pattern in _PARTIAL.items():
+        if tried.str.contains(rf"\A{pattern}\z").all():
+            return InputType(type="datetime", format=format)
     if tried.str.contains(_LIKE_A_DATE).mean() < 0.8:  # type: ignore[operator]
         return None
     if not tried.str.contains(r"\d{4}|\d\d\.\d\d\.\d\d|[^\d.]").all():  # versions such as 1.2.10

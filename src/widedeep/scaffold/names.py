@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 _ID_ENDINGS = {"id", "ids", "uid", "uuid", "guid", "key", "code", "sku", "zip", "zipcode", "postcode", "plz", "isbn"}
-_JOINED_ID = re.compile(r"(user|item|customer|cust|client|product|movie|order|store|shop|session|row|account|ad)id")
+_THING = "(user|item|customer|cust|client|product|movie|order|store|shop|session|account|ad|dept|region)"
 _ROW_NUMBER = re.compile(r"(row|line|record|serial|sl|s|sr)? ?(no|nr|num|number)|row|index|idx|unnamed \d+|序号")
 _TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "at", "dt", "day", "hour", "epoch", "created", "updated"}
 _AMOUNT_WORDS = {
@@ -20,8 +20,8 @@ def words(name: str) -> list[str]:
 
 def hints_at_id(name: str) -> bool:
     parts = words(name) or [""]
-    is_id = parts[-1] in _ID_ENDINGS or parts[0] == "id" or _JOINED_ID.fullmatch(parts[-1])
-    return bool(is_id) or name.lower().endswith(("编号", "代码", "用户id"))
+    is_id = parts[-1] in _ID_ENDINGS or parts[0] == "id" or re.fullmatch(f"{_THING}(id|no)?", "".join(parts))
+    return bool(is_id) or bool(re.search(r"(编号|代码|[^\x00-\u024f]id)$", name.lower()))
 
 
 def hints_at_row_number(name: str) -> bool:

@@ -20,7 +20,7 @@ from widedeep.data.problems import shown
 from widedeep.scaffold import recipe
 from widedeep.scaffold.profiling import NUMBER, TEXT, Profile, profile_column
 from widedeep.scaffold.sampling import Sample
-from widedeep.scaffold.target import Target, gives_away, profile_label
+from widedeep.scaffold.target import Target, acts_as_ids, gives_away, profile_label
 from widedeep.scaffold.wishes import Settings, merged
 from widedeep.support.errors import InputError, suggest
 
@@ -74,6 +74,12 @@ def make_plan(sample: Sample, wishes: Settings, drop: Sequence[str] = (), test: 
         _profile(frame[name], given, own_features) if name not in dropped else _unused(frame[name], "you dropped it")
         for name in frame.columns
         if name != label
+    ]
+    columns = [
+        replace(column, role="numbered", reason="the label jumps from one number to the next, as among ids")
+        if column.name not in given["types"] and acts_as_ids(column, target)
+        else column
+        for column in columns
     ]
     inputs = [column for column in columns if column.is_input]
     if not inputs:
@@ -222,7 +228,7 @@ def _warnings(config: Config, inputs: Sequence[Profile], target: Target, sample:
         for column in inputs
         if gives_away(column, target)
     ]
-    dates = [column.name for column in inputs if column.role == "date"]
+    dates = [column.name for column in inputs if column.is_timestamp]
     if dates and config.data.split.by == "random" and not config.data.test_files:
         found.append(
             f"The split is random, though {dates[0]!r} holds times. The model will train on the future of its test "

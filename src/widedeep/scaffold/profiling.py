@@ -24,7 +24,7 @@ TEXT, NUMBER = InputType(type="text"), InputType(type="number")
 _MARKERS = ("?", "??", "-", "--", "—", "–", ".", "..", "n.a.", "n.a", "nil", "unknown", "missing", "not available")
 _SHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 _FEWEST_ROWS_FOR_IDS = 20
-FEW_VALUES, _MANY_VALUES = 32, 200
+FEW_VALUES = 32
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,11 @@ class Profile:
     def is_input(self) -> bool:
         return self.role not in ("row id", "unused")
 
+    @property
+    def is_timestamp(self) -> bool:
+        """Times of day, and most dates of birth, reach back before 1970."""
+        return self.role == "date" and bool((self.values > 0).all())
+
     @cached_property
     def counts(self) -> np.ndarray:
         """How often each value occurs, or each item of the lists, in the values' order."""
@@ -53,6 +58,8 @@ def profile_column(column: pl.Series, missing: Sequence[str], given: InputType |
         return _of_type(column, given, missing, "as you set it")
     if name.startswith("^") and name.endswith("$"):
         return Profile(name, "unused", "its name would be taken for a pattern", TEXT, column)
+    if column.dtype == pl.Duration:
+        return Profile(name, "unused", "durations aren't read; save them as numbers", TEXT, column)
     if column.dtype in (pl.Date, pl.Datetime):
         return _unless_constant(_of_type(column, InputType(type="datetime"), missing))
     if column.dtype in (pl.List, pl.Array, pl.Object) and (lists := _native_lists(column, missing)):
@@ -213,11 +220,10 @@ def _count_up(numbers: pl.Series) -> bool:
 
 def _are_labels(ordered: np.ndarray, counts: np.ndarray) -> bool:
     """Of a quantity, neighbouring values are about as common as each other. Of ids they aren't."""
-    if len(counts) <= FEW_VALUES or counts.mean() < 10 or np.median(np.diff(ordered)) > 2:
+    if len(counts) <= 2 * FEW_VALUES or counts.mean() < 10 or np.median(np.diff(ordered)) > 2:
         return False
-    if len(counts) > _MANY_VALUES:  # bands would lump these together, and an embedding does a quantity no harm
-        return True
-    # The share of a pair of neighbours by which they differ, beyond what chance explains.
-    pairs = counts[1:] + counts[:-1]
-    excess = (np.abs(np.diff(counts)) - np.sqrt(pairs)) / pairs
-    return bool(np.average(excess, weights=np.sqrt(pairs)) > 0.15)
+    if np.average(ordered % 5 == 0, weights=counts) > 0.5:  # people round quantities
+        return False
+    # By chance alone these average 1. One common value, such as a zero, accounts for the two largest.
+    jumps = np.sort(np.diff(counts) ** 2 / (counts[1:] + counts[:-1]))[:-2]
+    return bool(jumps.mean() > max(3, 0.05 * counts.mean()))

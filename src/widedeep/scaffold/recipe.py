@@ -55,8 +55,8 @@ def choose_features(inputs: Sequence[Profile], sample: Sample, *, by_time: bool)
             features.add(column.name, "", {"kind": "numeric", "size": size}, "value", wide=False)
             use = f"{size} scaled values"
         elif column.role == "numbered":
-            features.add(column.name, "", {"kind": "numeric", "normalize": "quantile"}, "value", wide=False)
-            use = f"scaled; {_add_category(features, column, sample, '_id')}"
+            use = _add_number(features, column, sample.rows, banded)
+            use += f"; {_add_category(features, column, sample, '_id')}"
         else:
             use = _add_category(features, column, sample)
         features.uses[column.name] = use
@@ -75,7 +75,7 @@ def _add_number(features: Features, column: Profile, rows: int, banded: bool) ->
         bands = FEW_VALUES
     features.add(column.name, "_band", {"kind": "bucketized", "quantiles": bands}, 4, wide=True)
     use += f"; {min(bands, len(counts))} bands"
-    if len(counts) > bands and _is_spiky(counts):
+    if column.role == "number" and len(counts) > bands and _is_spiky(counts):
         features.add(column.name, "_exact", {"kind": "bucketized", "quantiles": 256}, None, wide=True)
         use += "; a wide weight for each recurring value"
     return use
@@ -142,7 +142,7 @@ def _add_date(features: Features, column: Profile, by_time: bool) -> str:
 def choose_model(rows: int) -> dict[str, Any]:
     return {
         "hidden_units": [128, 64] if rows < _TINY_ROWS else [256, 128],
-        "dropout": 0.2,
+        "dropout": 0.2 if rows < 10_000 else 0.15,
         # Bands and categories start with almost no say, and keep only what the rows go on confirming.
         "embedding_stddev": 0.01,
         "embedding_l2": 3.0,

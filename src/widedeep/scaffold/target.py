@@ -17,7 +17,7 @@ from widedeep.data.problems import shown
 from widedeep.data.texts import map_distinct
 from widedeep.data.values import judge_column
 from widedeep.scaffold.names import hints_at_amount
-from widedeep.scaffold.profiling import NUMBER, TEXT, Profile, are_numbers, filled_cells
+from widedeep.scaffold.profiling import FEW_VALUES, NUMBER, TEXT, Profile, are_numbers, filled_cells
 from widedeep.support.errors import InputError, suggest
 
 _MOST_NUMBERED_CLASSES = 30
@@ -146,6 +146,22 @@ def _positive(two: list[str], given: object) -> tuple[str, str]:
     if (positive := class_of(str(given), two)) is None:
         raise InputError(f"The positive class {given!r} is not one of the labels. {suggest(given, two)}")
     return positive, "as you set it"
+
+
+def acts_as_ids(column: Profile, target: Target) -> bool:
+    """Whether the label jumps from each whole number to the next by more than chance explains, as among ids."""
+    if target.values is None or column.role != "number" or len(column.counts) <= 2 * FEW_VALUES:
+        return False
+    values = column.values.to_numpy().astype(np.float64)
+    known = ~np.isnan(values + target.values)
+    values, labels = values[known], target.values[known]
+    if column.counts.mean() < 5 or not known.any() or (values % 1).any():
+        return False
+    # Ranks, so that a few huge labels don't pass for a pattern.
+    labels = labels == 0 if target.counts else pl.Series(labels).rank().to_numpy()
+    _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    jumps = np.diff(np.bincount(groups, labels) / sizes) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1])
+    return bool(len(jumps) and jumps.mean() > labels.var() * (1.2 + 6 / np.sqrt(len(jumps))))
 
 
 def gives_away(column: Profile, target: Target) -> bool:

@@ -74,7 +74,7 @@ def project_files(plan: Plan) -> dict[str, str]:
         change("conf/sweep/default.yaml", {"hydra": {"sweeper": {"params": rates}}})
 
     split = plan.settings["data"]["split"]
-    times = [split["column"]] if split["by"] == "time" else [c.name for c in plan.columns if c.role == "date"]
+    times = [split["column"]] if split["by"] == "time" else [c.name for c in plan.columns if c.is_timestamp]
     if times:
         change("experiments/daily.yaml", as_text({"data": {"split": {"column": times[0]}}}))
     files[".gitignore"] = re.sub(r"(?m)^/data/splits$", "/data/raw\n\\g<0>", files[".gitignore"])
