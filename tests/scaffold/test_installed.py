@@ -13,12 +13,14 @@ from tests import kit
 from widedeep import __version__
 
 pytestmark = pytest.mark.installed
+# Without bytecode, every stage would compile TensorFlow anew.
+UNSET = ("PYTHONPATH", "VIRTUAL_ENV", "PYTHONDONTWRITEBYTECODE")
 
 
 def shell(script, folder):
     """Run commands with only the folder's own environment, and no git identity, in sight."""
     others = [part for part in os.environ["PATH"].split(os.pathsep) if not part.startswith(sys.prefix)]
-    env = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
+    env = {name: value for name, value in os.environ.items() if name not in UNSET}
     env |= {
         "PATH": os.pathsep.join([str(folder / ".venv/bin"), *others]),
         "GIT_CONFIG_GLOBAL": str(folder / "gitconfig"),

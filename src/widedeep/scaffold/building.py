@@ -58,8 +58,10 @@ def build_project(root: Path, files: Mapping[str, str], data: Mapping[Path, Path
             _run(root, "git", "init", "--quiet")
         with ThreadPoolExecutor(1) as beside:  # DVC and Hydra each take a second to start
             tracking = beside.submit(_track_data, root)
-            _compose(root)
+            from widedeep.pipeline.params import compose_params
+
             notes += tracking.result()
+        compose_params(Project(root, root))  # not before, as DVC reads the file that this writes
         if ".gitignore" in left:
             _exclude(root, files[".gitignore"])
             notes.append("What git should ignore was added to .git/info/exclude, which holds for this clone only.")
@@ -71,14 +73,8 @@ def build_project(root: Path, files: Mapping[str, str], data: Mapping[Path, Path
 def _track_data(root: Path) -> list[str]:
     if git_output(root, "ls-files", str(RAW)) or (root / f"{RAW}.dvc").exists() or any((root / RAW).rglob("*.dvc")):
         return [f"{RAW} is under version control already, and stays so."]
-    _run(root, sys.executable, "-m", "dvc", "add", "--quiet", "--no-relink", str(RAW))
+    _run(root, sys.executable, "-m", "dvc", "add", "--no-relink", str(RAW))
     return []
-
-
-def _compose(root: Path) -> None:
-    from widedeep.pipeline.params import compose_params
-
-    compose_params(Project(root, root))
 
 
 def _check_space(root: Path, needed: int) -> None:
@@ -113,7 +109,8 @@ def _run(root: Path, *command: str) -> None:
     done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False, stdin=subprocess.DEVNULL)
     if done.returncode:
         name = " ".join(command[2:4] if command[0] == sys.executable else command[:2])
-        raise WideDeepError(f"`{name}` failed, so no project was made. {(done.stderr or done.stdout).strip()}".strip())
+        cause = (done.stderr or done.stdout).strip() or f"Its exit status was {done.returncode}."
+        raise WideDeepError(f"`{name}` failed, so no project was made. {cause}")
 
 
 def _exclude(root: Path, ignored: str) -> None:
