@@ -9,7 +9,8 @@ from ruamel.yaml import YAML
 
 def to_yaml(content: Any) -> str:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.default_flow_style, yaml.width = None, 120
+    # Lines are never folded: the library would break a key at a space, and could not read that back.
+    yaml.default_flow_style, yaml.width = None, 2**30
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.representer.ignore_aliases = lambda _: True
     yaml.dump(content, text)
