@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -35,3 +37,16 @@ def test_only_long_unused_cache_entries_are_removed(tmp_path):
     os.utime(tmp_path / "old", (0, 0))
     remove_unused(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["new"]
+
+
+def test_the_drafts_of_a_killed_process_go_and_those_of_a_living_one_stay(tmp_path):
+    def run(code):
+        start = "import os, pathlib; from widedeep.support.files import *; here = pathlib.Path()\n"
+        return subprocess.run([sys.executable, "-c", start + code], cwd=tmp_path, check=False).returncode
+
+    with atomic_folder(tmp_path / "living") as living:
+        (tmp_path / ".mine.partial").touch()
+        assert run("with atomic_folder(here / 'model'): os.kill(os.getpid(), 9)") == -9
+        assert len(list(tmp_path.glob(".model.*.partial"))) == 1
+        assert run("write_text(here / 'other', '')") == 0
+        assert {path.name for path in tmp_path.iterdir()} == {living.name, ".mine.partial", "other"}

@@ -24,7 +24,8 @@ from widedeep.cli import (
     train,
     ui,
 )
-from widedeep.support.errors import WideDeepError
+from widedeep.support.credentials import redacted
+from widedeep.support.errors import WideDeepError, missing_extra
 
 app = typer.Typer(
     help="From a table of examples to a promoted Wide & Deep model. In a project, start with: dvc repro",
@@ -73,18 +74,29 @@ def run(arguments: Sequence[str]) -> int:
         app(args=list(arguments), prog_name="widedeep")
     except SystemExit as exit_:
         return exit_.code if isinstance(exit_.code, int) else int(exit_.code is not None)
-    except WideDeepError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return error.exit_status
-    except OSError as error:
-        if not (error.errno in (errno.ENOSPC, errno.EDQUOT) or isinstance(error, PermissionError)):
+    except Exception as error:
+        if not (failure := _as_failure(error)):
             raise
-        advice = (
-            "" if isinstance(error, PermissionError) else " Free some space; dvc checkout restores earlier outputs."
-        )
-        print(f"Error: {error}.{advice}", file=sys.stderr)
-        return 1
+        print(f"Error: {redacted(str(failure))}", file=sys.stderr)
+        return failure.exit_status
     return 0
+
+
+def _as_failure(error: Exception) -> WideDeepError | None:
+    """None for a bug, which keeps its traceback."""
+    from widedeep.tracking.outages import outage_behind
+
+    if isinstance(error, WideDeepError):
+        return error
+    if isinstance(error, PermissionError):
+        return WideDeepError(f"{error}.")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return WideDeepError(f"{error}. Free some space; dvc checkout restores earlier outputs.")
+    if isinstance(error, ModuleNotFoundError) and error.name in ("boto3", "botocore"):
+        return missing_extra("S3 storage", "team")
+    if outage := outage_behind(error):
+        return WideDeepError(f"{outage} Run the command again when it is back.")
+    return None
 
 
 def main() -> None:

@@ -23,8 +23,10 @@ def runs(
     from widedeep.tracking import tags
     from widedeep.tracking.listing import list_children, list_runs, list_studies
     from widedeep.tracking.store import Store
+    from widedeep.workflow.deferring import reach_store
 
     project = Project.find()
+    reach_store(project)
     store, config = Store.of(project), compose_config(project)
     metric = metric and watched_metric(config.data.task, metric, "--metric")
     if study is None:

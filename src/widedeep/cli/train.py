@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from widedeep.cli.pipeline import print_metrics
+from widedeep.support.credentials import holds_credential
 from widedeep.support.errors import InputError
 
 
@@ -32,14 +33,24 @@ def train(
 
     project, argv = Project.find(), sys.argv
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra raises its errors, and doesn't exit with a status of its own
+    arguments = [_without_credential(number, argument) for number, argument in enumerate(arguments or [])]
     # Hydra's parser refuses -m between two overrides.
-    sys.argv = ["widedeep train", *sorted(arguments or [], key=lambda argument: argument not in ("-m", "--multirun"))]
+    sys.argv = ["widedeep train", *sorted(arguments, key=lambda argument: argument not in ("-m", "--multirun"))]
     _group_grids()
     try:
         with chdir(project.root), hydra_errors_as_input_errors(project):
             hydra.main(str(project.conf), CONFIG_NAME, version_base="1.3")(_job)()
     finally:
         sys.argv = argv
+
+
+def _without_credential(number: int, argument: str) -> str:
+    """Hydra saves the overrides in its output folder, so a URL with a password reaches it through the environment."""
+    key, _, value = argument.partition("=")
+    if "${" in value or not holds_credential(value):
+        return argument
+    os.environ[f"WIDEDEEP_SECRET_{number}"] = value.strip("'\"")
+    return f"{key}=${{oc.env:WIDEDEEP_SECRET_{number}}}"
 
 
 def _group_grids() -> None:
@@ -65,6 +76,8 @@ def _job(composed: Any) -> None:
     if (sweep := hydra.runtime.choices.get("sweep")) or hydra.runtime.choices["hydra/sweeper"] != "basic":
         given = f"sweep={sweep}" if sweep else f"hydra/sweeper={hydra.runtime.choices['hydra/sweeper']}"
         raise InputError(f"{given} needs -m, or it would train only once. Run: widedeep train -m {given}")
+    if hydra.runtime.choices["hydra/launcher"] == "dask":
+        raise InputError("hydra/launcher=dask runs the trials of a sweep, and needs -m.")
     out = Path(hydra.runtime.output_dir)
     run_id = run_once(Project.find(), config, out, list(hydra.overrides.task))
     if run_id is None:

@@ -16,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
 from widedeep.config.validation import flatten, validate
+from widedeep.support.credentials import holds_credential
 from widedeep.support.errors import InputError, suggest
 
 CONFIG_NAME = "config"
@@ -29,7 +30,19 @@ def search_path_override(project: Project) -> str:
 
 def plain_settings(composed: DictConfig) -> dict[str, Any]:
     with hydra_errors_as_input_errors():
-        return cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
+        _refuse_credentials(OmegaConf.to_container(composed))
+        settings = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+    _refuse_credentials(settings)
+    return cast(dict[str, Any], settings)
+
+
+def _refuse_credentials(settings: Any) -> None:
+    for key, value in flatten(settings).items():
+        if holds_credential(str(value)):
+            raise InputError(
+                f"{key} holds a credential, and settings are written to params.yaml and to MLflow. "
+                "Remove it: MLflow, PostgreSQL and S3 clients read theirs from the environment."
+            )
 
 
 def compose_settings(project: Project, overrides: Sequence[str] = ()) -> dict[str, Any]:

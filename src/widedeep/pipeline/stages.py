@@ -11,8 +11,11 @@ from widedeep.support.terminal import say
 
 def compose(project: Project) -> None:
     from widedeep.pipeline.stamps import write_stamps
+    from widedeep.workflow.deferring import reach_store
 
-    write_stamps(project, compose_params(project))
+    config = compose_params(project)
+    reach_store(project)
+    write_stamps(project, config)
 
 
 def ingest(project: Project) -> None:

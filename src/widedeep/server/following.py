@@ -16,6 +16,7 @@ from widedeep.scoring.inputs import blank_row, check_exported
 from widedeep.support.errors import WideDeepError
 from widedeep.support.terminal import say, warn
 from widedeep.tracking.locating import locate_model
+from widedeep.tracking.outages import OutageError
 from widedeep.tracking.pinning import Pin, names_alias, pin, prepare_to_poll
 from widedeep.tracking.store import Store
 
@@ -49,6 +50,8 @@ class Follower:
         self.model, self._project, self._store = model, project, Store.of(project)
         try:
             first = pin(model, self._store)
+        except OutageError as error:
+            raise OutageError(f"Can't look up {model}: {error}") from None
         except WideDeepError:
             raise
         except Exception as error:

@@ -18,6 +18,11 @@ class InputError(WideDeepError, ValueError):
     exit_status = 2
 
 
+def missing_extra(what: str, extra: str) -> InputError:
+    # By its path: the name alone would fetch whatever a package index has under it.
+    return InputError(f"{what} needs the extra {extra!r}. In widedeep's source folder, run: pip install '.[{extra}]'")
+
+
 def suggest(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the known names nearest to `name`, or else lists them."""
     names = [str(item) for item in known]

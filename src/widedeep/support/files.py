@@ -1,20 +1,54 @@
 """Writing that leaves either the whole output or none of it."""
 
+import hashlib
 import json
+import os
+import re
 import shutil
+import socket
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 _UNUSED_AFTER_SECONDS = 14 * 86_400
+_DRAFT = re.compile(r"\..+\.(?P<machine>[0-9a-f]{6})-(?P<pid>\d+)-[0-9a-f]{8}\.partial")
 
 
 def _draft_beside(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    _remove_orphaned_drafts(path.parent.absolute())
+    return path.with_name(f".{path.name}.{_machine()}-{os.getpid()}-{uuid.uuid4().hex[:8]}.partial")
+
+
+@cache
+def _machine() -> str:
+    """Differs between machines and containers that share a folder, as they can't see each other's processes."""
+    namespace = Path("/proc/self/ns/pid")
+    identity = f"{socket.gethostname()} {namespace.readlink() if namespace.is_symlink() else ''}"
+    return hashlib.sha256(identity.encode()).hexdigest()[:6]
+
+
+@cache  # once for each folder is enough
+def _remove_orphaned_drafts(folder: Path) -> None:
+    """Those that killed processes left."""
+    for entry in folder.glob(".*.partial"):
+        with suppress(OSError):  # another process may be doing the same
+            match = _DRAFT.fullmatch(entry.name)
+            if match and (_has_ended(int(match["pid"])) if match["machine"] == _machine() else _is_unused(entry)):
+                _remove(entry)
+
+
+def _has_ended(pid: int) -> bool:
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)
 
 
 @contextmanager
@@ -60,5 +94,13 @@ def remove_unused(cache: Path) -> None:
     """Remove the entries of a cache folder that nothing has touched for two weeks."""
     for entry in cache.glob("*"):
         with suppress(OSError):  # another process may be doing the same
-            if time.time() - entry.stat().st_mtime > _UNUSED_AFTER_SECONDS:
-                shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+            if _is_unused(entry):
+                _remove(entry)
+
+
+def _is_unused(entry: Path) -> bool:
+    return time.time() - entry.stat().st_mtime > _UNUSED_AFTER_SECONDS
+
+
+def _remove(entry: Path) -> None:
+    shutil.rmtree(entry) if entry.is_dir() else entry.unlink()

@@ -2,6 +2,7 @@
 
 import importlib.util
 import runpy
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ def function_file(reference: str, root: Path, place: str) -> Path:
     location = reference.rpartition(":")[0]
     path: Path | None = root / location
     if not location.endswith(".py"):
+        _make_importable(root)
         try:
             spec = importlib.util.find_spec(location)
         except (ImportError, ValueError):
@@ -27,8 +29,16 @@ def function_file(reference: str, root: Path, place: str) -> Path:
 def load_function(reference: str, root: Path, place: str) -> Callable[..., Any]:
     location, _, name = reference.rpartition(":")
     path = function_file(reference, root, place)
+    if location.endswith(".py"):
+        _make_importable(path.parent)
     defined = runpy.run_path(str(path)) if location.endswith(".py") else vars(importlib.import_module(location))
     if not callable(defined.get(name)):
         functions = [key for key, value in defined.items() if callable(value) and not key.startswith("_")]
         raise InputError(f"{place}: {location} has no function {name!r}. {suggest(name, functions)}")
     return defined[name]
+
+
+def _make_importable(folder: Path) -> None:
+    """Last in the path, so that none of the user's files hides an installed package."""
+    if (name := str(folder.resolve())) not in sys.path:
+        sys.path.append(name)

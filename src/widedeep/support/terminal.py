@@ -6,17 +6,19 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from widedeep.support.credentials import redacted
+
 # Users' names and values pass through here, so nothing is read as markup.
 errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 results = Console(markup=False, highlight=False, emoji=False)
 
 
 def say(message: str) -> None:
-    errors.print(message)
+    errors.print(redacted(message))
 
 
 def warn(message: str) -> None:
-    errors.print(f"Warning: {message}", style="yellow")
+    errors.print(f"Warning: {redacted(message)}", style="yellow")
 
 
 @contextmanager

@@ -5,7 +5,8 @@ import uuid
 from collections.abc import Sequence
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
@@ -18,16 +19,23 @@ from widedeep.config.project import Project
 from widedeep.config.schema import Config
 from widedeep.config.validation import validate
 from widedeep.support.errors import InputError, WideDeepError
-from widedeep.support.terminal import say
-from widedeep.sweep.jobs import Job, run_job
+from widedeep.support.terminal import say, warn
+from widedeep.sweep.jobs import Job, Outcome, run_job
 from widedeep.sweep.launching import count_workers, launch, with_share_of_cores
 from widedeep.sweep.naming import describe_values
 from widedeep.sweep.planning import base_of
 from widedeep.sweep.space import Values
 from widedeep.sweep.summary import conclude, mark_best, summarize
+from widedeep.sweep.trainers import Trainer, WorkerLostError, cluster_of, train_here
 from widedeep.tracking.groups import Group
 from widedeep.tracking.store import Store
 from widedeep.workflow.caching import cached_splits
+from widedeep.workflow.deferring import reach_store
+
+if TYPE_CHECKING:
+    from widedeep.sweep.dask_cluster import DaskCluster
+
+_MOST_LOST_WORKERS = 3
 
 
 @dataclass(frozen=True)
@@ -43,33 +51,57 @@ class _GridJob:
     group: Group
     points: Sequence[_Point]
     metric: str
+    trainer: Trainer
 
     def __call__(self, _composed: Any) -> str | None:
+        return self.run(HydraConfig.get().job.num)
+
+    def run(self, number: int) -> str | None:
         """Returns why the job failed, if it did."""
-        number = HydraConfig.get().job.num
         point = self.points[number]
         name = describe_values(point.values) or " ".join(point.overrides)[:100] or "current config"
-        outcome = run_job(
-            self.project, self.group, Job(number, name, point.values, point.overrides, lambda: point.config)
+        outcome = self._outcome(
+            Job(number, name, point.values, point.overrides, lambda: point.config, trainer=self.trainer)
         )
         with self.group.parent.store.lock("groups"):
             mark_best(self.group, self.metric)
         say(f"Job {number + 1} of {len(self.points)}, {name}: {outcome.describe(self.metric)}")
         return outcome.error
 
+    def _outcome(self, job: Job) -> Outcome:
+        for _ in range(_MOST_LOST_WORKERS):
+            try:
+                return run_job(self.project, self.group, job)
+            except WorkerLostError as error:
+                warn(f"{error} Job {job.number + 1} was interrupted.")
+        return Outcome(error=f"Its worker died {_MOST_LOST_WORKERS} times. It may need more memory than there is.")
+
 
 def run_grid(context: HydraContext, master: DictConfig, arguments: Sequence[str]) -> None:
     project, points = Project.find(), _points(context, master, arguments)
-    workers, first = min(count_workers(master), len(points)), points[0].config
-    points = [_Point(point.overrides, point.values, with_share_of_cores(point.config, workers)) for point in points]
+    reach_store(project)
+    with cluster_of(master) as cluster:
+        _run_points(context, master, project, points, cluster)
+
+
+def _run_points(
+    context: HydraContext, master: DictConfig, project: Project, points: list[_Point], cluster: "DaskCluster | None"
+) -> None:
+    workers, first = min(cluster.size if cluster else count_workers(master), len(points)), points[0].config
+    if not cluster:
+        points = [_Point(p.overrides, p.values, with_share_of_cores(p.config, workers)) for p in points]
     cached_splits(project, first)  # bad data is refused once, not by every job
     identity = uuid.uuid4().hex
     group = Group.open(Store.of(project), first.name, f"grid-{time.strftime('%m%d')}-{identity[:4]}", identity)
     say(f"Grid {group.name}: {len(points)} job{'s' * (len(points) > 1)}.")
     status = "FAILED"
     try:
-        task = _GridJob(project, group, points, first.metric)
-        errors = [error for error in launch(context, master, task, [p.overrides for p in points], workers) if error]
+        task = _GridJob(project, group, points, first.metric, cluster.train if cluster else train_here)
+        if cluster:
+            results = cluster.run_all([partial(task.run, number) for number in range(len(points))], workers)
+        else:
+            results = launch(context, master, task, [point.overrides for point in points], workers)
+        errors = [error for error in results if error]
         summarize(group, first.metric)
         status = "FAILED" if len(errors) == len(points) else "FINISHED"
     except KeyboardInterrupt:

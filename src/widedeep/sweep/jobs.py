@@ -6,23 +6,25 @@ import re
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
 from widedeep.data.splits import Splits
+from widedeep.support.credentials import redacted
 from widedeep.support.errors import WideDeepError
 from widedeep.support.files import remove_unused
 from widedeep.sweep.space import Values
+from widedeep.sweep.trainers import ClusterError, Trainer, Training, WorkerLostError, train_here
 from widedeep.tracking import tags
 from widedeep.tracking.groups import Group
+from widedeep.tracking.outages import outage_behind
 from widedeep.tracking.runs import Run, flat_parameters, metric_key
 from widedeep.training.history import History, Validation
 from widedeep.workflow.caching import cached_encoding, cached_splits
 from widedeep.workflow.parents import find_parent
-from widedeep.workflow.recording import origin_tags, record_training
+from widedeep.workflow.recording import origin_of, origin_tags, record_training
 
 _LONGEST_REASON = 500
 
@@ -37,6 +39,7 @@ class Job:
     splits_for: Callable[[Project, Config], Splits] = cached_splits
     should_stop: Callable[[History], bool] = lambda _: False
     unused_parameters: Sequence[str] = ()  # logged as 0, as MLflow plots only what every run has
+    trainer: Trainer = train_here
 
 
 @dataclass(frozen=True)
@@ -63,20 +66,16 @@ def run_job(project: Project, group: Group, job: Job) -> Outcome:
     try:
         with run.marked_on_failure():
             return _train(project, run, job)
+    except (WorkerLostError, ClusterError):
+        run.set_status("KILLED")
+        raise
     except Exception as error:  # a user's model_fn can raise anything
+        if outage_behind(error):  # no fault of the job's, so it is not to count as tried
+            raise
         kind = "" if isinstance(error, WideDeepError) else f"{type(error).__name__}: "
-        return Outcome(error=re.sub(r"\s+", " ", f"{kind}{error}")[:_LONGEST_REASON])
+        return Outcome(error=re.sub(r"\s+", " ", redacted(f"{kind}{error}"))[:_LONGEST_REASON])
     finally:
         gc.collect()  # a model's graphs hold each other, and would pile up between the collector's full passes
-
-
-@cache
-def load_libraries() -> None:
-    """Import TensorFlow, and keep its objects out of the collection that follows each job."""
-    import widedeep.workflow.tracked  # noqa: F401
-
-    gc.collect()
-    gc.freeze()
 
 
 def _train(project: Project, run: Run, job: Job) -> Outcome:
@@ -86,17 +85,13 @@ def _train(project: Project, run: Run, job: Job) -> Outcome:
     extra: dict[str, Any] = dict.fromkeys(job.unused_parameters, 0) | job.values
     run.log_parameters({key: value for key, value in extra.items() if key not in logged})
     splits, parent = job.splits_for(project, config), find_parent(project, config)
-    load_libraries()
-    from widedeep.workflow.tracked import origin_of
-    from widedeep.workflow.train import train
-
     data = cached_encoding(project, config, splits, parent)
     origin = origin_of(project, data).model_copy(update={"run_id": run.id})
     sources = json.dumps(splits.sources, ensure_ascii=False)[:5000]
     run.set_tags(origin_tags(origin) | {tags.split_digest("test"): splits.digest("test"), tags.SOURCE_FILES: sources})
     history = History(metric=config.metric)
 
-    def on_validation(validation: Validation) -> None:
+    def observe(validation: Validation, threads: int) -> None:
         history.add(validation, keep_last=config.training.patience is None or not validation.metrics)
         if validation.metrics and not history.since_best:
             # Before all else, as MLflow's comparison view plots the metric that was logged first.
@@ -105,6 +100,7 @@ def _train(project: Project, run: Run, job: Job) -> Outcome:
             )
         run.log_validation(validation)
         if job.should_stop(history):
+            _record_pruning(run, job, history, threads)
             raise _Pruned
 
     scratch = project.cache / "trials"
@@ -112,24 +108,17 @@ def _train(project: Project, run: Run, job: Job) -> Outcome:
     remove_unused(scratch)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         try:
-            out, root = Path(folder) / "model", project.root
-            model = train(
-                config, data, out, root=root, parent=parent, origin=origin, on_validation=on_validation, export=False
-            )
+            model = job.trainer(project, Training(config, data, parent, origin), Path(folder) / "model", observe)
         except _Pruned:
-            _record_pruning(run, job, config, history)
             return Outcome(history, is_pruned=True)
         run.log_folder(model.path, "weights")  # first, so that a finished run always has them
         record_training(run, model)
     return Outcome(model.record.history)
 
 
-def _record_pruning(run: Run, job: Job, config: Config, history: History) -> None:
-    from widedeep.training.threads import use_threads
-
+def _record_pruning(run: Run, job: Job, history: History, threads: int) -> None:
     best, epochs = history.best, history.validations[-1].epoch
     scores = {metric_key("validation", name): value for name, value in best.metrics.items()}
     run.log_metrics(scores | {"best_epoch": best.epoch, "epochs": epochs}, best.step)
-    threads = use_threads(config.training.threads)
     run.set_tags({tags.PRUNED: "true", tags.THREADS: threads, tags.RUN_NAME: job.name.replace(" ", " (pruned) ", 1)})
     run.set_status("FINISHED")

@@ -21,8 +21,10 @@ from widedeep.support.errors import InputError, WideDeepError
 _SECONDS_BETWEEN_LOOKS = 0.2
 
 
-def count_workers(master: DictConfig, wanted: int | None = None) -> int:
+def count_workers(master: DictConfig, wanted: int | None = None, cluster_size: int | None = None) -> int:
     """`wanted` is hydra.sweeper.n_jobs. Without it the launcher's n_jobs decides, where -1 is every core."""
+    if cluster_size:
+        return wanted if wanted and wanted > 0 else cluster_size
     count = wanted or master.hydra.launcher.get("n_jobs", 1)
     if not isinstance(count, int) or count == 0:
         raise InputError(f"hydra.launcher.n_jobs: {count!r} is not allowed. Give a number of jobs, or -1.")

@@ -18,7 +18,9 @@ from widedeep.sweep.settings import SweeperSettings, sweeper_settings
 from widedeep.sweep.space import Space
 from widedeep.sweep.storage import storage_at
 from widedeep.sweep.study import SharedStudy, comparable_settings
+from widedeep.sweep.trainers import cluster_of
 from widedeep.workflow.caching import cached_splits
+from widedeep.workflow.deferring import reach_store
 
 _MEANING_OF_ROWS = ("label", "task", "classes", "positive", "weight")
 
@@ -32,27 +34,33 @@ def run_study(context: HydraContext, master: DictConfig, arguments: Sequence[str
         raise InputError(f"{endless}: the grid sampler can't go through an interval. Use choice() or range().")
     current = space.config({})
     metric = watched_metric(current.data.task, settings.metric or current.metric, "hydra.sweeper.metric")
-    storage, splits = storage_at(settings.storage, project), cached_splits(project, current)
-    if not splits.rows("validation"):
-        raise InputError("A study compares trials on the validation split, which is empty. Set data.split.validation.")
-    data = _data_identity(current, splits)
-    name = settings.study_name or _default_name(master, space, settings, metric, data)
-    study = SharedStudy(storage, name, metric, space, settings)
-    identity = study.begin(data)
+    storage = storage_at(settings.storage, project)
+    storage.check()
+    reach_store(project)
+    with cluster_of(master) as cluster:
+        splits = cached_splits(project, current)
+        if not splits.rows("validation"):
+            raise InputError(
+                "A study compares trials on the validation split, which is empty. Set data.split.validation."
+            )
+        data = _data_identity(current, splits)
+        name = settings.study_name or _default_name(master, space, settings, metric, data)
+        study = SharedStudy(storage, name, metric, space, settings)
+        identity = study.begin(data)
 
-    # Bad input has been refused by now, without the wait for MLflow.
-    from widedeep.sweep.launching import count_workers
-    from widedeep.sweep.supervision import supervise
-    from widedeep.sweep.worker import Worker
-    from widedeep.tracking.groups import Group
-    from widedeep.tracking.store import Store
+        # Bad input has been refused by now, without the wait for MLflow.
+        from widedeep.sweep.launching import count_workers
+        from widedeep.sweep.supervision import supervise
+        from widedeep.sweep.worker import Worker
+        from widedeep.tracking.groups import Group
+        from widedeep.tracking.store import Store
 
-    workers = count_workers(master, settings.n_jobs)
-    with study.lock():
-        group = Group.open(Store.of(project), current.name, name, identity)
-    deadline = time.time() + settings.timeout if settings.timeout else None
-    worker = Worker(project, storage, group, space, settings, metric, splits, workers, len(study.trials()), deadline)
-    supervise(context, master, study, worker)
+        workers = count_workers(master, settings.n_jobs, cluster.size if cluster else None)
+        with study.lock():
+            group = Group.open(Store.of(project), current.name, name, identity)
+        first, deadline = len(study.trials()), time.time() + settings.timeout if settings.timeout else None
+        worker = Worker(project, storage, group, space, settings, metric, splits, workers, first, deadline, cluster)
+        supervise(context, master, study, worker)
 
 
 def _data_identity(config: Config, splits: Splits) -> dict[str, Any]:

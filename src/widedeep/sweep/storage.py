@@ -8,11 +8,12 @@ from pathlib import Path
 import optuna
 from filelock import FileLock, Timeout
 from sqlalchemy import NullPool, create_engine, make_url, text
-from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from widedeep.config.project import Project
 from widedeep.support.digests import digest_of
 from widedeep.support.errors import InputError
+from widedeep.tracking.outages import check_postgresql
 from widedeep.tracking.store import sqlite_uri
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -32,12 +33,13 @@ class Storage(ABC):
     def lock(self, name: str, *, wait: bool = True) -> AbstractContextManager[bool]:
         """Yields whether the lock was taken, which it always is after waiting."""
 
+    def check(self) -> None:  # noqa: B027
+        """Fail within seconds if the storage is elsewhere and doesn't answer."""
+
     def open(self) -> optuna.storages.RDBStorage:
         try:
             with self.lock("tables"):  # processes that create them at the same time crash
                 return optuna.storages.RDBStorage(self.url, self.engine_options)
-        except (ImportError, NoSuchModuleError):
-            raise InputError(f"{_PLACE}: the driver of {self} is missing. Install psycopg, or name another.") from None
         except DBAPIError as error:
             raise InputError(f"{_PLACE}: {self} can't be opened: {str(error.orig).splitlines()[0]}") from None
 
@@ -67,6 +69,9 @@ class _PostgreSql(Storage):
     def __init__(self, url: str) -> None:
         super().__init__(url)
         self.engine_options = {"connect_args": {"connect_timeout": _SECONDS_TO_CONNECT}, "pool_pre_ping": True}
+
+    def check(self) -> None:
+        check_postgresql(self.url, _PLACE)
 
     @contextmanager
     def lock(self, name: str, *, wait: bool = True) -> Iterator[bool]:

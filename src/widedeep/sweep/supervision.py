@@ -51,10 +51,15 @@ def supervise(context: HydraContext, master: DictConfig, study: SharedStudy, wor
 
 
 def _launch_workers(context: HydraContext, master: DictConfig, study: SharedStudy, worker: Worker, count: int) -> None:
+    if worker.cluster:
+        worker.cluster.run_all([worker] * count, count)
+        return
+    # Hydra's copy of a worker's config describes no trial, and would hold the storage's URL.
+    overrides = [*worker.space.fixed, "hydra.output_subdir=null"]
     while True:
         started = len(study.trials())
         try:
-            launch(context, master, worker, [worker.space.fixed] * count, worker.workers)
+            launch(context, master, worker, [overrides] * count, worker.workers)
             return
         except BrokenProcessPool:
             if len(study.trials()) == started:

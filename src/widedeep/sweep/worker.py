@@ -2,26 +2,30 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from optuna.trial import TrialState
 
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
 from widedeep.data.splits import Splits
-from widedeep.support.terminal import say
-from widedeep.sweep.jobs import Job, load_libraries, run_job
+from widedeep.support.terminal import say, warn
+from widedeep.sweep.jobs import Job, run_job
 from widedeep.sweep.launching import with_share_of_cores
 from widedeep.sweep.naming import describe_values
 from widedeep.sweep.settings import SweeperSettings
-from widedeep.sweep.space import Space, layer_of
+from widedeep.sweep.space import Space, Values, layer_of
 from widedeep.sweep.storage import Storage
 from widedeep.sweep.study import Claim, SharedStudy, error_of
 from widedeep.sweep.summary import mark_best
+from widedeep.sweep.trainers import WorkerLostError, load_libraries, train_here
 from widedeep.tracking.groups import Group
 from widedeep.training.history import History
 from widedeep.workflow.caching import cached_encoding, cached_splits
 from widedeep.workflow.parents import find_parent
+
+if TYPE_CHECKING:
+    from widedeep.sweep.dask_cluster import DaskCluster
 
 _MOST_FAILURES_WITHOUT_SUCCESS = 3
 
@@ -38,18 +42,23 @@ class Worker:
     workers: int
     first_number: int  # of the trials that this command starts
     deadline: float | None  # in epoch seconds
+    cluster: "DaskCluster | None" = None  # which trains, while this worker does all else
 
     def __call__(self, _composed: Any = None) -> None:
         study = SharedStudy(self.storage, self.group.name, self.metric, self.space, self.settings)
-        current = with_share_of_cores(self.space.config({}), self.workers)
-        load_libraries()  # outside the encoding's lock, or the workers would import one after another
+        current = self._config({})
+        if not self.cluster:
+            load_libraries()  # outside the encoding's lock, or the workers would import one after another
         # Bad data is the command's failure, not a trial's.
         cached_encoding(self.project, current, self.splits, find_parent(self.project, current))
         while not self.is_hopeless(study):
             with study.claim(self.first_number) as claim:
                 if claim is None:
                     return
-                self._run(study, claim, current)
+                try:
+                    self._run(study, claim, current)
+                except WorkerLostError as error:  # the next claim finds the trial abandoned
+                    warn(f"{error} Trial {claim.trial.number} was interrupted, and is tried again.")
             if self.is_out_of_time():
                 return
 
@@ -62,6 +71,9 @@ class Worker:
         has_success = any(trial.state in (TrialState.COMPLETE, TrialState.PRUNED) for trial in trials)
         return failures >= _MOST_FAILURES_WITHOUT_SUCCESS and not has_success
 
+    def _config(self, changes: Values) -> Config:
+        return with_share_of_cores(self.space.config(changes), 1 if self.cluster else self.workers)
+
     def _run(self, study: SharedStudy, claim: Claim, current: Config) -> None:
         changes, number = {} if claim.is_current else claim.values, claim.trial.number
 
@@ -73,10 +85,11 @@ class Worker:
             name=f"{number:02} {'current config' if claim.is_current else describe_values(claim.values)}",
             values=claim.values,
             overrides=self.space.overrides(changes),
-            make_config=lambda: with_share_of_cores(self.space.config(changes), self.workers),
+            make_config=lambda: self._config(changes),
             splits_for=lambda project, c: self.splits if c.data == current.data else cached_splits(project, c),
             should_stop=should_stop,
             unused_parameters=[parameter.key for parameter in self.space.parameters if layer_of(parameter.key)],
+            trainer=self.cluster.train if self.cluster else train_here,
         )
         outcome = run_job(self.project, self.group, job)
         if outcome.history:

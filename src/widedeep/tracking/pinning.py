@@ -12,8 +12,6 @@ _REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(?:@(?P<alias>.+)|/(?P<versio
 _POLLING_DEFAULTS = {
     # A pooled connection would go on reading a SQLite file that has been deleted or replaced.
     "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",
-    # The next poll is the retry. MLflow's own would wait four minutes for a server that is down.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
 }
 
 

@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,9 @@ from mlflow.exceptions import MlflowException
 
 from widedeep.config.schema import Config
 from widedeep.config.validation import flatten
+from widedeep.support.credentials import redacted
 from widedeep.support.yaml_files import to_yaml
+from widedeep.tracking.outages import outage_behind
 from widedeep.tracking.store import Store
 from widedeep.training.history import Validation
 
@@ -123,9 +125,12 @@ class Run:
         try:
             yield
         except Exception as error:
-            self.set_tags({"widedeep.error": str(error)[:_LONGEST_VALUE]})
-            self.set_status("FAILED")
+            if not outage_behind(error):
+                with suppress(Exception):  # the failure matters more than its record
+                    self.set_tags({"widedeep.error": redacted(str(error))[:_LONGEST_VALUE]})
+                    self.set_status("FAILED")
             raise
         except KeyboardInterrupt:
-            self.set_status("KILLED")
+            with suppress(Exception):
+                self.set_status("KILLED")
             raise

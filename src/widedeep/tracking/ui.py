@@ -20,11 +20,13 @@ from widedeep.tracking.store import Store
 _HOST = "127.0.0.1"
 _SECONDS_TO_START = 120
 _SECONDS_TO_STOP = 10
-_QUIET = {
+QUIET_SERVER = {
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # a pool of processes for MLflow's LLM features
     "MLFLOW_MODEL_CATALOG_URI": "",  # a list of LLM providers, which it would download
     "MLFLOW_ENABLE_AI_GATEWAY": "false",
 }
+# If the server finds docker, it asks the engine at start-up for its assistant's containers. It needs no program.
+WITHOUT_PROGRAMS = {"PATH": "", "GIT_PYTHON_REFRESH": "quiet"}
 _VIEW = "widedeep"
 
 
@@ -55,9 +57,8 @@ def ui_server(store: Store, port: int) -> Iterator[tuple[str, subprocess.Popen[b
     _refuse_taken(port)
     assert store.client  # a new store is made here, under the lock, and not by the server
     command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port), "--workers", "1"]
-    environment = _QUIET | dict(os.environ) | {"MLFLOW_BACKEND_STORE_URI": store.uri}  # an argument would show in ps
-    # If the server finds docker, it asks the engine at start-up for its assistant's containers. It needs no program.
-    environment |= {"PATH": "", "GIT_PYTHON_REFRESH": "quiet"}
+    environment = QUIET_SERVER | dict(os.environ) | WITHOUT_PROGRAMS
+    environment["MLFLOW_BACKEND_STORE_URI"] = store.uri  # an argument would show in ps
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(command, cwd=store.home, env=environment, stdout=log, stderr=log)
         try:

@@ -54,7 +54,7 @@ def _installed_version(library: str) -> str | None:
 
 
 def fingerprint(step: str, config: Config, project: Project, parent_digest: str | None = None) -> dict[str, Any]:
-    files = _outside_files(step, config, project.root)
+    files = outside_files(step, config, project.root)
     for place, path in files:
         if not path.is_file():
             raise InputError(f"{place}: there is no file {path}.")
@@ -62,7 +62,7 @@ def fingerprint(step: str, config: Config, project: Project, parent_digest: str 
     return found | ({"parent": parent_digest} if parent_digest and step in ("prepare", "train") else {})
 
 
-def _outside_files(step: str, config: Config, root: Path) -> list[tuple[str, Path]]:
+def outside_files(step: str, config: Config, root: Path) -> list[tuple[str, Path]]:
     if step == "ingest":
         keys = ("files", "validation_files", "test_files")
         given = {key: patterns for key in keys if (patterns := getattr(config.data, key))}

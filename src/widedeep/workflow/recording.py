@@ -4,9 +4,12 @@ import json
 import tempfile
 from pathlib import Path
 
+from widedeep.config.project import Project
 from widedeep.data.splits import Splits
+from widedeep.features.encoded import EncodedData
 from widedeep.scoring.folder import ModelFolder, Record
 from widedeep.support.files import read_json, write_text
+from widedeep.support.git import commit_and_dirtiness
 from widedeep.tracking import registry, tags
 from widedeep.tracking.artifacts import store_artifacts
 from widedeep.tracking.logged_models import log_model
@@ -23,6 +26,11 @@ _VERSION_TAGS = (
     tags.PARENT_MODEL,
     *(tags.split_digest(split) for split in ("train", "validation", "test")),
 )
+
+
+def origin_of(project: Project, data: EncodedData) -> Record:
+    commit, dirty = commit_and_dirtiness(project.root)
+    return Record(git_commit=commit, git_dirty=dirty, split_digests=data.split_digests)
 
 
 def origin_tags(record: Record) -> dict[str, object]:

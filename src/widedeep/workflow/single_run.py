@@ -10,16 +10,18 @@ from widedeep.config.schema import Config
 from widedeep.tracking import tags
 from widedeep.training.workers import joined_workers
 from widedeep.workflow.caching import cached_encoding, cached_splits
+from widedeep.workflow.deferring import reach_store, record_or_defer
 from widedeep.workflow.parents import find_parent
 
 
 def run_once(project: Project, config: Config, out: Path, overrides: Sequence[str] = ()) -> str | None:
     """Writes model/ and reports/ under `out`. Returns the run's id, or None on a worker that isn't the chief."""
-    cluster, splits, parent = read_cluster(), cached_splits(project, config), find_parent(project, config)
+    if not (cluster := read_cluster()) or not cluster.position:
+        reach_store(project)
+    splits, parent = cached_splits(project, config), find_parent(project, config)
 
     # Bad data has been refused by now, without the wait for TensorFlow and MLflow.
     from widedeep.workflow.evaluate import evaluate
-    from widedeep.workflow.recording import record_report
     from widedeep.workflow.tracked import train_tracked
     from widedeep.workflow.train import assist
 
@@ -34,5 +36,5 @@ def run_once(project: Project, config: Config, out: Path, overrides: Sequence[st
         )
         with run.marked_on_failure():
             evaluate(model, splits, out / "reports")
-            record_report(run, model, splits, out / "reports")
+            record_or_defer(project, run, model, splits, out / "reports")
     return run.id

@@ -6,23 +6,18 @@ from pathlib import Path
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
 from widedeep.features.encoded import EncodedData
-from widedeep.scoring.folder import ModelFolder, Record
+from widedeep.scoring.folder import ModelFolder
 from widedeep.support.digests import digest_of, file_digest
 from widedeep.support.files import remove_unused, write_text
-from widedeep.support.git import commit_and_dirtiness
 from widedeep.tracking.runs import Run
 from widedeep.tracking.store import Store
 from widedeep.training.loop import DivergedError
 from widedeep.training.threads import use_threads
 from widedeep.training.workers import ALONE, Workers
+from widedeep.workflow.deferring import CurveLogger, record_or_defer
 from widedeep.workflow.fingerprints import fingerprint
-from widedeep.workflow.recording import origin_tags, record_training
+from widedeep.workflow.recording import origin_of, origin_tags
 from widedeep.workflow.train import train
-
-
-def origin_of(project: Project, data: EncodedData) -> Record:
-    commit, dirty = commit_and_dirtiness(project.root)
-    return Record(git_commit=commit, git_dirty=dirty, split_digests=data.split_digests)
 
 
 def checkpoint_path(project: Project, config: Config, data: EncodedData, parent: ModelFolder | None) -> Path:
@@ -74,12 +69,12 @@ def train_tracked(
                 parent=parent,
                 origin=origin.model_copy(update={"run_id": run.id}),
                 checkpoint=checkpoint,
-                on_validation=run.log_validation,
+                on_validation=CurveLogger(run),
                 workers=workers,
             )
         except DivergedError:
             forget_checkpoint()  # resuming would only diverge again
             raise
-        record_training(run, model)
+        record_or_defer(project, run, model)
     forget_checkpoint()
     return run, model

@@ -1,0 +1,19 @@
+"""Keeping passwords out of messages and records."""
+
+import re
+
+# Up to the last @, as people paste passwords that hold @ or / without escaping them.
+_PASSWORD = re.compile(r"(?<=://)[^\s/:]*:\S*@")
+_USER = re.compile(r"(?<=://)(?!USER@)[^\s/]*@")  # which may be a token, unless it is our own placeholder
+_PARAMETER = re.compile(r"(?<=[?&])(\w*(?:password|secret|token)\w*)=[^\s&'\"]*", re.IGNORECASE)
+_SECRET_VARIABLE = re.compile(r"oc\.env:\s*['\"]?\w*(PASSWORD|SECRET|TOKEN(?![A-Z])|ACCESS_KEY)", re.IGNORECASE)
+
+
+def redacted(text: str) -> str:
+    """With every URL in it stripped of its credentials."""
+    return _PARAMETER.sub(r"\1=***", _USER.sub("", _PASSWORD.sub("", text)))
+
+
+def holds_credential(text: str) -> bool:
+    """Whether it has a URL with a password, or interpolates a variable that is named like a secret."""
+    return any(pattern.search(text) for pattern in (_PASSWORD, _PARAMETER, _SECRET_VARIABLE))
