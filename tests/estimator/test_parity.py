@@ -143,6 +143,7 @@ def test_serialized_examples_score_as_the_estimator_did(tmp_path):
 
 def test_the_command_writes_configs_that_warm_start_from_the_import(tmp_path):
     arguments = [cases.FIXTURES / "v1_linear", "--columns", f"{COLUMNS}:linear_only", "--label", "binary"]
+    arguments += ["--labels", "no,yes"]  # which YAML 1.1 takes for flags unless they are quoted
     assert kit.cli(tmp_path, "import-estimator", *arguments, "-o", "old") == 0
     parent = ModelFolder(tmp_path / "old")
     groups = {
@@ -150,7 +151,9 @@ def test_the_command_writes_configs_that_warm_start_from_the_import(tmp_path):
     }
     config = validate(groups | {"training": {"warm_start": "old", "max_steps": 1, "batch_size": 4, "patience": None}})
 
-    frame = pl.DataFrame(cases.rows(200, 2)).select("size", "colour", "shop", "binary")
+    frame = pl.DataFrame(cases.rows(200, 2)).select(
+        "size", "colour", "shop", pl.col("binary").replace_strict({0: "no", 1: "yes"})
+    )
     child = kit.fit(tmp_path, config, frame, parent=parent)
     # This checkpoint's FTRL state is in pieces and isn't read. Unless it is rebuilt, one step wipes the weights.
     weights = parent.state()["wide/table"]

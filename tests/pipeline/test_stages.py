@@ -6,6 +6,7 @@ from tests import kit
 from widedeep.config.composition import compose_config
 from widedeep.config.project import Project
 from widedeep.features.encoded import EncodedData
+from widedeep.pipeline.params import read_params
 from widedeep.scoring.folder import ModelFolder
 from widedeep.support.errors import InputError
 from widedeep.tracking.runs import Run
@@ -129,3 +130,9 @@ def test_a_damaged_or_newer_model_folder_is_refused(finished_project, tmp_path, 
     path.unlink() if content is None else path.write_text(content)
     with pytest.raises(InputError, match=message):
         ModelFolder(tmp_path / "model")
+
+
+def test_names_that_yaml_reads_as_numbers_compose_beside_others(project):
+    kit.replace_in(project / "conf/data/shop.yaml", "  age: number", "  age: number\n  2020: number")
+    kit.run_stages(project, ["compose", "compose"])
+    assert "2020" in read_params(Project.at(project)).data.types

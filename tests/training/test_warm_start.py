@@ -74,3 +74,17 @@ def test_what_cannot_be_carried_over_is_named(parent, tmp_path, capsys):
     for words in ("deep/hidden_0/kernel", "'plan' on the wide side", "'city_x_plan'", "from adagrad to adam"):
         assert words in said
     assert not child.state()["wide/table"][child.rows["wide/table"]["plan"]].any()
+
+
+def test_what_the_parent_had_and_the_child_lacks_is_named(parent, tmp_path, capsys):
+    fewer = {"features__wide": ["city"], "features__columns__city": {"kind": "vocabulary", "max_size": 3}}
+    child_of(parent, tmp_path, export=False, model__activation="tanh", model__hidden_units=[], **fewer)
+    said = capsys.readouterr().err
+    for words in ("column 'age_band' on the wide", "2 of the parent's values", "parent's deep/hidden_0", "activation"):
+        assert words in said
+
+
+def test_a_warm_up_that_would_scale_ftrls_weights_is_refused():
+    optimizer = {"name": "ftrl", "learning_rate": 1, "warmup_steps": 30}
+    with pytest.raises(ValueError, match="warmup_steps"):
+        kit.config(training__warm_start="parent", model__wide_optimizer=optimizer)

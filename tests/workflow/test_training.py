@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
+import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from tests import kit
@@ -167,3 +168,39 @@ def test_pretrained_vectors_follow_their_tokens_and_frozen_ones_stay(tmp_path):
     with pytest.raises(InputError, match=r"has the shape \(2, 2\), but needs finite numbers in \(2, 3\)"):
         kit.fit(tmp_path, kit.config(features__deep__city=use | {"dimension": 3}))
     assert ModelFolder(tmp_path / "model").digest == model.digest
+
+
+def test_ftrl_starts_from_pretrained_vectors_and_an_empty_file_is_refused(tmp_path):
+    np.save(tmp_path / "cities.npy", np.ones((4, 2)))
+    use = {"as": "embedding", "dimension": 2, "pretrained": "cities.npy"}
+    slow = {"model__deep_optimizer": {"name": "ftrl", "learning_rate": 1e-4}, "training__max_steps": 1}
+    config = kit.config(features__deep__city=use, **slow)
+    np.testing.assert_allclose(kit.fit(tmp_path, config, export=False).state()["deep/table_2"][:4], 1, atol=1e-3)
+    (tmp_path / "cities.npy").write_bytes(b"")
+    with pytest.raises(InputError, match="npy matrix"):
+        kit.fit(tmp_path, config)
+
+
+def test_a_model_fn_imports_its_neighbours_and_its_text_is_part_of_the_models_identity(tmp_path):
+    (tmp_path / "neighbour_of_own.py").write_text("from widedeep.model.model_fn import model_fn\n")
+    digests = set()
+    for comment in ("# first", "# second"):
+        (tmp_path / "own.py").write_text(f"from neighbour_of_own import model_fn  {comment}\n")
+        config = kit.config(model__model_fn="own.py:model_fn", training__max_steps=0)
+        digests.add(kit.fit(tmp_path, config, export=False).digest)
+    assert len(digests) == 2
+
+
+def test_a_number_is_the_same_category_in_a_serialized_example(tmp_path):
+    rows = ROWS.with_columns(grade=pl.col("bought").replace_strict({"yes": 3.7, "no": 0.00001}))
+    features = {"columns": {"grade": {"kind": "vocabulary", "values": [0.00001, 3.7]}}, "wide": ["grade"]}
+    model = kit.fit(tmp_path, kit.config(data__types={"grade": "number"}, features=features), rows)
+    examples = [tf.train.Example() for _ in range(3)]
+    for example, grade in zip(examples, (3.7, 0.00001), strict=False):
+        example.features.feature["grade"].float_list.value.append(grade)
+    saved = tf.saved_model.load(str(model.path / "saved_model"))
+    found = saved.signatures["predict"](examples=tf.constant([example.SerializeToString() for example in examples]))
+    np.testing.assert_allclose(
+        found["logistic"], outputs(model, pl.DataFrame({"grade": [3.7, 1e-5, None]}))["logistic"]
+    )
+    assert found["logistic"][0] > 0.7 > 0.3 > found["logistic"][1]

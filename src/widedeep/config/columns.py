@@ -63,6 +63,13 @@ class Vocabulary(Categorical):
     oov_buckets: NonNegativeInt = 1
     default: NonNegativeInt | None = None  # the id of an unseen value when there are no oov_buckets
 
+    @field_validator("values", mode="before")
+    @classmethod
+    def _refuse_flags(cls, values: object) -> object:
+        if isinstance(values, list) and any(isinstance(value, bool) for value in values):
+            raise ValueError("YAML reads a bare yes, no, on, off, true or false as a flag. Put it in quotes.")
+        return values
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.values is not None and self.file is not None:

@@ -97,15 +97,7 @@ def draft_of(project: Project) -> Iterator[Draft]:
 
 def _put(content: dict[str, Any], keys: Keys, value: Any) -> None:
     """Set a nested key to exactly that value: text in it is never taken for an interpolation."""
-    _parent(content, keys)[keys[-1]] = _escaped(value)
-
-
-def _escaped(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _escaped(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_escaped(item) for item in value]
-    return value.replace("${", "\\${") if isinstance(value, str) else value
+    _parent(content, keys)[keys[-1]] = editing.escaped(value)
 
 
 def _parent(content: dict[str, Any], keys: Keys) -> dict[str, Any]:

@@ -43,6 +43,18 @@ def rewrite(text: str, content: dict[str, Any]) -> str:
     return text
 
 
+def escaped(value: Any) -> Any:
+    """The value written so that Hydra reads its text as text, and never as an interpolation or as missing."""
+    if isinstance(value, dict):
+        return {key: escaped(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [escaped(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    # A bare ??? can't be escaped. The value rule trims the space again.
+    return "??? " if value == "???" else re.sub(r"(\\*)\$\{", lambda match: f"{match[1] * 2}\\${{", value)
+
+
 @dataclass
 class _Node:
     start: int

@@ -72,6 +72,13 @@ class Config(Section):
             raise ValueError(f"the model has no columns. List some under {sides}.")
         if self.training.class_weights is not None and self.data.task not in ("binary", "multiclass"):
             raise ValueError(f"training.class_weights doesn't apply to the {self.data.task} task. Remove it.")
+        for side in self.model.sides if self.training.warm_start else ():
+            optimizer = self.model.optimizer(side)
+            if optimizer.name == "ftrl" and optimizer.warmup_steps:
+                raise ValueError(
+                    f"model.{side}_optimizer.warmup_steps: FTRL's weights grow with its rate, which would undo "
+                    "training.warm_start. Set it to 0."
+                )
         return self
 
     def _check_sources(self, place: str, column: kinds.Column) -> None:
@@ -81,7 +88,9 @@ class Config(Section):
                     self._check_type(place, part.source, _CATEGORY_TYPES)
             return
         is_vector = isinstance(column, kinds.Numeric | kinds.Bucketized) and column.size > 1
-        self._check_type(place, column.source, ("number_list", "integer_list") if is_vector else _READABLE_TYPES[column.kind])
+        self._check_type(
+            place, column.source, ("number_list", "integer_list") if is_vector else _READABLE_TYPES[column.kind]
+        )
         if isinstance(column, kinds.Categorical) and column.weights:
             is_list = self.data.types[column.source].is_list
             self._check_type(f"{place}.weights", column.weights, ("number_list",) if is_list else ("number",))

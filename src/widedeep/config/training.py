@@ -1,8 +1,8 @@
 """The `training` section."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from widedeep.config.base import Section, Share, Text
 
@@ -26,3 +26,11 @@ class TrainingConfig(Section):
     class_weights: Literal["balanced"] | dict[Text, PositiveFloat] | None = None
     warm_start: str | None = None  # a model folder or an MLflow URI
     threads: PositiveInt | None = None  # null is every core
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.plateau and (self.patience or 0) <= self.plateau.patience:
+            raise ValueError(
+                f"`plateau` needs a `patience` above its own {self.plateau.patience}, to go on after a cut."
+            )
+        return self

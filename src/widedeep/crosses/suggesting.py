@@ -74,7 +74,12 @@ def suggest_crosses(project: Project, overrides: Sequence[str] = (), most: int =
 
 def write_crosses(project: Project, proposal: Proposal, overrides: Sequence[str] = ()) -> str:
     """Add the crosses to conf/ and to the wide side. Returns the diff."""
-    features = compose_config(project).features
+    current = compose_config(project)
+    features = current.features
+    if "wide" not in current.model.sides:
+        raise InputError(
+            "--write adds crosses to the wide side, which model.sides leaves out. Select model: wide_deep."
+        )
     if compose_config(project, overrides).features != features:
         raise InputError("--write changes the features that conf/ selects, and the overrides name others. Drop them.")
     changes: dict[Keys, Any] = {("features", "columns", name): column for name, column in proposal.columns.items()}
@@ -106,7 +111,7 @@ def _unused(name: str, columns: dict[str, Any]) -> str:
 
 def _wide_crosses(config: Config) -> list[Parts]:
     columns = config.features.columns
-    crosses = [cross_parts(c, columns) for name in config.features.wide if isinstance(c := columns[name], Crossed)]
+    crosses = [cross_parts(c, columns) for name in config.wide_columns if isinstance(c := columns[name], Crossed)]
     return [tuple(sorted(part.source if isinstance(part, RawKey) else part for part in parts)) for parts in crosses]
 
 

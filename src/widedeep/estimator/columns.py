@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,18 +23,19 @@ class Translation:
     """`lists` and `integers` say what the columns don't: which inputs have several values, and which keys are ints."""
 
     def __init__(
-        self, linear: Iterable[Any], dnn: Iterable[Any], lists: Collection[str], integers: Collection[str]
+        self, linear: Sequence[Any], dnn: Sequence[Any], lists: Collection[str], integers: Collection[str]
     ) -> None:
         self.columns: dict[str, dict[str, Any]] = {}
         self.deep: dict[str, dict[str, Any]] = {}
         self.raw_keys: list[str] = []
         self._items: dict[str, str] = {}
         self._lists = set(lists)
+        self.wide_indicators = [column.name for column in linear if _kind(column) == "IndicatorColumn"]
         self.wide_uses: list[Use] = []
         for column in linear:
             self.wide_uses.append(self._use_in_wide(column))
         # In order of Estimator's names, which is the order of the first kernel's rows.
-        self.deep_uses = [self._use_in_deep(column) for column in sorted(dnn, key=lambda column: column.name)]
+        self.deep_uses = [self._use_in_deep(column) for column in sorted(dnn, key=_name)]
         for key in self.raw_keys:
             self._items.setdefault(key, "integer" if key in integers else "text")
         for name in (*lists, *integers):
@@ -181,10 +182,15 @@ def _embedding(column: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
     return use | {k: v for k, v in optional.items() if v is not None}, variables + ((shared,) if shared else ())
 
 
+def _name(column: Any) -> str:
+    if not hasattr(column, "name"):
+        raise InputError(f"A {type(column).__name__} is not a feature column. Return two flat lists of columns.")
+    return column.name
+
+
 def _kind(column: Any) -> str:
     """V1's classes are named as V2's, after an underscore."""
-    if not hasattr(column, "name"):
-        raise InputError(f"{column!r} is not a feature column. Return two lists of tf.feature_column objects.")
+    _name(column)
     return type(column).__name__.lstrip("_")
 
 

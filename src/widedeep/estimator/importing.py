@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from widedeep.config.columns import Bucketized, Vocabulary
 from widedeep.config.data import CLASSIFICATION_TASKS
+from widedeep.config.editing import escaped, rewrite
 from widedeep.config.schema import Config
 from widedeep.config.validation import validate
 from widedeep.estimator.checkpoint import EstimatorCheckpoint
@@ -22,8 +23,7 @@ from widedeep.scoring.saving import save_model
 from widedeep.support.errors import InputError
 from widedeep.support.files import atomic_folder, write_text
 from widedeep.support.functions import load_function
-from widedeep.support.terminal import say
-from widedeep.support.yaml_files import to_yaml
+from widedeep.support.terminal import say, warn
 from widedeep.training.learner import Learner
 
 
@@ -44,6 +44,11 @@ class Unrecorded:
 def import_estimator(path: Path, columns: str, out: Path, given: Unrecorded) -> ModelFolder:
     checkpoint = EstimatorCheckpoint(path)
     translation = Translation(*_load_columns(columns), given.lists, given.integers)
+    if given.combiner != "sum" and translation.wide_indicators:
+        raise InputError(
+            f"The column {translation.wide_indicators[0]!r} can't be imported: Estimator sums an indicator column on "
+            f"the linear side, and --combiner {given.combiner} would apply to it too."
+        )
     settings = {
         "data": _data_settings(translation, checkpoint.logit_dimension, given),
         "features": translation.features,
@@ -59,7 +64,7 @@ def import_estimator(path: Path, columns: str, out: Path, given: Unrecorded) -> 
         save_model(assembly, state, Record(), draft, root=Path.cwd())
         settings["data"] = {"files": "data/raw/*", **settings["data"]}
         for group, content in settings.items():
-            write_text(draft / "conf" / group / f"{given.name}.yaml", to_yaml(content))
+            write_text(draft / "conf" / group / f"{given.name}.yaml", rewrite("", escaped(content)))
     if single_keys := [key for key in translation.raw_keys if not config.data.types[key].is_list]:
         described = ", ".join(f"{key} ({config.data.types[key].type})" for key in single_keys)
         say(
@@ -106,6 +111,10 @@ def _model_settings(translation: Translation, checkpoint: EstimatorCheckpoint, g
     # A V1 checkpoint holds no learning rates, so Estimator's defaults stand in.
     wide_rate, deep_rate = (0.005, 0.001) if len(sides) == 2 else (0.2, 0.05)
     wide_rate = min(wide_rate, max(len(translation.wide_uses), 1) ** -0.5)
+    found = {"wide": checkpoint.optimizer("linear"), "deep": checkpoint.optimizer("dnn")}
+    for side in sides:
+        if not found[side]:
+            warn(f"The {side} side's optimizer can't be imported. Set model.{side}_optimizer to train on.")
     return {
         "sides": sides,
         "hidden_units": checkpoint.hidden_units,
@@ -117,8 +126,8 @@ def _model_settings(translation: Translation, checkpoint: EstimatorCheckpoint, g
         "wide_combiner": given.combiner,
         "loss_reduction": "mean" if checkpoint.is_v2 else "sum",
         "scale_label": False,
-        "wide_optimizer": {"name": "ftrl", "learning_rate": wide_rate} | checkpoint.optimizer("linear"),
-        "deep_optimizer": {"name": "adagrad", "learning_rate": deep_rate} | checkpoint.optimizer("dnn"),
+        "wide_optimizer": {"name": "ftrl", "learning_rate": wide_rate} | found["wide"],
+        "deep_optimizer": {"name": "adagrad", "learning_rate": deep_rate} | found["deep"],
     }
 
 

@@ -10,6 +10,7 @@ from widedeep.config.data import InputType
 from widedeep.data.values import canonical_text
 from widedeep.features.statistics import ColumnStatistics
 from widedeep.support.errors import InputError
+from widedeep.support.terminal import warn
 
 NUMBER_DIGITS = 15  # of a number that is used as a category; the encoder spells it the same way
 
@@ -33,6 +34,11 @@ def fit_vocabulary(name: str, column: Vocabulary, type_: InputType, rows: pl.Laz
     known = counts.filter(pl.Series(_spell(counts["token"]), dtype=pl.String).is_in(tokens))
     total = int(counts["len"].cast(pl.Int64).sum())
     unseen = total - int(known["len"].cast(pl.Int64).sum())
+    if total and unseen == total and (column.values or column.file):
+        warn(
+            f"features.columns.{name}: no training value is in its vocabulary. The data has {counts['token'][0]!r}, "
+            f"and the vocabulary {tokens[0]!r}."
+        )
     return ColumnStatistics(vocabulary=tokens, unseen_share=unseen / max(total, 1))
 
 
@@ -41,6 +47,11 @@ def given_tokens(name: str, column: Vocabulary, type_: InputType, root: Path) ->
     tokens = (column.values or _read_lines(name, root / str(column.file)))[: column.max_size]
     if not type_.verbatim:
         tokens = [canonical_text(token) or "" for token in tokens]
+    if type_.item == "number":
+        numbers = pl.Series(tokens).cast(pl.Float64, strict=False)
+        if numbers.has_nulls():
+            raise InputError(f"features.columns.{name}: {tokens[numbers.is_null().arg_true()[0]]!r} is not a number.")
+        tokens = _spell(numbers)
     repeated = [token for token, count in Counter(tokens).items() if count > 1]
     if repeated:
         raise InputError(f"features.columns.{name}: the vocabulary has {repeated[0]!r} twice. Remove one.")

@@ -43,7 +43,9 @@ def compose_params(project: Project) -> Config:
 
 
 def _header(settings: Any) -> str:
-    return f"# Composed from conf/ by `dvc repro`, which discards any edits here. {digest_of(settings)[:8]}\n"
+    return (
+        f"# Composed from conf/ by `dvc repro`, which discards any edits here. {digest_of(json.dumps(settings))[:8]}\n"
+    )
 
 
 def _name_resets(project: Project, earlier_text: str, settings: dict[str, Any]) -> None:

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from widedeep.config.columns import Crossed, Hashed, RawKey, Vocabulary
 from widedeep.config.data import InputType
+from widedeep.config.schema import Config
 from widedeep.features.encoder import Encoder
 from widedeep.features.raw import MISSING_INTEGER, Raw, RawList, raw_specs
 from widedeep.model.assembly import Assembly
@@ -38,7 +40,9 @@ def export_saved_model(assembly: Assembly, folder: Path) -> None:
 
     @tf.function(autograph=False, input_signature=[tf.TensorSpec([None], tf.string, "examples")])
     def from_examples(examples: tf.Tensor) -> dict[str, tf.Tensor]:
-        return from_features(*tf.nest.flatten(_parse_examples(examples, encoder.inputs)))
+        return from_features(
+            *tf.nest.flatten(_parse_examples(examples, encoder.inputs, _spelt_inputs(assembly.config)))
+        )
 
     module = tf.Module()
     module.weights = list(assembly.network.variables().values())
@@ -51,7 +55,23 @@ def export_saved_model(assembly: Assembly, folder: Path) -> None:
     )
 
 
-def _parse_examples(examples: tf.Tensor, inputs: Mapping[str, InputType]) -> Raw:
+def _spelt_inputs(config: Config) -> set[str]:
+    """The inputs whose values are used as categories, where every digit of a number counts."""
+    columns = config.features.columns.values()
+    keys = {part.source for c in columns if isinstance(c, Crossed) for part in c.of if isinstance(part, RawKey)}
+    return keys | {column.source for column in columns if isinstance(column, Vocabulary | Hashed)}
+
+
+def _as_written(values: tf.Tensor) -> tf.Tensor:
+    """float32 to float64 by the fewest digits that give it back: 3.7, and not 3.70000004768372."""
+    widened = tf.cast(values, tf.float64)
+    for digits in (8, 7, 6):
+        short = tf.strings.to_number(tf.as_string(values, precision=digits, shortest=True), tf.float64)
+        widened = tf.where(tf.cast(short, tf.float32) == values, short, widened)
+    return widened
+
+
+def _parse_examples(examples: tf.Tensor, inputs: Mapping[str, InputType], spelt: set[str]) -> Raw:
     wanted = {name: tf.io.VarLenFeature(_EXAMPLE_TYPES[type_.item][0]) for name, type_ in inputs.items()}
     parsed, rows = tf.io.parse_example(examples, wanted), tf.size(examples, tf.int64)
     raw: Raw = {}
@@ -69,7 +89,7 @@ def _parse_examples(examples: tf.Tensor, inputs: Mapping[str, InputType]) -> Raw
                 values == MISSING_INTEGER, tf.constant(float("nan"), tf.float64), tf.cast(values, tf.float64)
             )
         elif type_.item == "number":
-            values = tf.cast(values, tf.float64)
+            values = _as_written(values) if name in spelt else tf.cast(values, tf.float64)
         if type_.is_list:
             values = RawList(values, tf.math.unsorted_segment_sum(tf.ones_like(in_rows), in_rows, rows))
         raw[name] = values

@@ -27,6 +27,7 @@ from widedeep.support.yaml_files import read_yaml, to_yaml
 from widedeep.training.history import History
 
 FORMAT_VERSION = 1
+OWN_MODEL_FN = "model_fn.py"  # a copy of the file that model.model_fn names
 Rows = Mapping[str, Mapping[str, range]]
 
 
@@ -113,7 +114,9 @@ def write_folder(
     manifest = {
         "format_version": FORMAT_VERSION,
         "widedeep_version": __version__,
-        "digest": digest_of(__version__, config.model_settings(), files["statistics.json"], weights),
+        "digest": digest_of(
+            __version__, config.model_settings(), files["statistics.json"], files.get(OWN_MODEL_FN), weights
+        ),
         "files": files,
         "rows": {
             variable: {column: [bounds.start, bounds.stop] for column, bounds in columns.items()}

@@ -10,11 +10,9 @@ from widedeep.config.schema import Config
 from widedeep.features.statistics import Statistics
 from widedeep.model.assembly import Assembly
 from widedeep.scoring.export import export_saved_model
-from widedeep.scoring.folder import ModelFolder, Record, write_folder
+from widedeep.scoring.folder import OWN_MODEL_FN, ModelFolder, Record, write_folder
 from widedeep.support.files import atomic_folder
 from widedeep.support.functions import function_file, load_function
-
-_OWN_MODEL_FN = "model_fn.py"
 
 
 def assemble(config: Config, statistics: Statistics, root: Path) -> Assembly:
@@ -29,7 +27,7 @@ def save_model(
     """`state` is what the assembly's variables hold, and the optimizers' state if there is any."""
     with atomic_folder(out) as draft:
         if reference := assembly.config.model.model_fn:
-            shutil.copyfile(function_file(reference, root, "model.model_fn"), draft / _OWN_MODEL_FN)
+            shutil.copyfile(function_file(reference, root, "model.model_fn"), draft / OWN_MODEL_FN)
         if export:
             export_saved_model(assembly, draft / "saved_model")
         write_folder(draft, assembly.config, assembly.statistics, assembly.network.rows, state, record)
@@ -41,13 +39,13 @@ def export_folder(folder: ModelFolder, out: Path) -> ModelFolder:
     config, state, own_model_fn = folder.config, folder.state(), None
     if reference := config.model.model_fn:
         location, _, function = reference.rpartition(":")
-        location = _OWN_MODEL_FN if location.endswith(".py") else location
+        location = OWN_MODEL_FN if location.endswith(".py") else location
         own_model_fn = load_function(f"{location}:{function}", folder.path, "model.model_fn")
     assembly = Assembly(config, folder.statistics, own_model_fn)
     assembly.assign(state)
     with atomic_folder(out) as draft:
         if reference:
-            shutil.copyfile(folder.path / _OWN_MODEL_FN, draft / _OWN_MODEL_FN)
+            shutil.copyfile(folder.path / OWN_MODEL_FN, draft / OWN_MODEL_FN)
         export_saved_model(assembly, draft / "saved_model")
         write_folder(draft, config, folder.statistics, folder.rows, state, folder.record)
     return ModelFolder(out)

@@ -44,4 +44,6 @@ class History(BaseModel):
 
     def _beats_best(self, validation: Validation) -> bool:
         score, best = validation.metrics[self.metric], self.best.metrics[self.metric]
+        if score == best:  # as when both rank every row right, and only one has learned the probabilities
+            return validation.metrics["average_loss"] < self.best.metrics["average_loss"]
         return score > best if higher_is_better(self.metric) else score < best

@@ -1,5 +1,6 @@
 """Starting embeddings from vectors in a file."""
 
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +12,17 @@ from widedeep.model.assembly import Assembly
 from widedeep.support.errors import InputError
 
 
-def load_pretrained(assembly: Assembly, root: Path) -> None:
-    if not assembly.network.deep:
-        return
-    for table in assembly.network.deep.inputs.tables.values():
+def load_pretrained(assembly: Assembly, root: Path) -> bool:
+    """Returns whether any column has pretrained vectors."""
+    loaded = False
+    for table in assembly.network.deep.inputs.tables.values() if assembly.network.deep else ():
         for name, rows in table.rows.items():
             use = assembly.config.features.deep[name]
             if isinstance(use, Embedding) and use.pretrained:
                 ids, vectors = _read(assembly, name, root / use.pretrained, use.dimension)
                 table.variable.scatter_nd_update(rows.start + ids[:, None], vectors.astype(np.float32))
+                loaded = True
+    return loaded
 
 
 def _read(assembly: Assembly, name: str, path: Path, dimension: int) -> tuple[np.ndarray, np.ndarray]:
@@ -30,7 +33,7 @@ def _read(assembly: Assembly, name: str, path: Path, dimension: int) -> tuple[np
         tokens, vectors = (
             (None, content) if isinstance(content, np.ndarray) else (content["tokens"], content["vectors"])
         )
-    except (OSError, ValueError, KeyError) as error:
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{place}: {path} is no .npy matrix or .npz of `tokens` and `vectors` ({error}).") from None
 
     known = known_ids(assembly.config.features.columns[name], learned)

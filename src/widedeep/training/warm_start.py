@@ -1,6 +1,6 @@
 """Starting from an earlier model's weights and optimizer state. Rows follow their tokens."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ class Parent(NamedTuple):
 
 
 def warm_start(learner: Learner, parent: Parent) -> list[str]:
-    """Copy all that still applies. Returns what starts fresh, in words."""
+    """Copy all that still applies. Returns what doesn't, in words. FTRL's slots must then be reconciled."""
     assembly, state = learner.assembly, learner.state()
     config, network = assembly.config, assembly.network
     fresh: list[str] = []
@@ -48,8 +48,33 @@ def warm_start(learner: Learner, parent: Parent) -> list[str]:
         if was != now:
             fresh.append(f"the {side} optimizer's state, as it changed from {was} to {now}")
     learner.restore(state)
-    learner.set_rate_factor(1.0)
-    return list(dict.fromkeys(fresh))
+    return list(dict.fromkeys([*fresh, *_left_behind(learner, parent)]))
+
+
+def _left_behind(learner: Learner, parent: Parent) -> Iterator[str]:
+    """What the parent had and this model lacks, or uses in another way."""
+    config, was, variables = learner.assembly.config, parent.config, learner.assembly.network.variables()
+    for side, before, now in (
+        ("wide", was.wide_columns, config.wide_columns),
+        ("deep", was.deep_columns, config.deep_columns),
+    ):
+        yield from (
+            f"the parent's column {name!r} on the {side} side, now unused" for name in before if name not in now
+        )
+    for name in parent.state:
+        if "/" in name and ":" not in name and name not in variables and name not in parent.rows:
+            yield f"the parent's {name.rpartition('/')[0]}, which this model doesn't have"
+    for name in sorted(set(config.used_columns) & set(was.used_columns)):
+        tokens = learner.assembly.statistics.columns[name].vocabulary
+        if lost := set(parent.statistics.columns[name].vocabulary) - set(tokens):
+            yield f"{len(lost):,} of the parent's values of the column {name!r}, now outside its vocabulary"
+    for setting in ("activation", "wide_combiner", "model_fn"):
+        if getattr(config.model, setting) != getattr(was.model, setting):
+            yield f"the parent's predictions, as model.{setting} changed"
+    for name in sorted(set(config.deep_columns) & set(was.deep_columns)):
+        for setting in ("combiner", "max_norm"):
+            if getattr(config.features.deep[name], setting, None) != getattr(was.features.deep[name], setting, None):
+                yield f"the parent's predictions, as features.deep.{name}.{setting} changed"
 
 
 def _copy_columns(learner: Learner, variable: str, state: dict[str, np.ndarray], parent: Parent) -> list[str]:

@@ -67,13 +67,15 @@ def _set_up(
 
     layout = build_layout(config, data.statistics, config.features.columns)
     learner = Learner(assemble(config, data.statistics, root), layout, workers)
-    load_pretrained(learner.assembly, root)
+    has_pretrained = load_pretrained(learner.assembly, root)
     if parent:
         fresh = warm_start(learner, Parent(parent.config, parent.statistics, parent.rows, parent.state()))
         say(
             f"Warm start from {config.training.warm_start}. "
-            + ("These start fresh:" if fresh else "All is carried over.")
+            + ("Not carried over:" if fresh else "All is carried over.")
         )
         for item in fresh:
             say(f"  {item}")
+    if parent or has_pretrained:
+        learner.set_rate_factor(1.0)  # which makes FTRL keep the weights that it was given
     return learner, InputFn(data, layout, config.training.batch_size, config.seed, workers)
