@@ -11,11 +11,10 @@ from omegaconf import OmegaConf
 
 from tests import kit
 from widedeep.config.composition import compose_config
-from widedeep.config.editing import one_line
+from widedeep.config.editing import escaped, one_line
 from widedeep.config.project import Project
 from widedeep.data.splits import Splits
 from widedeep.scaffold import building
-from widedeep.scaffold.writing import as_text
 from widedeep.support.errors import WideDeepError
 
 SHOP = kit.examples(400).drop("tier").with_columns(pl.col("spend").round(2))
@@ -192,4 +191,11 @@ def test_names_and_values_stay_text(tmp_path, without_dvc):
 @settings(max_examples=150)
 @given(st.lists(st.sampled_from(["${", "}", "\\", "$", "a", '"', "'", "#", ": ", "\n", "1", "é", "null"])).map("".join))
 def test_any_text_survives_hydra(text):
-    assert OmegaConf.create(f"value: {one_line(as_text(text))}").value == text
+    assert OmegaConf.create(f"value: {one_line(escaped(text))}").value == text
+
+
+def test_crosses_are_searched_and_written_on_request(tmp_path, without_dvc):
+    rows = kit.examples(3000).select("id", "city", "plan", bought=(pl.col("city") < "M") ^ (pl.col("plan") == "pro"))
+    assert init(tmp_path, rows.write_csv(), "--crosses", "-S", "model.sides=wide", "-S", "training.threads=1") == 0
+    features = compose_config(Project.at(tmp_path / "shop")).features
+    assert ["city", "plan"] in [getattr(features.columns[name], "of", None) for name in features.wide]

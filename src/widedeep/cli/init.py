@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from widedeep.cli.crosses import show_crosses
 from widedeep.support.errors import InputError
 
 
@@ -35,6 +36,9 @@ def init(
         str | None,
         typer.Option(metavar="COLUMN", help="Keep rows that share this value, such as a user, in one split."),
     ] = None,
+    crosses: Annotated[
+        bool, typer.Option("--crosses", help="Also run suggest-crosses --write, which trains a model.")
+    ] = False,
     settings: Annotated[
         list[str] | None,
         typer.Option(
@@ -52,6 +56,7 @@ def init(
     widedeep init churn --data customers.csv --label Churn
     cd churn && dvc repro
     """
+    from widedeep.config.project import Project
     from widedeep.scaffold.planning import role_settings
     from widedeep.scaffold.starting import start_project
     from widedeep.scaffold.wishes import merged, nested
@@ -67,5 +72,7 @@ def init(
     print(summary(plan), flush=True)
     for warning in plan.warnings:
         warn(warning.replace("drop it.", "drop it (--drop).").replace("by that time.", "by that time (--time)."))
+    if crosses:
+        show_crosses(Project.at(folder), [], write=True)
     move = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
     print("", *notes, f"These choices are yours to edit, in {folder / 'conf'}. Next: {move}dvc repro", sep="\n")

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from widedeep.config import editing
+from widedeep.config.editing import escaped
 from widedeep.scaffold.planning import Plan
 from widedeep.scaffold.wishes import Settings, merged
-from widedeep.scaffold.writing import as_text, data_yaml, features_yaml
+from widedeep.scaffold.writing import data_yaml, features_yaml
 
 _COPIED = ("dvc.yaml", ".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore", "experiments/daily.yaml")
 _WRITTEN_GROUPS = ("data", "features")
@@ -65,7 +66,7 @@ def project_files(plan: Plan) -> dict[str, str]:
                 path = f"conf/{group}/{option}.yaml"
                 # The template's own values suit its own data, so each gives way to the plan's or to the default.
                 neutral = _same_keys(editing.load(files[path]), everything[group])
-                change(path, as_text(merged(neutral, plan.settings[group])))
+                change(path, escaped(merged(neutral, plan.settings[group])))
     change("conf/config.yaml", {"defaults": defaults, "name": name, "seed": everything["seed"]})
 
     # Adam's useful rates lie below those of the template's own optimizer.
@@ -76,7 +77,7 @@ def project_files(plan: Plan) -> dict[str, str]:
     split = plan.settings["data"]["split"]
     times = [split["column"]] if split["by"] == "time" else [c.name for c in plan.columns if c.is_timestamp]
     if times:
-        change("experiments/daily.yaml", as_text({"data": {"split": {"column": times[0]}}}))
+        change("experiments/daily.yaml", escaped({"data": {"split": {"column": times[0]}}}))
     files[".gitignore"] = re.sub(r"(?m)^/data/splits$", "/data/raw\n\\g<0>", files[".gitignore"])
     files[f"conf/data/{name}.yaml"] = data_yaml(plan)
     files[f"conf/features/{name}.yaml"] = features_yaml(plan)

@@ -1,13 +1,12 @@
 """A plan in words: as commented YAML, and as a summary for the terminal."""
 
-import re
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich.cells import cell_len
 
-from widedeep.config.editing import one_line
+from widedeep.config.editing import escaped, one_line
 from widedeep.scaffold.planning import Plan
 from widedeep.scaffold.profiling import Profile
 
@@ -16,18 +15,6 @@ _WIDTH = 120
 _WIDEST_ALIGNED = 60
 _MOST_COLUMNS_SHOWN = 60
 _ROLES = {"numbered": "number or id", "words": "free text", "vector": "numbers"}
-
-
-def as_text(value: Any) -> Any:
-    """Settings in which Hydra takes no text for an interpolation, or for its mark of a missing value."""
-    if isinstance(value, Mapping):
-        return {key: as_text(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [as_text(item) for item in value]
-    if not isinstance(value, str):
-        return value
-    # Padding doesn't count in a name, a class or a marker.
-    return "??? " if value == "???" else re.sub(r"(\\*)\$\{", lambda match: f"{match[1] * 2}\\${{", value)
 
 
 def data_yaml(plan: Plan) -> str:
@@ -139,7 +126,7 @@ def _lines(lines: Iterable[Line], indent: str = "", *, align: bool = False) -> s
     lines = list(lines)
     heads = [f"{indent}{one_line(key)}:" for key, _, _ in lines]
     heads = _padded(heads) if align else heads
-    texts = [_entry(head, as_text(value)) for head, (_, value, _) in zip(heads, lines, strict=True)]
+    texts = [_entry(head, escaped(value)) for head, (_, value, _) in zip(heads, lines, strict=True)]
     padded = iter(_padded([text for text, (_, _, comment) in zip(texts, lines, strict=True) if comment]))
     return "".join(
         f"{next(padded)}  # {_printable(comment)}\n" if comment else f"{text}\n"
