@@ -6,7 +6,7 @@ export DVC_NO_ANALYTICS := 1
 # The full path, because some makes look commands up in the PATH that they started with.
 BIN := $(VENV)/bin
 
-.PHONY: all install test test-installed test-browser lint
+.PHONY: all install test test-installed test-browser test-services lint
 
 all: install
 	$(BIN)/dvc repro
@@ -41,6 +41,14 @@ test-browser: install
 # Installs the package into new environments, from a wheel and from a git URL, and runs the tutorial.
 test-installed: install
 	$(BIN)/pytest -m installed --numprocesses 2 tests/scaffold/test_installed.py
+
+# Needs PostgreSQL, SeaweedFS's weed, util-linux and iproute2. The tests start and stop the servers.
+test-services: install $(VENV)/s3/.installed
+	PYTHONPATH="$(CURDIR)/$(VENV)/s3" $(BIN)/pytest -m services tests/services tests/training/test_cluster.py
+
+$(VENV)/s3/.installed: tests/services/s3.txt | install
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --target $(@D) --no-deps --requirement $<
+	touch $@
 
 lint: install
 	$(BIN)/ruff check .

@@ -18,9 +18,10 @@ def dask_cluster(folder, workers):
             command = [sys.executable, "-m", "dask", program, *arguments, *on_loopback]
             return stack.enter_context(Program(command, folder / name / "log", cwd=folder / name))
 
-        start("scheduler", "scheduler", "--port", port).wait_until(lambda: is_listening(port))
+        scheduler = start("scheduler", "scheduler", "--port", port)
+        scheduler.wait_until(lambda: is_listening(port))
         options = [address, "--nthreads", 1, "--memory-limit", 0, "--no-nanny", "--local-directory", "."]
         started = [start(f"worker-{number}", "worker", *options) for number in range(workers)]
         for worker in started:
             worker.wait_until(lambda worker=worker: "Registered to" in worker.output)
-        yield SimpleNamespace(address=address, workers=started)
+        yield SimpleNamespace(address=address, scheduler=scheduler, workers=started)

@@ -11,8 +11,9 @@ from optuna.trial import TrialState
 
 from tests import kit
 from tests.services.dask_cluster import dask_cluster
-from tests.services.processes import HOST
+from tests.services.processes import HOST, Program
 from tests.sweep import helpers
+from widedeep.tracking.listing import list_runs
 from widedeep.tracking.runs import Run
 
 pytestmark = pytest.mark.services
@@ -97,6 +98,19 @@ def test_ctrl_c_frees_the_workers_and_the_same_command_goes_on(cluster, root, mo
     assert [trial.state for trial in helpers.trials_of(root)].count(TrialState.COMPLETE) == 2
 
 
+def test_a_killed_command_frees_its_worker(cluster, root, tmp_path):
+    store, endless = helpers.store_of(root), ["training.max_epochs=1000000", "training.patience=null"]
+
+    def is_training():
+        time.sleep(0.5)
+        return any("curve/auc" in run.metrics for run in list_runs(store))
+
+    with Program(["widedeep", "train", "-m", *endless, *on(cluster)], tmp_path / "log", cwd=root) as command:
+        command.wait_until(is_training)
+    with Program(["widedeep", "train", "-m", *on(cluster)], tmp_path / "log", cwd=root) as command:
+        assert "Sent the encoded data" not in command.finish()  # so it ran on the same worker
+
+
 def test_a_killed_worker_costs_only_its_trial(cluster, root, monkeypatch, capsys):
     log_validation, both_are_training = Run.log_validation, threading.Barrier(2, action=cluster.workers[0].stop)
 
@@ -115,6 +129,13 @@ def test_a_killed_worker_costs_only_its_trial(cluster, root, monkeypatch, capsys
     assert [trial.params for trial in trials].count(lost.params) == 2
     assert sorted(child.state for child in helpers.family(root)[1]) == ["finished"] * 4 + ["killed"]
     assert f"Trial {lost.number} was interrupted, and is tried again" in capsys.readouterr().err
+
+
+def test_the_loss_of_the_scheduler_stops_the_sweep(cluster, root, monkeypatch, capsys):
+    monkeypatch.setattr(Run, "log_validation", lambda *_: cluster.scheduler.stop())
+    assert helpers.sweep(root, "hydra/sweeper=optuna", "seed=range(0,9)", *on(cluster), trials=1) == 1
+    assert "The Dask scheduler is gone" in capsys.readouterr().err
+    assert {child.state for child in helpers.family(root)[1]} == {"killed"}
 
 
 def test_a_cluster_without_workers_is_reported(root, tmp_path, capsys):
