@@ -60,8 +60,8 @@ def build_project(root: Path, files: Mapping[str, str], data: Mapping[Path, Path
             tracking = beside.submit(_track_data, root)
             from widedeep.pipeline.params import compose_params
 
+            compose_params(Project(root, root))
             notes += tracking.result()
-        compose_params(Project(root, root))  # not before, as DVC reads the file that this writes
         if ".gitignore" in left:
             _exclude(root, files[".gitignore"])
             notes.append("What git should ignore was added to .git/info/exclude, which holds for this clone only.")
