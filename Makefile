@@ -43,12 +43,9 @@ test-installed: install
 	$(BIN)/pytest -m installed --numprocesses 2 tests/scaffold/test_installed.py
 
 # Needs PostgreSQL, SeaweedFS's weed, util-linux and iproute2. The tests start and stop the servers.
-test-services: install $(VENV)/s3/.installed
-	PYTHONPATH="$(CURDIR)/$(VENV)/s3" $(BIN)/pytest -m services tests/services tests/training/test_cluster.py
-
-$(VENV)/s3/.installed: tests/services/s3.txt | install
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --target $(@D) --no-deps --requirement $<
-	touch $@
+test-services: install
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable '.[team]'
+	$(BIN)/pytest -m services --numprocesses 2 --dist loadfile tests/services tests/training/test_cluster.py
 
 lint: install
 	$(BIN)/ruff check .

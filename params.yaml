@@ -1,4 +1,4 @@
-# Composed from conf/ by `dvc repro`, which discards any edits here. b3aabe6d
+# Composed from conf/ by `dvc repro`, which discards any edits here. 50c87199
 name: census
 seed: 0
 data:
@@ -6,12 +6,9 @@ data:
   test_files: data/raw/adult.test.gz
   format:
     comment: '|'
-    names: [age, workclass, fnlwgt, education, education_num, marital_status, occupation, relationship, race, sex, 
-        capital_gain, capital_loss, hours_per_week, native_country, income]
+    names: [age, workclass, fnlwgt, education, education_num, marital_status, occupation, relationship, race, sex, capital_gain, capital_loss, hours_per_week, native_country, income]
   missing: ['?']
-  types: {age: number, workclass: text, fnlwgt: number, education: text, education_num: number, marital_status: text, 
-      occupation: text, relationship: text, race: text, sex: text, capital_gain: number, capital_loss: number, 
-      hours_per_week: number, native_country: text}
+  types: {age: number, workclass: text, fnlwgt: number, education: text, education_num: number, marital_status: text, occupation: text, relationship: text, race: text, sex: text, capital_gain: number, capital_loss: number, hours_per_week: number, native_country: text}
   label: income
   task: binary
   classes: [<=50K, '>50K']
@@ -41,7 +38,7 @@ features:
     race: {kind: vocabulary}
     sex: {kind: vocabulary}
     native_country: {kind: vocabulary, min_count: 5}
-  wide: [gain_band, loss_band]
+  wide: [gain_band, loss_band, age_band, hours_band, occupation, education, workclass, marital_status, relationship, race, sex]
   deep:
     age: {as: value}
     education_num: {as: value}
@@ -68,8 +65,7 @@ model:
   loss_reduction: sum
   wide_optimizer: {name: ftrl, learning_rate: 0.5, l1: 0.0, l2: 0.0}
   deep_optimizer: {name: adagrad, learning_rate: 0.03}
-training: {batch_size: 256, max_epochs: 30, metric: null, patience: 3, eval_every_steps: null, class_weights: null, 
-    warm_start: null, threads: null}
+training: {batch_size: 256, max_epochs: 30, metric: null, patience: 3, eval_every_steps: null, class_weights: null, warm_start: null, threads: null}
 promotion:
   beat_constant: true
   floors: {}

@@ -1,5 +1,6 @@
 # @package _global_
 # App usage on Frappe: ten id columns. The environment variable FRAPPE names the folder of the three CSV files.
+# The dropout, the penalty and the wide rate are the best of a four-trial study on the validation file.
 defaults:
   - override /data: frappe
   - override /features: frappe
@@ -7,12 +8,12 @@ defaults:
 name: frappe
 model:
   hidden_units: [256, 128]
-  dropout: 0.2
+  dropout: 0.109
   batch_norm: true
   loss_reduction: mean
   embedding_stddev: 0.01
-  embedding_l2: 0.01
-  wide_optimizer: {learning_rate: 0.1}
+  embedding_l2: 0.0162
+  wide_optimizer: {learning_rate: 0.0816}
   deep_optimizer:
     name: adam
     learning_rate: 0.003

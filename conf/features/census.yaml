@@ -21,7 +21,8 @@ columns:
   sex:            {kind: vocabulary}
   native_country: {kind: vocabulary, min_count: 5}
 
-wide: [gain_band, loss_band]
+wide: [gain_band, loss_band, age_band, hours_band, occupation, education, workclass, marital_status, relationship,
+       race, sex]
 
 deep:
   age:            {as: value}

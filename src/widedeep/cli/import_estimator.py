@@ -40,7 +40,8 @@ def import_estimator(
     layers = f", hidden units {config.model.hidden_units} with {activation}" if config.deep_columns else ""
     say(
         f"Imported a {config.data.task} model: {len(config.wide_columns)} wide and {len(config.deep_columns)} deep "
-        f"columns{layers}.\nThe model is in {out}, and its configs are in {out / 'conf'}. Try: widedeep predict {out} FILE"
+        f"columns{layers}.\n"
+        f"The model is in {out}, and its configs are in {out / 'conf'}. Try: widedeep predict {out} FILE"
     )
 
 

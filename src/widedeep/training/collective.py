@@ -60,7 +60,7 @@ class _Collective(Workers):
         return loss, whole | {name: self._exchange_rows(rows, next(totals)) for name, rows in sparse.items()}
 
     def _exchange_rows(self, own: tf.IndexedSlices, counts: tf.Tensor) -> tf.IndexedSlices:
-        """A collective in a loop must keep its shape, so the touched rows travel in as many equal parcels as it takes."""
+        """A collective in a loop must keep its shape, so the touched rows travel in equal parcels."""
         # Ids go along as the bits of floats. They are counted from 1, which leaves 0 to the padding.
         rows = tf.concat([tf.bitcast(tf.cast(own.indices + 1, tf.int32), tf.float32)[:, None], own.values], axis=1)
         size, width = self._parcel_rows, rows.shape[1]

@@ -45,7 +45,7 @@ def train_tracked(
 ) -> tuple[Run, ModelFolder]:
     remove_unused(project.checkpoints)
     checkpoint = checkpoint_path(project, config, data, parent)
-    run_id_file = checkpoint.with_suffix(".run")
+    run_id_file = checkpoint.with_suffix(f".{digest_of(config.name, run_name, dict(run_tags or {}))[:8]}.run")
     store, origin = Store.of(project), origin_of(project, data)
 
     if run := Run.find(store, run_id_file.read_text() if run_id_file.exists() else None):
