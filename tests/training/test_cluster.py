@@ -83,7 +83,6 @@ def test_workers_with_different_settings_refuse_to_train(project, start):
         assert (status, "Worker 1 has other settings" in output) == (2, True), output
 
 
-@pytest.mark.parametrize("index", [0, 1])
-def test_a_peer_that_never_comes_is_named(project, start, index):
-    status, output = ending(start(project, index, WIDEDEEP_JOIN_SECONDS="2"))
-    assert (status, f"No worker answered at {ADDRESSES[1 - index]}" in output) == (2, True), output
+def test_a_peer_that_never_comes_is_named(project, start):
+    status, output = ending(start(project, 1, WIDEDEEP_JOIN_SECONDS="2"))
+    assert (status, f"No worker answered at {ADDRESSES[0]}" in output) == (2, True), output

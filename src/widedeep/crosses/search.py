@@ -47,9 +47,9 @@ def search_crosses(
         return cells
 
     # A cross also holds its parts' own effects. Those are taken out first, so that only an interaction scores.
-    for parts in [(name,) for name in codes] * 2:
-        if (fit := rows.fit(cells_of(parts), _NEWTON_STEPS)).gain > 0:
-            rows.add(cells_of(parts), fit)
+    for own in [*codes.values()] * 2:
+        if (fit := rows.fit(own, _NEWTON_STEPS)).gain > 0:
+            rows.add(own, fit)
 
     tried, gains = set(known), dict[Parts, float]()
 

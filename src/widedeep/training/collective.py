@@ -15,7 +15,7 @@ from widedeep.model.optimizers import sum_repeated_rows
 from widedeep.support.errors import InputError, WideDeepError
 from widedeep.support.terminal import say
 from widedeep.training.threads import use_threads
-from widedeep.training.watchdog import watching
+from widedeep.training.watchdog import await_peers, watching
 from widedeep.training.workers import Workers
 
 _PIECE_BYTES = 2**24
@@ -115,6 +115,7 @@ def joined(cluster: Cluster, training: TrainingConfig) -> Iterator[Workers]:
     use_threads(training.threads, spare=2)
     tf.get_logger().setLevel("ERROR")
     say(f"Worker {cluster.position} of {len(cluster.addresses)} is waiting for the others.")
+    await_peers(cluster)
     with watching(cluster):
         try:
             workers = _Collective(cluster, training.batch_size)
