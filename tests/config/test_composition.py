@@ -54,6 +54,7 @@ def test_the_committed_params_are_what_conf_composes_to():
         ("training.metric=rmse", ["training.metric", "'rmse'", "auc"]),
         ("+training.plateau={patience:3}", ["training", "`patience` above its own 3"]),
         ("+features.columns.sex.values=[true,x]", ["features.columns.sex.values", "Put it in quotes"]),
+        ("+features.columns.age.source='*'", ["features.columns.age", "Rename it"]),
         ("training.batch_size=0", ["training.batch_size", "greater than 0"]),
         ("model.deep_optimizer.name=adamm", ["model.deep_optimizer.name", "Did you mean 'adam'"]),
         ("model.dropout", ["'model.dropout'", "KEY=VALUE"]),

@@ -98,6 +98,8 @@ class Config(Section):
     def _check_type(self, place: str, source: str, readable: tuple[str, ...]) -> None:
         if source == self.data.label:
             raise ValueError(f"{place} reads {source!r}, which is the label. Remove the column.")
+        if source == "*":
+            raise ValueError(f"{place} reads '*', which would be taken for every column. Rename it in the data.")
         if source not in self.data.types:
             hint = suggest(source, self.data.types)
             raise ValueError(f"{place} reads {source!r}, which data.types doesn't list. {hint}")

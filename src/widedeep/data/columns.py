@@ -43,8 +43,8 @@ def find_columns(
     names: Sequence[str], wanted: Sequence[str], place: str, optional: Collection[str] = ()
 ) -> dict[str, int]:
     """Like `match_columns`, but refuses a table that lacks a column which isn't optional."""
-    if pattern := next((name for name in wanted if name == "*" or (name[:1], name[-1:]) == ("^", "$")), None):
-        raise InputError(f"{place}: the column name {pattern!r} would be taken for a pattern. Rename the column.")
+    if pattern := next((name for name in wanted if name.startswith("^") and name.endswith("$")), None):
+        raise InputError(f"{place}: the column name {pattern!r} would be taken for a pattern. Drop its ^ or its $.")
     positions = match_columns(names, wanted)
     lacking = [name for name in wanted if name not in positions and name not in optional]
     if not lacking:
