@@ -6,18 +6,20 @@ import sys
 
 from benchmarks.harness import census_project, measure, median_and_range, verdict
 
+_IDLE_RUNS = 5  # they are short, so a single one is mostly noise
+
 
 def one_round() -> dict[str, float]:
     importing = measure([sys.executable, "-c", "import tensorflow"])
     with census_project() as root:
-        cold, idle = measure(["dvc", "repro"], root), measure(["dvc", "repro"], root)
-    if idle.output.count("Running stage") != 1:
-        raise SystemExit(f"The second run had work to do:\n{idle.output}")
+        cold, *idle = (measure(["dvc", "repro"], root) for _ in range(1 + _IDLE_RUNS))
+    if idle[0].output.count("Running stage") != 1:
+        raise SystemExit(f"The second run had work to do:\n{idle[0].output}")
     return {
         "import tensorflow, s": importing.seconds,
         "cold dvc repro, s": cold.seconds,
         "cold dvc repro, peak MiB": cold.peak_mib,
-        "dvc repro with nothing to do, s": idle.seconds,
+        "dvc repro with nothing to do, s": statistics.median(run.seconds for run in idle),
         "widedeep --help, s": measure(["widedeep", "--help"]).seconds,
     }
 
