@@ -10,13 +10,10 @@ from benchmarks.peers import serve, timed
 from benchmarks.shapes import DEEP_RATE, WIDE_RATE, generate
 from widedeep.config.validation import validate
 from widedeep.data.ingest import ingest_frames
-from widedeep.features.layout import build_layout
-from widedeep.scoring.saving import assemble
-from widedeep.training.input_fn import InputFn
-from widedeep.training.learner import Learner
 from widedeep.training.loop import train_steps
 from widedeep.training.workers import ALONE
 from widedeep.workflow.prepare import prepare
+from widedeep.workflow.train import set_up
 
 
 def trainer(shape, scratch, workers=ALONE):
@@ -45,9 +42,7 @@ def trainer(shape, scratch, workers=ALONE):
     )
     splits = ingest_frames(config.data, scratch / "splits", [pl.DataFrame(categories | values | {"y": labels})])
     data = prepare(config, splits, scratch / "encoded", root=scratch)
-    layout = build_layout(config, data.statistics, config.features.columns)
-    learner = Learner(assemble(config, data.statistics, scratch), layout, workers)
-    input_fn = InputFn(data, layout, shape.batch_size, config.seed, workers)
+    learner, input_fn = set_up(config, data, scratch, None, workers)
     starts = itertools.count(0, 2 * input_fn.steps_per_epoch)
 
     def two_epochs():

@@ -5,4 +5,5 @@ patience: 3             # validations without a new best before training stops
 eval_every_steps: null  # steps between validations and checkpoints; null is one epoch
 class_weights: null     # balanced, or a weight for each class
 warm_start: null        # a model folder, or a URI such as models:/NAME@champion
+xla: null               # compiled kernels for the tables; null uses them where they pay
 threads: null           # null is every core; a run repeats exactly with the same seed and threads

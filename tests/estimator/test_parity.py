@@ -57,8 +57,10 @@ def chunk_of(rows, encoder, task):
     )
 
 
-@pytest.mark.parametrize("name", cases.TRAINED)
-def test_twenty_steps_end_where_the_estimators_did(name, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "xla"), [*((name, False) for name in cases.TRAINED), ("binary", True), ("lists", True)]
+)
+def test_twenty_steps_end_where_the_estimators_did(name, xla, tmp_path):
     case, before, after = cases.TRAINED[name], imported(tmp_path, name, "before"), imported(tmp_path, name)
     settings = before.config.plain()
     settings["training"]["batch_size"] = cases.BATCH
@@ -68,7 +70,7 @@ def test_twenty_steps_end_where_the_estimators_did(name, tmp_path):
         optimizer["lazy"] = optimizer["name"] not in ("adam", "rmsprop")
     config = validate(settings)
     assembly, encoder = Assembly(config, before.statistics), Encoder(config, before.statistics, config.used_columns)
-    learner = Learner(assembly, encoder.layout)
+    learner = Learner(assembly, encoder.layout, xla=xla)
     learner.restore(before.state())
 
     rows = cases.rows(cases.STEPS * cases.BATCH, 0)

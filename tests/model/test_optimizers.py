@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 
 from widedeep.config.model import OptimizerConfig
+from widedeep.model import xla_rows
 from widedeep.model.optimizers import Optimizer, sum_repeated_rows
 from widedeep.model.schedules import learning_rate
 from widedeep.model.update_rules import RULES
@@ -11,11 +12,16 @@ from widedeep.model.update_rules import RULES
 SCHEDULES = keras.optimizers.schedules
 
 
-def stepped(start, gradient, table_l2=0.0, steps=1, **settings):
+def stepped(start, gradient, table_l2=0.0, steps=1, xla=False, **settings):
     table = tf.Variable(start, dtype=tf.float32)
-    optimizer = Optimizer(OptimizerConfig(**settings), {"table": table}, table_l2)
+    optimizer = Optimizer(OptimizerConfig(**settings), {"table": table}, table_l2, xla=xla)
+
+    def update(step):
+        optimizer.apply({"table": sum_repeated_rows(gradient, xla=xla)}, step, tf.constant(1.0))
+
+    update = tf.function(update, autograph=False) if xla else update
     for step in range(steps):
-        optimizer.apply({"table": sum_repeated_rows(gradient)}, tf.constant(step, tf.int64), tf.constant(1.0))
+        update(tf.constant(step, tf.int64))
     return table.numpy()
 
 
@@ -33,6 +39,43 @@ def test_adagrad_adds_up_a_repeated_row_before_it_squares():
 def test_momentum_carries_the_last_step_on():
     table = stepped([[1.0]], rows([0], [[2.0]]), steps=2, name="sgd", learning_rate=0.1, momentum=0.5)
     np.testing.assert_allclose(table, [[1 - 0.2 - (0.5 * 0.2 + 0.2)]])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"name": name, "momentum": 0.5} for name in RULES),
+        {"name": "ftrl", "l1": 2.0, "l2": 0.3, "l2_shrinkage": 0.1, "learning_rate_power": -0.4},
+        {"name": "rmsprop", "epsilon": 0},  # which makes NaN of the padding
+    ],
+)
+def test_xla_updates_rows_as_tensorflow_does(settings):
+    random = np.random.default_rng(0)
+    start, touched = random.normal(size=(900, 3)), random.integers(1, 899, 700).astype(np.int32)
+    gradient, settings = rows(touched, random.normal(size=(700, 3))), settings | {"learning_rate": 0.1, "steps": 3}
+    plain, compiled = (stepped(start, gradient, xla=xla, **settings) for xla in (False, True))
+    np.testing.assert_allclose(compiled, plain, rtol=1e-5, atol=1e-6)
+    np.testing.assert_array_equal(compiled == 0, plain == 0)
+    untouched = np.setdiff1d(np.arange(900), touched)
+    np.testing.assert_array_equal(compiled[untouched], start[untouched].astype(np.float32))
+
+
+def test_xla_gathers_any_number_of_rows_with_a_sparse_gradient():
+    table = tf.Variable(np.arange(12, dtype=np.float32).reshape(6, 2))
+
+    @tf.function(autograph=False, input_signature=[tf.TensorSpec([None, 2], tf.int32)])
+    def look_up(ids):
+        with tf.GradientTape() as tape:
+            tape.watch(table)
+            vectors = xla_rows.gather(table, ids)
+        gradient = sum_repeated_rows(tape.gradient(vectors, table), xla=True)
+        return vectors, tf.scatter_nd(gradient.indices[:, None], gradient.values, table.shape)
+
+    for count in (0, 1, 128, 129):
+        ids = np.random.default_rng(count).integers(5, size=(count, 2)).astype(np.int32)
+        vectors, gradient = look_up(ids)
+        np.testing.assert_array_equal(vectors, table.numpy()[ids])
+        np.testing.assert_array_equal(gradient[:, 0], np.bincount(ids.ravel(), minlength=6))
 
 
 def test_ftrl_with_l1_leaves_exact_zeros():

@@ -71,6 +71,7 @@ def test_two_workers_survive_a_kill_and_end_with_the_weights_of_one(project, sta
 
 def test_batch_norm_stays_finite_where_a_worker_has_no_rows_in_a_batch(project, start):
     settings = ["model.batch_norm=true", "training.batch_size=3", "training.max_epochs=1", "model.dropout=0.1"]
+    settings += ["training.xla=true"]  # whose kernels then get no rows either
     for status, output in [ending(process) for process in [start(project, index, *settings) for index in (0, 1)]]:
         assert status == 0, output
     state = ModelFolder(project / "outputs/shared/model").state()

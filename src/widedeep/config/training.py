@@ -25,6 +25,7 @@ class TrainingConfig(Section):
     average_weights: Share = 0.0  # the decay of a moving average over validations, which is validated and kept
     class_weights: Literal["balanced"] | dict[Text, PositiveFloat] | None = None
     warm_start: str | None = None  # a model folder or an MLflow URI
+    xla: bool | None = None  # compiled kernels for the tables; null is wherever they repay the compiling
     threads: PositiveInt | None = None  # null is every core
 
     @model_validator(mode="after")

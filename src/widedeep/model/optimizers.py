@@ -6,26 +6,36 @@ from typing import TypeAlias
 import tensorflow as tf
 
 from widedeep.config.model import OptimizerConfig
+from widedeep.model import xla_rows
 from widedeep.model.schedules import learning_rate
 from widedeep.model.update_rules import RULES, Pace
 
 Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 
 
-def sum_repeated_rows(gradient: Gradient) -> Gradient:
+def sum_repeated_rows(gradient: Gradient, *, xla: bool = False) -> Gradient:
     """Adaptive optimizers square the gradient, so a row's several gradients must be added up first."""
     if not isinstance(gradient, tf.IndexedSlices):
         return gradient
     rows, position = tf.unique(gradient.indices)
-    return tf.IndexedSlices(tf.math.unsorted_segment_sum(gradient.values, position, tf.size(rows)), rows)
+    segment_sum = xla_rows.segment_sum if xla else tf.math.unsorted_segment_sum
+    return tf.IndexedSlices(segment_sum(gradient.values, position, tf.size(rows)), rows)
 
 
 class Optimizer:
-    def __init__(self, settings: OptimizerConfig, variables: Mapping[str, tf.Variable], table_l2: float = 0.0) -> None:
+    def __init__(
+        self,
+        settings: OptimizerConfig,
+        variables: Mapping[str, tf.Variable],
+        table_l2: float = 0.0,
+        *,
+        xla: bool = False,
+    ) -> None:
         """`table_l2` adds (table_l2 / 2)·‖row‖² to the loss for each row of a table that a step updates."""
         self.variables = {name: variable for name, variable in variables.items() if variable.trainable}
         self._settings, self._table_l2 = settings, table_l2
         self._rule = RULES[settings.name](settings)
+        self._update_rows = self._rule.update_rows_in_xla if xla else self._rule.update_rows
         self._slots = {
             name: {
                 slot: tf.Variable(tf.fill(variable.shape, value)) for slot, value in self._rule.initial_slots().items()
@@ -43,7 +53,7 @@ class Optimizer:
         pace = Pace(learning_rate(self._settings, step) * rate_factor, tf.cast(step + 1, tf.float32))
         complete = {name: self._complete(name, gradients[name]) for name in self.variables if name in gradients}
         for name, gradient in self._clip(complete).items():
-            update = self._rule.update_rows if isinstance(gradient, tf.IndexedSlices) else self._rule.update
+            update = self._update_rows if isinstance(gradient, tf.IndexedSlices) else self._rule.update
             update(self.variables[name], self._slots[name], gradient, pace)
 
     def reconcile(self, step: tf.Tensor, rate_factor: tf.Tensor) -> None:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from widedeep.config.features import Combiner
 from widedeep.features.batch import Features
 from widedeep.features.layout import Layout
+from widedeep.model import xla_rows
 from widedeep.support.errors import InputError
 
 _MOST_ROWS = 2**31 - 1
@@ -78,15 +79,18 @@ class Table:
             if columns
         ]
 
+    def _gather(self, features: Features, rows: tf.Tensor) -> tf.Tensor:
+        return (xla_rows.gather if features.xla else tf.gather)(self.variable, rows)
+
     def _look_up_singles(self, features: Features) -> tf.Tensor:
         ids = features.ids_of([column.name for column in self._singles])
         rows = ids + np.array([self.rows[column.name].start for column in self._singles], np.int32)
         if self._may_be_empty:
             # The product keeps gradients from the void row.
-            vectors = tf.gather(self.variable, tf.where(ids < 0, self._void_row, rows))
+            vectors = self._gather(features, tf.where(ids < 0, self._void_row, rows))
             vectors *= tf.cast(ids >= 0, tf.float32)[:, :, None]
         else:
-            vectors = tf.gather(self.variable, rows)
+            vectors = self._gather(features, rows)
         norms = _max_norms(self._singles)
         return vectors if norms is None else _limit_norm(vectors, norms[:, None])
 
@@ -100,7 +104,7 @@ class Table:
             factors.append(_factors(column.combiner, bag.weights, examples, features.size))
             segments.append(examples * count + position)
         segment = tf.concat(segments, 0)
-        vectors = tf.gather(self.variable, tf.concat(rows, 0))
+        vectors = self._gather(features, tf.concat(rows, 0))
         if (norms := _max_norms(self._bags)) is not None:
             vectors = _limit_norm(vectors, tf.gather(norms, segment % count)[:, None])
         sums = tf.math.unsorted_segment_sum(vectors * tf.concat(factors, 0)[:, None], segment, features.size * count)

@@ -9,8 +9,10 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from widedeep.config.model import OptimizerConfig
+from widedeep.model import xla_rows
 
 Slots = dict[str, tf.Variable]
+Values = dict[str, tf.Tensor]  # of the slots, whole or in some rows
 
 
 class Pace(NamedTuple):
@@ -26,18 +28,62 @@ class Rule(ABC):
     def initial_slots(self) -> dict[str, float]: ...
 
     @abstractmethod
-    def update(self, variable: tf.Variable, slots: Slots, gradient: tf.Tensor, pace: Pace) -> None: ...
+    def step(self, weights: tf.Tensor, slots: Values, gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
+        """What to subtract from the weights. Replaces the values in `slots` by their successors."""
 
-    @abstractmethod
-    def update_rows(self, variable: tf.Variable, slots: Slots, gradient: tf.IndexedSlices, pace: Pace) -> None: ...
+    def update(self, variable: tf.Variable, slots: Slots, gradient: tf.Tensor, pace: Pace) -> None:
+        values = {name: slot.read_value() for name, slot in slots.items()}
+        variable.assign_sub(self.step(variable, values, gradient, pace), read_value=False)
+        for name, slot in slots.items():
+            slot.assign(values[name], read_value=False)
+
+    def update_rows(self, variable: tf.Variable, slots: Slots, gradient: tf.IndexedSlices, pace: Pace) -> None:
+        weights = tf.gather(variable, gradient.indices)
+        change = self._step_rows(weights, slots, gradient.indices, gradient.values, pace)
+        _overwrite(variable, gradient.indices, weights - change)  # several times faster than TensorFlow's ScatterSub
+
+    def update_rows_in_xla(self, variable: tf.Variable, slots: Slots, gradient: tf.IndexedSlices, pace: Pace) -> None:
+        def update(rows: tf.Tensor, values: tf.Tensor, pace: Pace) -> None:
+            change = self._step_rows(tf.gather(variable, rows), slots, rows, values, pace)
+            tf.raw_ops.ResourceScatterSub(resource=variable.handle, indices=rows, updates=change)
+
+        xla_rows.update(update, gradient, pace)
 
     def reconcile(self, variable: tf.Variable, slots: Slots, rate: tf.Tensor) -> None:  # noqa: B027
         """Make the slots agree with weights, or a rate, that were set from outside."""
 
+    def _step_rows(
+        self, weights: tf.Tensor, slots: Slots, rows: tf.Tensor, gradient: tf.Tensor, pace: Pace
+    ) -> tf.Tensor:
+        values = {name: tf.gather(slot, rows) for name, slot in slots.items()}
+        change = self.step(weights, values, gradient, pace)
+        for name, slot in slots.items():
+            _overwrite(slot, rows, values[name])
+        return change
+
+
+def _overwrite(table: tf.Variable, rows: tf.Tensor, values: tf.Tensor) -> None:
+    # The raw op, because Variable.scatter_update reads the whole table back.
+    tf.raw_ops.ResourceScatterUpdate(resource=table.handle, indices=rows, updates=values)
+
 
 class Ftrl(Rule):
+    """Outside XLA, TensorFlow's one op stands in for the many of `step`."""
+
     def initial_slots(self) -> dict[str, float]:
         return {"accumulator": self.settings.initial_accumulator, "linear": 0.0}
+
+    def step(self, weights: tf.Tensor, slots: Values, gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
+        settings, earlier = self.settings, self._inverse_rate(slots["accumulator"], pace.rate)
+        slots["accumulator"] += tf.square(gradient)
+        inverse_rate = self._inverse_rate(slots["accumulator"], pace.rate)
+        slots["linear"] += gradient + (2 * settings.l2_shrinkage - (inverse_rate - earlier)) * weights
+        beyond_l1 = slots["linear"] - tf.clip_by_value(slots["linear"], -settings.l1, settings.l1)
+        return weights + beyond_l1 / (inverse_rate + 2 * settings.l2)
+
+    def _inverse_rate(self, accumulator: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
+        power = -self.settings.learning_rate_power
+        return (tf.sqrt(accumulator) if power == 0.5 else accumulator**power) / rate
 
     def _arguments(self, variable: tf.Variable, slots: Slots, pace: Pace) -> dict[str, object]:
         settings = self.settings
@@ -58,40 +104,17 @@ class Ftrl(Rule):
     def reconcile(self, variable: tf.Variable, slots: Slots, rate: tf.Tensor) -> None:
         # FTRL recomputes each weight from `linear` at every update, so this solves its formula for `linear`.
         settings = self.settings
-        curvature = slots["accumulator"] ** -settings.learning_rate_power / rate + 2 * settings.l2
+        curvature = self._inverse_rate(slots["accumulator"], rate) + 2 * settings.l2
         solved = -variable * curvature - tf.sign(variable) * settings.l1
         at_zero = tf.clip_by_value(slots["linear"], -settings.l1, settings.l1)
         slots["linear"].assign(tf.where(variable == 0, at_zero, solved))
 
 
-class _FormulaRule(Rule):
-    """One formula serves whole variables and gathered rows."""
-
-    @abstractmethod
-    def step(self, slots: dict[str, tf.Tensor], gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
-        """What to subtract from the weights. Replaces the values in `slots` by their successors."""
-
-    def update(self, variable: tf.Variable, slots: Slots, gradient: tf.Tensor, pace: Pace) -> None:
-        values = {name: slot.read_value() for name, slot in slots.items()}
-        variable.assign_sub(self.step(values, gradient, pace), read_value=False)
-        for name, slot in slots.items():
-            slot.assign(values[name], read_value=False)
-
-    def update_rows(self, variable: tf.Variable, slots: Slots, gradient: tf.IndexedSlices, pace: Pace) -> None:
-        rows = gradient.indices
-        values = {name: tf.gather(slot, rows) for name, slot in slots.items()}
-        weights = tf.gather(variable, rows) - self.step(values, gradient.values, pace)
-        # Overwriting rows is a plain copy, several times faster than the kernels that do arithmetic row by row.
-        # The raw op, because Variable.scatter_update reads the whole table back.
-        for table, updated in ((variable, weights), *((slots[name], values[name]) for name in slots)):
-            tf.raw_ops.ResourceScatterUpdate(resource=table.handle, indices=rows, updates=updated)
-
-
-class Adagrad(_FormulaRule):
+class Adagrad(Rule):
     def initial_slots(self) -> dict[str, float]:
         return {"accumulator": self.settings.initial_accumulator}
 
-    def step(self, slots: dict[str, tf.Tensor], gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
+    def step(self, weights: tf.Tensor, slots: Values, gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
         slots["accumulator"] += tf.square(gradient)
         return pace.rate * gradient / (tf.sqrt(slots["accumulator"]) + self.settings.epsilon)
 
@@ -100,11 +123,11 @@ class Adagrad(_FormulaRule):
         tf.raw_ops.ResourceApplyAdagradV2(lr=pace.rate, epsilon=self.settings.epsilon, grad=gradient, **handles)
 
 
-class Adam(_FormulaRule):
+class Adam(Rule):
     def initial_slots(self) -> dict[str, float]:
         return {"m": 0.0, "v": 0.0}
 
-    def step(self, slots: dict[str, tf.Tensor], gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
+    def step(self, weights: tf.Tensor, slots: Values, gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
         beta_1, beta_2 = self.settings.beta_1, self.settings.beta_2
         slots["m"] += (gradient - slots["m"]) * (1 - beta_1)
         slots["v"] += (tf.square(gradient) - slots["v"]) * (1 - beta_2)
@@ -112,11 +135,11 @@ class Adam(_FormulaRule):
         return rate * slots["m"] / (tf.sqrt(slots["v"]) + self.settings.epsilon)
 
 
-class RmsProp(_FormulaRule):
+class RmsProp(Rule):
     def initial_slots(self) -> dict[str, float]:
         return {"rms": 0.0, "momentum": 0.0} if self.settings.momentum else {"rms": 0.0}
 
-    def step(self, slots: dict[str, tf.Tensor], gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
+    def step(self, weights: tf.Tensor, slots: Values, gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
         settings = self.settings
         slots["rms"] += (tf.square(gradient) - slots["rms"]) * (1 - settings.rho)
         if not settings.momentum:
@@ -126,11 +149,11 @@ class RmsProp(_FormulaRule):
         return slots["momentum"]
 
 
-class Sgd(_FormulaRule):
+class Sgd(Rule):
     def initial_slots(self) -> dict[str, float]:
         return {"momentum": 0.0} if self.settings.momentum else {}
 
-    def step(self, slots: dict[str, tf.Tensor], gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
+    def step(self, weights: tf.Tensor, slots: Values, gradient: tf.Tensor, pace: Pace) -> tf.Tensor:
         if not self.settings.momentum:
             return pace.rate * gradient
         slots["momentum"] = self.settings.momentum * slots["momentum"] - pace.rate * gradient

@@ -74,6 +74,11 @@ class InputFn:
         self._data, self._layout, self._batch_size, self._seed, self._workers = data, layout, batch_size, seed, workers
         self._window: _Window | None = None
 
+    def batches_between(self, step: int, until: int) -> Iterator[Batches]:
+        while step < until:
+            yield (batches := self.training_batches(step, until - step))
+            step += len(batches.shares)
+
     def training_batches(self, step: int, most_steps: int) -> Batches:
         """The batches from `step` on: at most `most_steps`, and none beyond that epoch."""
         epoch, step_in_epoch = divmod(step, self.steps_per_epoch)

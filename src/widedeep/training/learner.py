@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from widedeep.config.schema import Config
 from widedeep.features.layout import Layout
 from widedeep.model.assembly import Assembly
 from widedeep.model.optimizers import Optimizer, sum_repeated_rows
@@ -16,17 +18,28 @@ from widedeep.training.workers import ALONE, Workers
 
 State = dict[str, np.ndarray]
 
+# With fewer ids in a step, XLA's kernels are no faster. With fewer in an epoch, they save less than compiling takes.
+_XLA_STEP_IDS, _XLA_EPOCH_IDS = 8192, 2_000_000
+
+
+def wants_xla(config: Config, layout: Layout, training_rows: int) -> bool:
+    if config.training.xla is not None:
+        return config.training.xla
+    columns = sum(layout[name].form != "values" for name in config.used_columns)
+    is_large = columns * config.training.batch_size >= _XLA_STEP_IDS and columns * training_rows >= _XLA_EPOCH_IDS
+    return is_large and not tf.config.get_visible_devices("GPU")
+
 
 class Learner:
     """A model, both of its optimizers and its step count. `layout` is that of the chunks it will be given."""
 
-    def __init__(self, assembly: Assembly, layout: Layout, workers: Workers = ALONE) -> None:
-        self.assembly, self.workers = assembly, workers
+    def __init__(self, assembly: Assembly, layout: Layout, workers: Workers = ALONE, *, xla: bool = False) -> None:
+        self.assembly, self.workers, self._xla = assembly, workers, xla
         self._layout, self._config = layout, assembly.config
         network, model = assembly.network, assembly.config.model
         self._optimizers = [
-            Optimizer(model.wide_optimizer, network.variables("wide")),
-            Optimizer(model.deep_optimizer, network.variables("deep"), model.embedding_l2),
+            Optimizer(model.wide_optimizer, network.variables("wide"), xla=xla),
+            Optimizer(model.deep_optimizer, network.variables("deep"), model.embedding_l2, xla=xla),
         ]
         self._step = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._rate_factor = tf.Variable(1.0, trainable=False)
@@ -85,12 +98,13 @@ class Learner:
 
         def train_step(index: tf.Tensor, step: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, ...]:
             features, labels = batches.rows.batch(self._layout, batches.starts[index], batches.starts[index + 1])
-            share = batches.shares[index]
+            features, share = replace(features, xla=self._xla), batches.shares[index]
             with tf.GradientTape() as tape:
+                tape.watch(list(trained.values()))
                 loss = self.assembly(features, labels, Mode.TRAIN, RunConfig(seed, step)).loss
                 loss = loss * share if self._config.model.loss_reduction == "mean" else loss
             found = zip(trained, tape.gradient(loss, list(trained.values())), strict=True)
-            own = {name: sum_repeated_rows(gradient) for name, gradient in found if gradient is not None}
+            own = {name: sum_repeated_rows(gradient, xla=self._xla) for name, gradient in found if gradient is not None}
             loss, gradients = self.workers.combine(loss, own, moving, share)
             for optimizer in self._optimizers:
                 optimizer.apply(gradients, step, rate_factor)

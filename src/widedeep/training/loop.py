@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from widedeep.data.background import ahead
 from widedeep.support.errors import WideDeepError
 from widedeep.support.terminal import progress, say
 from widedeep.training.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
@@ -79,8 +80,7 @@ def train_steps(
 ) -> float | None:
     """Returns the loss of an average batch, if there were any."""
     step, total = first, 0.0
-    while step < until:
-        batches = input_fn.training_batches(step, until - step)
+    for batches in ahead(input_fn.batches_between(first, until)):
         total += learner.train(batches)
         step += len(batches.shares)
         if not math.isfinite(total):

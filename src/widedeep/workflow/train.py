@@ -13,7 +13,7 @@ from widedeep.scoring.saving import assemble, save_model
 from widedeep.support.digests import digest_of
 from widedeep.support.terminal import say
 from widedeep.training.input_fn import InputFn
-from widedeep.training.learner import Learner
+from widedeep.training.learner import Learner, wants_xla
 from widedeep.training.loop import OnValidation, run_loop
 from widedeep.training.pretrained import load_pretrained
 from widedeep.training.threads import use_threads
@@ -38,7 +38,7 @@ def train(
     """`origin` names the run and the commit. `checkpoint` is a file that is resumed from if it exists."""
     threads = use_threads(config.training.threads)
     started = time.perf_counter()
-    learner, input_fn = _set_up(config, data, root, parent, workers)
+    learner, input_fn = set_up(config, data, root, parent, workers)
     history, state = run_loop(learner, input_fn, on_validation, checkpoint)
     outcome = {
         "split_digests": data.split_digests,
@@ -54,10 +54,10 @@ def train(
 
 def assist(config: Config, data: EncodedData, *, root: Path, parent: ModelFolder | None, workers: Workers) -> None:
     """The part of a worker that isn't the chief: the same loop, with nothing logged or written."""
-    run_loop(*_set_up(config, data, root, parent, workers), on_validation=lambda _: None)
+    run_loop(*set_up(config, data, root, parent, workers), on_validation=lambda _: None)
 
 
-def _set_up(
+def set_up(
     config: Config, data: EncodedData, root: Path, parent: ModelFolder | None, workers: Workers
 ) -> tuple[Learner, InputFn]:
     settings = config.model_settings()
@@ -66,7 +66,8 @@ def _set_up(
     workers.agree_on(digest_of(course, parent.digest if parent else None, code_digest("train")))
 
     layout = build_layout(config, data.statistics, config.features.columns)
-    learner = Learner(assemble(config, data.statistics, root), layout, workers)
+    xla = wants_xla(config, layout, data.rows["train"])
+    learner = Learner(assemble(config, data.statistics, root), layout, workers, xla=xla)
     has_pretrained = load_pretrained(learner.assembly, root)
     if parent:
         fresh = warm_start(learner, Parent(parent.config, parent.statistics, parent.rows, parent.state()))

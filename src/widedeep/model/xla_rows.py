@@ -1,0 +1,52 @@
+"""Reading, summing and updating rows of a table in kernels that XLA compiles.
+
+TensorFlow's own kernels make a library call for each row, which costs several times what a narrow row does. XLA's are
+plain loops. It compiles for each shape, so counts of rows are rounded up to one of a few. The padding points beyond
+the table, where XLA drops a write. The dense layers are left to TensorFlow, whose matrix products are faster.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import tensorflow as tf
+
+_NOWHERE = 2**31 - 1
+_SIZES = sorted({min(lead << shift, _NOWHERE) for lead in range(8, 16) for shift in range(5, 29)})
+_kernel = partial(tf.function, jit_compile=True, autograph=False)
+
+
+def _rounded_up(count: tf.Tensor) -> tf.Tensor:
+    """By an eighth at most, but to no fewer than 256."""
+    sizes = tf.constant(_SIZES)
+    return tf.reduce_min(tf.where(sizes >= count, sizes, _NOWHERE))
+
+
+def _padded(tensor: tf.Tensor, filler: float) -> tf.Tensor:
+    count = tf.shape(tensor)[0]
+    return tf.pad(tensor, [[0, _rounded_up(count) - count]] + [[0, 0]] * (tensor.shape.rank - 1), "CONSTANT", filler)
+
+
+def gather(table: tf.Variable, rows: tf.Tensor) -> tf.Tensor:
+    """As tf.gather, with its sparse gradient."""
+    flat, width = tf.reshape(rows, [-1]), table.shape[1]
+
+    # By the handle: given the variable, a custom gradient would copy all of it.
+    @tf.custom_gradient
+    def read(handle: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.IndexedSlices]]:
+        kernel = _kernel(lambda padded: tf.raw_ops.ResourceGather(resource=handle, indices=padded, dtype=table.dtype))
+        vectors = kernel(_padded(flat, 0))[: tf.size(flat)]
+        return tf.ensure_shape(vectors, [None, width]), lambda gradient: tf.IndexedSlices(gradient, flat)
+
+    vectors = tf.reshape(read(table.handle), tf.concat([tf.shape(rows), [width]], 0))
+    return tf.ensure_shape(vectors, [*rows.shape, width])
+
+
+def segment_sum(values: tf.Tensor, segments: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """As tf.math.unsorted_segment_sum."""
+    sums = _kernel(tf.math.unsorted_segment_sum)(_padded(values, 0), _padded(segments, _NOWHERE), _rounded_up(count))
+    return sums[:count]
+
+
+def update(change: Callable[..., None], gradient: tf.IndexedSlices, *others: object) -> None:
+    """Run `change(rows, values, *others)`, which gathers those rows of variables and scatters to them."""
+    _kernel(change)(_padded(gradient.indices, _NOWHERE), _padded(gradient.values, 0), *others)
