@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -39,3 +40,18 @@ def test_version(tmp_path, capsys):
 def test_outside_a_project_the_way_in_is_named(tmp_path, capsys):
     assert kit.cli(tmp_path, "train") == 2
     assert "widedeep init" in capsys.readouterr().err
+
+
+def test_tensorflow_loads_in_silence_on_processors_that_get_onednn():
+    program = "import widedeep, tensorflow, sys; print('heard', file=sys.stderr)"
+    environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=True)
+    assert done.stderr == "heard\n"
+
+
+def test_a_failed_import_of_tensorflow_is_still_heard(tmp_path):
+    (tmp_path / "tensorflow.py").write_text("import os; os.write(2, b'no libcuda\\n'); raise ImportError('broken')")
+    command = [sys.executable, "-c", "import widedeep, tensorflow"]
+    errors = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stderr
+    assert errors.startswith("no libcuda\n")
+    assert errors.endswith("ImportError: broken\n")

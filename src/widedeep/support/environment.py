@@ -2,6 +2,8 @@
 
 import os
 
+from widedeep.support.start_up_noise import import_tensorflow_quietly
+
 _DEFAULTS = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "KERAS_BACKEND": "tensorflow",
@@ -20,6 +22,8 @@ def quieten_libraries() -> None:
     """Turn off telemetry and start-up noise, unless the user has set these variables."""
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
+    if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "0":
+        import_tensorflow_quietly()
 
 
 def usable_cores() -> int:
