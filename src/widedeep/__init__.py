@@ -4,18 +4,19 @@ model = widedeep.fit(frame, label="Churn")
 model.predict(new_rows)
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+import importlib as _importlib
+import typing as _typing
 
-from widedeep.support.environment import quieten_libraries
+from widedeep.support import environment as _environment
 from widedeep.support.errors import InputError
 
+# The whole Python API. The packages below this one are internal, and may change in any release.
 __all__ = ["InputError", "Model", "__version__", "fit", "load"]
 __version__ = "0.1.0"
 
 _LOADED_ON_USE = {"fit": "widedeep.api.fitting", "load": "widedeep.api.model", "Model": "widedeep.api.model"}
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from widedeep.api.fitting import fit
     from widedeep.api.model import Model, load
 else:
@@ -23,10 +24,10 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _LOADED_ON_USE:
             raise AttributeError(f"module 'widedeep' has no attribute {name!r}")
-        return getattr(import_module(_LOADED_ON_USE[name]), name)
+        return getattr(_importlib.import_module(_LOADED_ON_USE[name]), name)
 
     def __dir__() -> list[str]:
         return __all__
 
 
-quieten_libraries()
+_environment.quieten_libraries()

@@ -30,6 +30,7 @@ def test_light_commands_load_no_heavy_library(project, arguments, status):
     done = subprocess.run(command, cwd=project, capture_output=True, text=True, check=True)
     assert done.stdout.splitlines()[-1] == f"{status} []"
     assert "Traceback" not in done.stderr
+    assert done.stderr.startswith("Error: ") == bool(status)
 
 
 def test_version(tmp_path, capsys):

@@ -12,9 +12,10 @@ from widedeep.data import ingest as ingest_module
 from widedeep.data import parts
 from widedeep.data.hashing import row_hashes
 from widedeep.data.ingest import ingest, ingest_frames
-from widedeep.data.labels import canonical_labels
+from widedeep.data.labels import judge_labels
 from widedeep.data.splits import SPLITS, Splits
 from widedeep.support.errors import InputError, WideDeepError
+from widedeep.support.files import read_json
 
 MAY = 1714521600  # 2024-05-01
 
@@ -34,6 +35,10 @@ def table(start=0, stop=1000):
 
 def settings(**changes):
     return DataConfig(**{"files": "*.csv", "types": {"x": "integer"}, "label": "y", **changes})
+
+
+def summary(splits):
+    return read_json(splits.folder / "summary.json")
 
 
 def members(splits):
@@ -106,7 +111,7 @@ def test_a_new_day_moves_the_periods_and_only_its_file_is_read(run, tmp_path, fi
     table(1000, 1100).write_csv(tmp_path / "b.csv")
     splits = run(split=split)
     assert files_read == ["a.csv", "b.csv"]
-    assert splits.time_range("train") == (MAY, MAY + 8 * 86400)
+    assert summary(splits)["splits"]["train"]["times"] == [MAY, MAY + 8 * 86400]
     assert members(splits)["test"] == list(range(1000, 1100))
     ingest(settings(split=split), tmp_path, tmp_path / "cold")
     assert contents(tmp_path / "cold") == contents(splits.folder)
@@ -150,7 +155,7 @@ def test_batches_have_the_asked_size_and_hashes_find_rows(run, monkeypatch):
     assert [batch.shape for batch in splits.batches("train", ["x"], 400)] == [(400, 1), (400, 1), (200, 1)]
     assert (list(splits.batches("test")), splits.scan("test").collect().columns) == ([], ["x", "y"])
     assert np.isin(row_hashes(table(999, 1001), ["x"]), splits.row_hashes("train")).tolist() == [True, False]
-    assert splits.class_counts("train") == {"stayed": 666, "churned": 334}
+    assert summary(splits)["splits"]["train"]["class_counts"] == {"stayed": 666, "churned": 334}
 
 
 @pytest.mark.parametrize(
@@ -172,7 +177,7 @@ def test_labels_and_classes(tmp_path, labels, changes, classes, first):
     splits = ingest_frames(config, tmp_path / "out", [{"x": range(len(labels)), "y": labels}])
     stored = splits.scan("train").collect()
     assert (splits.classes, stored["y"].to_list()[0]) == (classes, first)
-    assert canonical_labels(stored, config, classes).equals(stored["y"])
+    assert judge_labels(stored["y"], config, classes, ".")[0].equals(stored["y"])
 
 
 @pytest.mark.parametrize(
@@ -217,7 +222,7 @@ def test_skipped_rows_are_counted_also_from_the_cache(run, tmp_path, capsys):
         file.write("oops,u,,\n1,u\n2,u,,\n3,u,,stayed\n")
     for _ in range(2):
         splits = run(bad_rows="skip")
-        assert (splits.skipped_rows, sum(map(splits.rows, SPLITS))) == (3, 1001)
+        assert (summary(splits)["skipped_rows"], sum(map(splits.rows, SPLITS))) == ({"a.csv": 3}, 1001)
         assert "Skipped bad rows of a.csv: 3. The first: a.csv, line 1002" in capsys.readouterr().err
 
 

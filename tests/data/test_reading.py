@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from widedeep.config.data import DataConfig, FileFormat, InputType
 from widedeep.data.formats.raw import Request
-from widedeep.data.reading import KEPT_PREFIX, detect_format, raw_batches, read_batches, read_for_scoring, read_sample
+from widedeep.data.reading import KEPT_PREFIX, detect_format, raw_batches, read_for_scoring, read_sample
 from widedeep.support.errors import InputError
 
 ROOT = Path(__file__).parents[2]
@@ -86,7 +86,7 @@ def saved(tmp_path):
 
 
 def read(path, types=TYPES, **options):
-    return pl.concat(read_batches(path, types, **options)).rows()
+    return pl.concat(read_for_scoring(path, DataConfig(types=types, label="label"), types, **options)).rows()
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -164,8 +164,15 @@ def test_a_sheet_keeps_numbers_and_dates_exact_beside_text(saved):
     assert read(saved(workbook(rows)), types) == expected
 
 
+def test_a_long_id_keeps_its_digits_in_json_as_it_does_in_csv(saved):
+    types = {"id": InputType(type="text"), "x": InputType(type="number")}
+    lines = '{"id": 1234567890123456789.0, "x": 0.5}\n{"id": 7.0, "x": 1234567890123456.0e-15}\n'
+    assert read(saved(lines), types) == [("1234567890123456789", 0.5), ("7", 1.234567890123456)]
+
+
 def test_kept_columns_are_untouched(saved):
-    frame = pl.concat(read_batches(saved(CLEAN), {"id": TYPES["id"]}, keep=["id"]))
+    types = {"id": TYPES["id"]}
+    frame = pl.concat(read_for_scoring(saved(CLEAN), DataConfig(types=types, label="label"), types, keep=["id"]))
     assert frame.row(2, named=True) == {"id": "7", f"{KEPT_PREFIX}id": "7.0"}
     assert read(saved(CLEAN.split("\n")[0])) == []
 

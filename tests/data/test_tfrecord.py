@@ -2,9 +2,9 @@ import polars as pl
 import pytest
 import tensorflow as tf
 
-from widedeep.config.data import InputType
+from widedeep.config.data import DataConfig, InputType
 from widedeep.data.frames import as_frame
-from widedeep.data.reading import read_batches
+from widedeep.data.reading import read_for_scoring
 from widedeep.data.values import canonical_frame
 from widedeep.support.errors import InputError
 
@@ -36,7 +36,7 @@ def written(path, records=RECORDS, compression=""):
 
 
 def read(path):
-    return pl.concat(read_batches(path, TYPES)).rows()
+    return pl.concat(read_for_scoring(path, DataConfig(types=TYPES, label="label"), TYPES)).rows()
 
 
 @pytest.mark.parametrize("compression", ["", "GZIP"])

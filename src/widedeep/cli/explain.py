@@ -29,9 +29,10 @@ def explain(
 ) -> None:
     """Say why: each row's wide and deep logits, and what each column contributes to them."""
     from widedeep.config.project import Project
-    from widedeep.scoring.files import FileRows, files_to_score, listed_names
+    from widedeep.scoring.files import FileRows, files_to_score
     from widedeep.scoring.streaming import explanations, stream
     from widedeep.scoring.writers import table_writer
+    from widedeep.support.names import listed_names
     from widedeep.tracking.locating import locate_model
 
     if summary and keep:

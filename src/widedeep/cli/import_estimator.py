@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from widedeep.support.errors import InputError
+from widedeep.support.names import listed_names
 
 
 def import_estimator(
@@ -33,9 +34,8 @@ def import_estimator(
     from widedeep.estimator import importing
     from widedeep.support.terminal import say
 
-    given = importing.Unrecorded(
-        name, task, label, _names(labels), activation, combiner, _names(lists), _names(integers)
-    )
+    classes, list_inputs, integer_keys = (listed_names([text]) for text in (labels, lists, integers))
+    given = importing.Unrecorded(name, task, label, classes, activation, combiner, list_inputs, integer_keys)
     config = importing.import_estimator(checkpoint, columns, out, given).config
     layers = f", hidden units {config.model.hidden_units} with {activation}" if config.deep_columns else ""
     say(
@@ -43,7 +43,3 @@ def import_estimator(
         f"columns{layers}.\n"
         f"The model is in {out}, and its configs are in {out / 'conf'}. Try: widedeep predict {out} FILE"
     )
-
-
-def _names(listed: str) -> list[str]:
-    return [name.strip() for name in listed.split(",") if name.strip()]

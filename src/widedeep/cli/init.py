@@ -61,7 +61,7 @@ def init(
     from widedeep.scaffold.starting import start_project
     from widedeep.scaffold.wishes import merged, nested
     from widedeep.scaffold.writing import summary
-    from widedeep.scoring.files import listed_names
+    from widedeep.support.names import listed_names
     from widedeep.support.terminal import warn
 
     # A shell turns --data *.csv into one value and further arguments.

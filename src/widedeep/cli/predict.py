@@ -42,9 +42,10 @@ def predict(
 ) -> None:
     """Score a file: one row out for each row in, in order."""
     from widedeep.config.project import Project
-    from widedeep.scoring.files import FileRows, files_to_score, listed_names
+    from widedeep.scoring.files import FileRows, files_to_score
     from widedeep.scoring.streaming import predictions, stream
     from widedeep.scoring.writers import table_writer
+    from widedeep.support.names import listed_names
     from widedeep.tracking.locating import locate_model
 
     with files_to_score(files) as paths, table_writer(out, guard=not no_formula_guard, sources=paths) as write:

@@ -10,7 +10,7 @@ import typer
 
 from widedeep.cli.pipeline import print_metrics
 from widedeep.support.credentials import holds_credential
-from widedeep.support.errors import InputError
+from widedeep.support.errors import InputError, WideDeepError
 
 
 def train(
@@ -37,11 +37,21 @@ def train(
     # Hydra's parser refuses -m between two overrides.
     sys.argv = ["widedeep train", *sorted(arguments, key=lambda argument: argument not in ("-m", "--multirun"))]
     _group_grids()
+    failures: list[WideDeepError] = []
+
+    def job(composed: Any) -> None:
+        try:
+            _job(composed)
+        except WideDeepError as error:  # raised, it would get a preamble from Hydra
+            failures.append(error)
+
     try:
         with chdir(project.root), hydra_errors_as_input_errors(project):
-            hydra.main(str(project.conf), CONFIG_NAME, version_base="1.3")(_job)()
+            hydra.main(str(project.conf), CONFIG_NAME, version_base="1.3")(job)()
     finally:
         sys.argv = argv
+    if failures:
+        raise failures[0]
 
 
 def _without_credential(number: int, argument: str) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widedeep.model.metrics import LARGEST_LOG_RATE, example_losses, log_softmax, sigmoid
+from widedeep.model.metrics import example_losses, expectations, truths
 
 _PENALTIES = (0.3, 3.0, 30.0, 300.0)  # L2 on a weight; the validation rows choose among them
 _LARGEST_STEP = 1.5  # Newton's method overshoots where the model is sure and wrong
@@ -69,15 +69,12 @@ class Rows:
     def _derivatives_at(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first and second derivatives of each training row's loss by its logits."""
         labels, weights = self.labels[: self.training], self.weights[: self.training, None]
+        mean = expectations(self.task, logits)
         if self.task == "regression":
-            mean, variance = logits, np.ones_like(logits)
-        elif self.task == "poisson":
-            mean = variance = np.exp(np.minimum(logits, LARGEST_LOG_RATE))
+            variance = np.ones_like(mean)
         else:
-            mean = np.exp(log_softmax(logits)) if self.task == "multiclass" else sigmoid(logits)
-            variance = mean * (1 - mean)
-        targets = labels == np.arange(logits.shape[1]) if self.task == "multiclass" else labels
-        return (mean - targets) * weights, variance * weights
+            variance = mean if self.task == "poisson" else mean * (1 - mean)
+        return (mean - truths(self.task, labels, logits.shape[1])) * weights, variance * weights
 
 
 def _sums(cells: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:

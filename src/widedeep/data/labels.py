@@ -6,24 +6,13 @@ import numpy as np
 import polars as pl
 
 from widedeep.config.data import CLASSIFICATION_TASKS, DataConfig, InputType
-from widedeep.data.columns import find_columns
 from widedeep.data.frames import as_lists, list_items
-from widedeep.data.problems import Locate, Problem, problems_where, refuse, row_number, shown
+from widedeep.data.problems import Problem, problems_where, shown
 from widedeep.data.texts import map_distinct
 from widedeep.data.values import canonical_text, judge_column
 from widedeep.support.errors import suggest
 
 _FILL_OR_SKIP = "Fill it in, or set data.bad_rows=skip to leave such rows out."
-
-
-def canonical_labels(
-    frame: pl.DataFrame, config: DataConfig, classes: Sequence[str] | None, locate: Locate = row_number
-) -> pl.Series:
-    """The frame's labels: class names spelt as in `classes`, lists of them, numbers, or lists of numbers."""
-    position = find_columns(frame.columns, [config.label], "The table")[config.label]
-    labels, problems = judge_labels(frame.to_series(position).alias(config.label), config, classes, ".")
-    refuse(problems, locate)
-    return labels
 
 
 def label_type(config: DataConfig) -> InputType:

@@ -26,24 +26,6 @@ _SAMPLE_BLOCK_BYTES = 1 << 20
 _MOST_SAMPLE_BYTES = 256 << 20
 
 
-def read_batches(
-    path: Path,
-    types: Mapping[str, InputType],
-    *,
-    format: FileFormat = _DETECTED,
-    missing: Sequence[str] = (),
-    keep: Sequence[str] = (),
-) -> Iterator[pl.DataFrame]:
-    """Every row of a file in order: the canonical columns of `types`, then those of `keep`, untouched and prefixed.
-
-    A file with a header and no rows gives one empty batch.
-    """
-    for batch in raw_batches(path, Request(str(path), types, keep), format):
-        frame, problems = judge_frame(batch.frame, types, missing, batch.decimal)
-        batch.refuse(problems)
-        yield _with_kept(frame, batch, keep)
-
-
 def read_for_scoring(
     path: Path,
     config: DataConfig,
@@ -54,9 +36,10 @@ def read_for_scoring(
     labelled: bool = False,
     classes: Sequence[str] | None = None,
 ) -> Iterator[pl.DataFrame]:
-    """Like `read_batches`, for a file that may be saved otherwise than those which `config` describes.
+    """Every row in order, of a file that may be saved otherwise than those which `config` describes.
 
-    With `labelled`, the canonical label and weight follow the columns of `types`.
+    The canonical columns of `types` come first, then with `labelled` the label and weight, then those of `keep`,
+    untouched and prefixed. A file with a header and no rows gives one empty batch.
     """
     types = example_types(config, types) if labelled else types
     request = Request(str(path), types, keep, fallback=config.format, label=config.label)
@@ -66,7 +49,7 @@ def read_for_scoring(
         else:
             frame, problems = judge_frame(batch.frame, types, config.missing, batch.decimal)
         batch.refuse(problems)
-        yield _with_kept(frame, batch, keep)
+        yield frame.hstack([batch.frame[name].alias(KEPT_PREFIX + name) for name in dict.fromkeys(keep)])
 
 
 def detect_format(path: Path, given: FileFormat = _DETECTED) -> FileFormat:
@@ -99,10 +82,6 @@ def raw_batches(path: Path, request: Request, format: FileFormat) -> Iterator[Ra
         yield batch
     if empty_rows and request.wanted:
         warn(f"{request.name}: rows whose cells are all empty were taken for blank lines: {empty_rows:,}.")
-
-
-def _with_kept(frame: pl.DataFrame, batch: RawBatch, keep: Sequence[str]) -> pl.DataFrame:
-    return frame.hstack([batch.frame[name].alias(KEPT_PREFIX + name) for name in dict.fromkeys(keep)])
 
 
 def _joined(frames: Sequence[pl.DataFrame], name: str) -> pl.Series:

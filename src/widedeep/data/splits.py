@@ -39,23 +39,11 @@ class Splits:
         """For the binary task, the negative class and then the positive one. None for numeric labels."""
         return self._summary["classes"]
 
-    @property
-    def skipped_rows(self) -> int:
-        return sum(self._summary["skipped_rows"].values())
-
     def rows(self, split: str) -> int:
         return self._about(split)["rows"]
 
     def digest(self, split: str) -> str:
         return self._about(split)["digest"]
-
-    def class_counts(self, split: str) -> dict[str, int]:
-        return dict(self._about(split)["class_counts"])
-
-    def time_range(self, split: str) -> tuple[float, float] | None:
-        """The oldest and newest value of the time column, if the split is by time and these rows have that column."""
-        times = self._about(split)["times"]
-        return (times[0], times[1]) if times else None
 
     def scan(self, split: str) -> pl.LazyFrame:
         return pl.scan_parquet(self._files(split), glob=False, hive_partitioning=False)

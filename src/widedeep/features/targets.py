@@ -6,10 +6,6 @@ import polars as pl
 from widedeep.config.data import DataConfig
 
 
-def label_width(data: DataConfig, classes: list[str]) -> int:
-    return len(classes) if data.task == "multilabel" else data.label_dimension
-
-
 def encode_labels(frame: pl.DataFrame, data: DataConfig, classes: list[str]) -> np.ndarray:
     """float64 [rows, label width]: a class's position, a 0 or 1 for each class, or the numbers themselves."""
     labels = frame[data.label]

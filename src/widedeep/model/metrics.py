@@ -13,6 +13,20 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
     return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
 
+def expectations(task: str, logits: np.ndarray) -> np.ndarray:
+    """What the logits predict: probabilities, rates or the numbers themselves."""
+    if task == "regression":
+        return logits
+    if task == "poisson":
+        return np.exp(np.minimum(logits, LARGEST_LOG_RATE))
+    return np.exp(log_softmax(logits)) if task == "multiclass" else sigmoid(logits)
+
+
+def truths(task: str, labels: np.ndarray, outputs: int) -> np.ndarray:
+    """The labels on the scale of `expectations`."""
+    return (labels == np.arange(outputs)).astype(np.float64) if task == "multiclass" else labels
+
+
 def example_losses(task: str, labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
     """The loss of each row, averaged over its outputs."""
     if task == "multiclass":
@@ -22,7 +36,7 @@ def example_losses(task: str, labels: np.ndarray, logits: np.ndarray) -> np.ndar
     if task == "poisson":
         large = np.maximum(labels, 1)
         stirling = np.where(labels > 1, large * np.log(large) - large + np.log(2 * np.pi * large) / 2, 0)
-        return (np.exp(np.minimum(logits, LARGEST_LOG_RATE)) - labels * logits + stirling).mean(axis=1)
+        return (expectations(task, logits) - labels * logits + stirling).mean(axis=1)
     return (np.logaddexp(0, logits) - labels * logits).mean(axis=1)
 
 
@@ -72,7 +86,7 @@ def compute_metrics(task: str, labels: np.ndarray, logits: np.ndarray, weights: 
             **metrics,
             "prediction/mean": mean(sigmoid(logits)),
         }
-    predictions = np.exp(np.minimum(logits, LARGEST_LOG_RATE)) if task == "poisson" else logits
+    predictions = expectations(task, logits)
     errors = predictions - labels
     return {
         "rmse": mean(errors**2) ** 0.5,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widedeep.config.metrics import higher_is_better
-from widedeep.model.metrics import LARGEST_LOG_RATE, compute_metrics, example_losses, log_softmax, sigmoid
+from widedeep.model.metrics import compute_metrics, example_losses, expectations, truths
 
 _MOST_RESAMPLES, _FEWEST_RESAMPLES = 1000, 200
 _RESAMPLED_ROWS = 50_000_000  # between those two, about this many rows are drawn in all
@@ -30,21 +30,10 @@ class Sample:
     def losses(self, logits: np.ndarray) -> np.ndarray:
         return example_losses(self.task, self.labels, logits)
 
-    def truths(self, outputs: int) -> np.ndarray:
-        """The labels on the scale of `expectations`."""
-        return (self.labels == np.arange(outputs)).astype(np.float64) if self.task == "multiclass" else self.labels
-
-    def expectations(self, logits: np.ndarray) -> np.ndarray:
-        if self.task == "regression":
-            return logits
-        if self.task == "poisson":
-            return np.exp(np.minimum(logits, LARGEST_LOG_RATE))
-        return np.exp(log_softmax(logits)) if self.task == "multiclass" else sigmoid(logits)
-
 
 def constant_logits(sample: Sample, outputs: int) -> np.ndarray:
     """Of all predictions that are the same for every row, the one with the lowest loss on these rows."""
-    best = np.average(sample.truths(outputs), axis=0, weights=sample.weights)
+    best = np.average(truths(sample.task, sample.labels, outputs), axis=0, weights=sample.weights)
     if sample.task in ("binary", "multilabel"):
         best = np.log(np.maximum(best, _TINY)) - np.log(np.maximum(1 - best, _TINY))
     elif sample.task != "regression":
@@ -60,7 +49,8 @@ def metric_of_weights(sample: Sample, logits: np.ndarray, metric: str) -> OfWeig
     if metric == "average_loss":
         values = sample.losses(logits)
     elif metric in ("rmse", "mae"):
-        values = (np.abs(sample.expectations(logits) - sample.labels) ** (2 if metric == "rmse" else 1)).mean(axis=1)
+        errors = np.abs(expectations(sample.task, logits) - sample.labels)
+        values = (errors**2 if metric == "rmse" else errors).mean(axis=1)
     else:
         called, actual = logits.argmax(axis=1) if sample.task == "multiclass" else logits[:, 0] > 0, sample.labels[:, 0]
         counted = {"accuracy": counted, "precision": called * 1.0, "recall": actual}[metric]
@@ -77,11 +67,11 @@ def metric_of_weights(sample: Sample, logits: np.ndarray, metric: str) -> OfWeig
 
 def _ranking_metric(labels: np.ndarray, logits: np.ndarray, metric: str) -> OfWeights:
     _, ranks = np.unique(-logits.ravel(), return_inverse=True)
-    truths = labels.ravel()
+    actual = labels.ravel()
 
     def of_weights(weights: np.ndarray) -> float:
         weights = np.repeat(weights, labels.shape[1])
-        positive, negative = np.bincount(ranks, weights * truths), np.bincount(ranks, weights * (1 - truths))
+        positive, negative = np.bincount(ranks, weights * actual), np.bincount(ranks, weights * (1 - actual))
         true, false = np.cumsum(positive), np.cumsum(negative)
         if not true[-1] or not false[-1]:
             return np.nan
@@ -127,7 +117,8 @@ def calibration_error(sample: Sample, logits: np.ndarray) -> float:
     """
     weights = sample.weights / sample.weights.sum()
     gaps = spread = 0.0
-    for predicted, observed in zip(sample.expectations(logits).T, sample.truths(logits.shape[1]).T, strict=True):
+    expected, actual = expectations(sample.task, logits), truths(sample.task, sample.labels, logits.shape[1])
+    for predicted, observed in zip(expected.T, actual.T, strict=True):
         edges = np.quantile(predicted, np.linspace(0, 1, _CALIBRATION_BINS + 1)[1:-1])
         bins, residuals = np.searchsorted(edges, predicted), observed - predicted
         if sample.task == "regression":

@@ -9,8 +9,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from widedeep.config import editing
 from widedeep.config.data import InputType
-from widedeep.scoring.files import listed_names
 from widedeep.support.errors import InputError
+from widedeep.support.names import listed_names
 
 Settings = dict[str, Any]
 Wishes = Mapping[str, Any] | Sequence[str]

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from widedeep.model.metrics import LARGEST_LOG_RATE, log_softmax, ranking_counts, sigmoid
+from widedeep.model.metrics import expectations, ranking_counts, truths
 from widedeep.training.history import History
 
 _CURVE_POINTS = 200
@@ -26,13 +26,12 @@ def evaluation_curves(
     """With more than two classes, the ranking and calibration curves pool every class against the rest."""
     logits = logits.astype(np.float64)
     if not classes:
-        predicted = (np.exp(np.minimum(logits, LARGEST_LOG_RATE)) if task == "poisson" else logits).ravel()
+        predicted = expectations(task, logits).ravel()
         residuals = pl.DataFrame({"predicted": predicted, "residual": labels.ravel() - predicted})
         return {"residuals": residuals.gather_every(-(-len(predicted) // _RESIDUAL_POINTS))}
 
-    probabilities = np.exp(log_softmax(logits)) if task == "multiclass" else sigmoid(logits)
-    truths = labels == np.arange(len(classes)) if task == "multiclass" else labels
-    pooled = truths.ravel().astype(np.float64), probabilities.ravel(), np.repeat(weights, logits.shape[1])
+    actual, probabilities = truths(task, labels, len(classes)), expectations(task, logits)
+    pooled = actual.ravel().astype(np.float64), probabilities.ravel(), np.repeat(weights, logits.shape[1])
     curves = {**_ranking_curves(*pooled), "calibration": _calibration(*pooled)}
     if task != "multilabel":
         called = logits.argmax(axis=1) if task == "multiclass" else (logits[:, 0] > 0).astype(np.int64)
@@ -42,8 +41,8 @@ def evaluation_curves(
     return curves
 
 
-def _ranking_curves(truths: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> dict[str, pl.DataFrame]:
-    true, false = ranking_counts(truths, scores, weights)
+def _ranking_curves(actual: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> dict[str, pl.DataFrame]:
+    true, false = ranking_counts(actual, scores, weights)
     shown = np.unique(np.linspace(0, len(true) - 1, _CURVE_POINTS).round().astype(np.int64))
     true, false = true[shown], false[shown]
     recall, called = true / (true[-1] or 1), true + false > 0
@@ -55,7 +54,7 @@ def _ranking_curves(truths: np.ndarray, scores: np.ndarray, weights: np.ndarray)
     }
 
 
-def _calibration(truths: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> pl.DataFrame:
+def _calibration(actual: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> pl.DataFrame:
     bins = [rows for rows in np.array_split(np.argsort(scores), _CALIBRATION_BINS) if weights[rows].sum() > 0]
-    means = [[np.average(values[rows], weights=weights[rows]) for rows in bins] for values in (scores, truths)]
+    means = [[np.average(values[rows], weights=weights[rows]) for rows in bins] for values in (scores, actual)]
     return pl.DataFrame({"predicted": means[0], "observed": means[1]})

@@ -1,6 +1,5 @@
 """The rows of files that are to be scored, in batches of a bounded size."""
 
-import csv
 import json
 import shutil
 import sys
@@ -22,6 +21,7 @@ from widedeep.data.texts import as_strings, spell
 from widedeep.scoring.advice import for_commands
 from widedeep.scoring.folder import ModelFolder
 from widedeep.support.errors import InputError, suggest
+from widedeep.support.names import listed_names
 
 _MOST_OUTPUT_CELLS = 1 << 21  # of one batch's predictions
 
@@ -40,12 +40,6 @@ class Batch:
         for offset in range(0, self.inputs.height or 1, rows):
             kept = [column.slice(offset, rows) for column in self.kept]
             yield Batch(self.inputs.slice(offset, rows), kept, self.file, self.start + offset)
-
-
-def listed_names(texts: Sequence[str]) -> list[str]:
-    """The names in texts such as `a,b`. One that holds a comma stands in double quotes."""
-    names = (name.strip() for row in csv.reader(texts, skipinitialspace=True) for name in row)
-    return list(dict.fromkeys(filter(None, names)))
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, ValidationError
 
 from widedeep import __version__
 from widedeep.config.schema import Config
@@ -22,7 +22,7 @@ from widedeep.config.validation import validate
 from widedeep.features.statistics import Statistics
 from widedeep.support.digests import digest_of, file_digest
 from widedeep.support.errors import InputError
-from widedeep.support.files import read_json, write_json, write_text
+from widedeep.support.files import write_json, write_text
 from widedeep.support.yaml_files import read_yaml, to_yaml
 from widedeep.training.history import History
 
@@ -43,18 +43,29 @@ class Record(BaseModel):
     history: History | None = None  # none for an imported model
 
 
+class _Format(BaseModel):
+    format_version: int
+
+
+class _Manifest(_Format):
+    widedeep_version: str
+    digest: str  # the same for the same settings and weights
+    files: dict[str, str] = Field(min_length=1)
+    rows: dict[str, dict[str, tuple[int, int]]]
+
+
 class ModelFolder:
     """A checked model folder. Reading it needs no TensorFlow."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        manifest = self._checked_manifest()
-        self.digest: str = manifest["digest"]  # the same for the same settings and weights
+        manifest = _checked_manifest(path)
+        self.digest = manifest.digest
         self.rows: Rows = {
             variable: {column: range(*bounds) for column, bounds in columns.items()}
-            for variable, columns in manifest["rows"].items()
+            for variable, columns in manifest.rows.items()
         }
-        self.is_exported = any(name.startswith("saved_model/") for name in manifest["files"])
+        self.is_exported = any(name.startswith("saved_model/") for name in manifest.files)
 
     @cached_property
     def config(self) -> Config:
@@ -72,31 +83,29 @@ class ModelFolder:
         with np.load(self.path / "state.npz") as arrays:
             return {name: arrays[name] for name in (arrays if names is None else names)}
 
-    def _checked_manifest(self) -> dict:
-        if not (self.path / "manifest.json").is_file():
-            raise InputError(f"{self.path} is not a model folder: it has no manifest.json. Train one with dvc repro.")
-        try:
-            manifest = read_json(self.path / "manifest.json")
-            if manifest["format_version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{self.path} has model format {manifest['format_version']}, and this widedeep reads up to "
-                    f"{FORMAT_VERSION}. Upgrade widedeep."
-                )
-            files = {name: manifest["files"][name] for name in manifest["files"]}
-            damaged = [] if manifest["digest"] and manifest["rows"] else ["manifest.json"]
-        except InputError:
-            raise
-        except (ValueError, KeyError, TypeError):
-            files, damaged = {}, ["manifest.json"]
-        for name, digest in files.items():
-            if not (self.path / name).is_file() or file_digest(self.path / name) != digest:
-                damaged.append(name)
-        if damaged:
+
+def _checked_manifest(folder: Path) -> _Manifest:
+    def damaged(name: str) -> InputError:
+        return InputError(
+            f"The model in {folder} is damaged: {name} is missing or was changed. "
+            "Restore it with dvc checkout, or from the registry."
+        )
+
+    if not (path := folder / "manifest.json").is_file():
+        raise InputError(f"{folder} is not a model folder: it has no manifest.json. Train one with dvc repro.")
+    try:
+        if (version := _Format.model_validate_json(path.read_bytes()).format_version) > FORMAT_VERSION:
             raise InputError(
-                f"The model in {self.path} is damaged: {damaged[0]} is missing or was changed. "
-                "Restore it with dvc checkout, or from the registry."
+                f"{folder} has model format {version}, and this widedeep reads up to {FORMAT_VERSION}. "
+                "Upgrade widedeep."
             )
-        return manifest
+        manifest = _Manifest.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise damaged(path.name) from None
+    for name, digest in manifest.files.items():
+        if not (folder / name).is_file() or file_digest(folder / name) != digest:
+            raise damaged(name)
+    return manifest
 
 
 def write_folder(
@@ -111,16 +120,13 @@ def write_folder(
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
     files = {path.relative_to(folder).as_posix(): file_digest(path) for path in paths}
     weights = {name: hashlib.sha256(np.ascontiguousarray(array).data).hexdigest() for name, array in state.items()}
-    manifest = {
-        "format_version": FORMAT_VERSION,
-        "widedeep_version": __version__,
-        "digest": digest_of(
+    manifest = _Manifest(
+        format_version=FORMAT_VERSION,
+        widedeep_version=__version__,
+        digest=digest_of(
             __version__, config.model_settings(), files["statistics.json"], files.get(OWN_MODEL_FN), weights
         ),
-        "files": files,
-        "rows": {
-            variable: {column: [bounds.start, bounds.stop] for column, bounds in columns.items()}
-            for variable, columns in rows.items()
-        },
-    }
-    write_json(folder / "manifest.json", manifest)
+        files=files,
+        rows={name: {column: (r.start, r.stop) for column, r in columns.items()} for name, columns in rows.items()},
+    )
+    write_json(folder / "manifest.json", manifest.model_dump())

@@ -5,8 +5,6 @@ They never pass through pandas, which would round a long id beside a null, and r
 
 import csv
 import io
-import json
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from email.message import Message
 from typing import Any
@@ -16,6 +14,7 @@ import polars as pl
 from widedeep.config.data import InputType
 from widedeep.data.columns import check_names, find_columns
 from widedeep.data.frames import from_values
+from widedeep.data.json_text import decode_json
 from widedeep.data.problems import shown
 from widedeep.support.errors import InputError
 
@@ -63,16 +62,9 @@ def _check_rows(count: int) -> None:
         raise TooLargeError(f"The request has over {MOST_ROWS:,} rows, which is the limit. Send them in parts.")
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    values = dict(pairs)
-    if len(values) < len(pairs):
-        raise ValueError(f"the key {shown(Counter(key for key, _ in pairs).most_common(1)[0][0])} is there twice")
-    return values
-
-
 def _read_json(text: str, inputs: Mapping[str, InputType]) -> Columns:
     try:
-        content = json.loads(text, object_pairs_hook=_unique_keys)
+        content = decode_json(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"The body is not valid JSON: {error}.") from None
     formats = [key for key in _JSON_FORMATS if key in content] if isinstance(content, dict) else []

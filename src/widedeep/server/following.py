@@ -13,6 +13,7 @@ import numpy as np
 
 from widedeep.config.project import Project
 from widedeep.scoring.inputs import blank_row, check_exported
+from widedeep.support.credentials import redacted
 from widedeep.support.errors import WideDeepError
 from widedeep.support.terminal import say, warn
 from widedeep.tracking.locating import locate_model
@@ -115,5 +116,5 @@ class Follower:
 
 def _cause(error: Exception) -> str:
     """Without a store's password, which /model would show, or objects' addresses, which make each failure look new."""
-    text = re.sub(r"(?<=://)[^/\s]*@| at 0x[0-9a-f]+", "", str(error).strip().partition("\n")[0])
+    text = re.sub(r" at 0x[0-9a-f]+", "", redacted(str(error)).strip().partition("\n")[0])
     return text if isinstance(error, WideDeepError) else f"{type(error).__name__}: {text[:300].rstrip('.')}."

@@ -16,6 +16,7 @@ from widedeep.config.validation import validate, validate_section
 from widedeep.support.digests import file_digest
 from widedeep.support.environment import usable_cores
 from widedeep.support.errors import InputError, WideDeepError
+from widedeep.sweep.parameters import RESERVED_WORDS
 from widedeep.tracking import tags
 from widedeep.tracking.listing import Listed, logged_settings
 from widedeep.tracking.store import Store
@@ -58,7 +59,7 @@ def adopt(project: Project, target: Config, overrides: Sequence[str] = (), overl
     """Returns the diff, which is empty if there was nothing to do. `overrides` hint at the options of groups."""
     if overlay is not None and not re.fullmatch(r"[^\W\d][\w-]*", overlay):
         raise InputError(f"--as: {overlay!r} can't name an experiment. Use letters, digits, - and _, from a letter.")
-    if overlay is not None and overlay.lower() in ("null", "true", "false", "inf", "nan"):
+    if overlay is not None and overlay.lower() in RESERVED_WORDS:
         raise InputError(f"--as: Hydra doesn't read {overlay!r} as a name. Choose another.")
     compose_settings(project)  # a broken conf/ is reported with its own paths, not the draft's
     with draft_of(project) as draft:

@@ -24,7 +24,7 @@ from widedeep.tracking.runs import Run, flat_parameters, metric_key
 from widedeep.training.history import History, Validation
 from widedeep.workflow.caching import cached_encoding, cached_splits
 from widedeep.workflow.parents import find_parent
-from widedeep.workflow.recording import origin_of, origin_tags, record_training
+from widedeep.workflow.recording import origin_of, origin_tags, record_training, source_tags
 
 _LONGEST_REASON = 500
 
@@ -87,8 +87,7 @@ def _train(project: Project, run: Run, job: Job) -> Outcome:
     splits, parent = job.splits_for(project, config), find_parent(project, config)
     data = cached_encoding(project, config, splits, parent)
     origin = origin_of(project, data).model_copy(update={"run_id": run.id})
-    sources = json.dumps(splits.sources, ensure_ascii=False)[:5000]
-    run.set_tags(origin_tags(origin) | {tags.split_digest("test"): splits.digest("test"), tags.SOURCE_FILES: sources})
+    run.set_tags(origin_tags(origin) | source_tags(splits))
     history = History(metric=config.metric)
 
     def observe(validation: Validation, threads: int) -> None:

@@ -15,6 +15,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from widedeep.support.errors import InputError
 
+RESERVED_WORDS = ("null", "true", "false", "inf", "nan")  # which Hydra doesn't read as text
 _DIGITS = 3  # drawn numbers are rounded, so that an adopted config reads as if a person had written it
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq,
@@ -81,7 +82,7 @@ class Parameter:
         choices = tuple({json.dumps(value): value for value in values}.values())
         if not choices:
             raise InputError(f"{place}: there is nothing to choose from.")
-        return cls(key, prefix, CategoricalDistribution([_scalar(v) for v in choices]), choices, tuple(conditions))
+        return cls(key, prefix, CategoricalDistribution([as_scalar(v) for v in choices]), choices, tuple(conditions))
 
     def value_of(self, drawn: Any) -> Any:
         """The setting for what Optuna drew."""
@@ -95,9 +96,6 @@ class Parameter:
         size = min(spread.high - spread.low, drawn if spread.log else math.inf)
         rounded = round(drawn, _DIGITS - 1 - math.floor(math.log10(size)))
         return rounded if spread.low < rounded < spread.high else drawn
-
-    def stored(self, value: Any) -> Any:
-        return _scalar(value)
 
     def contains(self, value: Any) -> bool:
         spread: Any = self.distribution
@@ -150,7 +148,7 @@ def _numbers(sweep: IntervalSweep | RangeSweep, log: bool, place: str) -> BaseDi
     return FloatDistribution(low, high, log=log, step=step)
 
 
-def _scalar(value: Any) -> Any:
+def as_scalar(value: Any) -> Any:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
 
 
@@ -162,11 +160,5 @@ def override_text(value: Any) -> str:
         return "{" + ",".join(f"{key}:{override_text(item)}" for key, item in value.items()) + "}"
     if not isinstance(value, str):
         return json.dumps(value)
-    is_plain = re.fullmatch(r"[A-Za-z_][\w./-]*", value) and value.lower() not in (
-        "null",
-        "true",
-        "false",
-        "inf",
-        "nan",
-    )
+    is_plain = re.fullmatch(r"[A-Za-z_][\w./-]*", value) and value.lower() not in RESERVED_WORDS
     return value if is_plain else "'" + re.sub(r"(\\*)('|$)", lambda m: m[1] * 2 + (m[2] and "\\'"), value) + "'"

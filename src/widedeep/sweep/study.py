@@ -20,6 +20,7 @@ from widedeep.config.validation import flatten
 from widedeep.support.digests import digest_of
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import warn
+from widedeep.sweep.parameters import as_scalar
 from widedeep.sweep.sampling import direction_of, make_pruner, propose
 from widedeep.sweep.settings import SweeperSettings
 from widedeep.sweep.space import Space, Values
@@ -204,7 +205,7 @@ class SharedStudy:
         inside = [p for p in self._space.parameters if p.key in values and p.contains(values[p.key])]
         template = optuna.trial.create_trial(
             state=TrialState.RUNNING,
-            params={p.key: p.stored(values[p.key]) for p in inside},
+            params={p.key: as_scalar(values[p.key]) for p in inside},
             distributions={p.key: p.distribution for p in inside},
             user_attrs={_PLAN: plan},
         )

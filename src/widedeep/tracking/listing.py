@@ -36,7 +36,7 @@ class Listed:
 
 def list_runs(store: Store, experiment: str | None = None, query: str = "") -> list[Listed]:
     """The runs of one experiment or of all, newest first. `query` is an MLflow filter, and holds no user's text."""
-    if store.database and not store.database.exists():
+    if store.is_absent:
         return []
     ids = [found.experiment_id for found in store.client.search_experiments() if experiment in (None, found.name)]
     runs: list[Listed] = []

@@ -12,7 +12,7 @@ from widedeep.tracking import registry, tags
 from widedeep.tracking.relocation import local_path
 from widedeep.tracking.store import Store
 
-_REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(?:@(?P<alias>.+)|/(?P<version>[^/]+))")
+REGISTERED_URI = re.compile(r"models:/(?P<name>[^/@]+)(?:@(?P<alias>.+)|/(?P<version>[^/]+))")
 _OF_RUN = re.compile(r"runs:/(?P<run>\w+)(?:/model)?/?")
 
 
@@ -24,7 +24,7 @@ def locate_model(model: str, project: Project) -> ModelFolder:
     if not is_uri(model):
         return _folder_in(Path(model).expanduser())
     store = existing_store(project, model)
-    if match := _REGISTERED.fullmatch(model):
+    if match := REGISTERED_URI.fullmatch(model):
         version = resolve_version(store, match["name"], alias=match["alias"], version=match["version"])
         return download_model(store, project, store.client.get_model_version(match["name"], version).source)
     if match := _OF_RUN.fullmatch(model):
@@ -41,10 +41,13 @@ def locate_model(model: str, project: Project) -> ModelFolder:
 
 def existing_store(project: Project, wanted: str) -> Store:
     """The project's store, for a command that only looks for `wanted` and so should not create one."""
-    store = Store.of(project)
-    if store.database and not store.database.exists():
-        raise InputError(f"There is no store at {store.database} to find {wanted} in. Run dvc repro first.")
+    require_store(store := Store.of(project), wanted)
     return store
+
+
+def require_store(store: Store, wanted: str) -> None:
+    if store.is_absent:
+        raise InputError(f"There is no store at {store.database} to find {wanted} in. Run dvc repro first.")
 
 
 def require_model(store: Store, name: str) -> None:

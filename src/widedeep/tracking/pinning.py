@@ -1,14 +1,11 @@
 """Which registered version a URI means at this moment."""
 
 import os
-import re
 from typing import NamedTuple
 
-from widedeep.support.errors import InputError
-from widedeep.tracking.locating import resolve_version
+from widedeep.tracking.locating import REGISTERED_URI, require_store, resolve_version
 from widedeep.tracking.store import Store
 
-_REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(?:@(?P<alias>.+)|/(?P<version>[^/]+))")
 _POLLING_DEFAULTS = {
     # A pooled connection would go on reading a SQLite file that has been deleted or replaced.
     "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",
@@ -26,7 +23,7 @@ class Pin(NamedTuple):
 
 
 def names_alias(model: str) -> bool:
-    match = _REGISTERED.fullmatch(model)
+    match = REGISTERED_URI.fullmatch(model)
     return bool(match and match["alias"])
 
 
@@ -38,10 +35,9 @@ def prepare_to_poll() -> None:
 
 def pin(model: str, store: Store) -> Pin | None:
     """None unless MODEL names a registered model."""
-    if not (match := _REGISTERED.fullmatch(model)):
+    if not (match := REGISTERED_URI.fullmatch(model)):
         return None
-    if store.database and not store.database.exists():  # asking would leave an empty one in its place
-        raise InputError(f"There is no store at {store.database} to find {model} in. Run dvc repro first.")
+    require_store(store, model)
     from mlflow.exceptions import MlflowException
 
     name, alias = match["name"], match["alias"]

@@ -28,7 +28,7 @@ def aliases_of(store: Store, name: str) -> dict[str, str]:
 
 def has_alias(store: Store, name: str, alias: str) -> bool:
     """Asking creates no embedded store."""
-    return not (store.database and not store.database.exists()) and alias in aliases_of(store, name)
+    return not store.is_absent and alias in aliases_of(store, name)
 
 
 def versions_of(store: Store, name: str, digest: str | None = None) -> list[Any]:
@@ -94,9 +94,9 @@ def set_alias(store: Store, name: str, alias: str, version: str) -> None:
 
 def digest_at_alias(store: Store, name: str, alias: str) -> str | None:
     """The digest of the model that an alias points at, if it points at one."""
+    if store.is_absent:
+        return None
     if store.database:
-        if not store.database.exists():
-            return None
         follow_move(store.database)
         # Importing MLflow takes longer than all the rest of a `dvc repro` that has nothing to do.
         with suppress(sqlite3.Error):

@@ -18,6 +18,7 @@ from widedeep.support.credentials import redacted
 from widedeep.support.yaml_files import to_yaml
 from widedeep.tracking.outages import outage_behind
 from widedeep.tracking.store import Store
+from widedeep.tracking.tags import ERROR
 from widedeep.training.history import Validation
 
 _LONGEST_VALUE = 500  # config.yaml, among the artifacts, has every value whole
@@ -127,7 +128,7 @@ class Run:
         except Exception as error:
             if not outage_behind(error):
                 with suppress(Exception):  # the failure matters more than its record
-                    self.set_tags({"widedeep.error": redacted(str(error))[:_LONGEST_VALUE]})
+                    self.set_tags({ERROR: redacted(str(error))[:_LONGEST_VALUE]})
                     self.set_status("FAILED")
             raise
         except KeyboardInterrupt:

@@ -43,6 +43,11 @@ class Store:
         return path if self.uri == sqlite_uri(path) else None
 
     @property
+    def is_absent(self) -> bool:
+        """Whether this is an embedded store that hasn't been made yet, which any use of `client` would do."""
+        return self.database is not None and not self.database.exists()
+
+    @property
     def is_server(self) -> bool:
         return self.uri.startswith(("http://", "https://"))
 

@@ -29,20 +29,11 @@ def run_loop(
     learner: Learner, input_fn: InputFn, on_validation: OnValidation, checkpoint: Path | None = None
 ) -> tuple[History, State]:
     """Train, and leave the learner with its best state. `on_validation` may raise to end the run."""
-    config = learner.assembly.config
-    settings = config.training
+    settings = learner.assembly.config.training
     last_step = settings.max_epochs * input_fn.steps_per_epoch
     last_step = last_step if settings.max_steps is None else min(last_step, settings.max_steps)
     keep_last = settings.patience is None or not input_fn.has_validation
-
-    history, best = History(metric=config.metric), State()
-    with learner.workers.chiefs_file(checkpoint) as path:
-        saved = load_checkpoint(path) if path else None
-    if saved:
-        history, best = saved.history, saved.best
-        learner.restore(saved.current)
-        say(f"Resuming from the checkpoint at step {history.step:,}.")
-        del saved
+    history, best = _resume(learner, checkpoint)
 
     def is_finished() -> bool:
         out_of_patience = settings.patience is not None and history.since_best >= settings.patience
@@ -73,6 +64,17 @@ def run_loop(
 
     learner.restore(best)
     return history, {name: array for name, array in best.items() if not name.endswith(":average")}
+
+
+def _resume(learner: Learner, checkpoint: Path | None) -> tuple[History, State]:
+    """What has been done, and the best state so far. Both are empty for a new run."""
+    with learner.workers.chiefs_file(checkpoint) as path:
+        saved = load_checkpoint(path) if path else None
+    if not saved:
+        return History(metric=learner.assembly.config.metric), State()
+    learner.restore(saved.current)
+    say(f"Resuming from the checkpoint at step {saved.history.step:,}.")
+    return saved.history, saved.best
 
 
 def train_steps(

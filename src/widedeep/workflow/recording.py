@@ -18,7 +18,7 @@ from widedeep.tracking.store import Store
 from widedeep.workflow.lineage import seen_rows_of, write_lineage
 from widedeep.workflow.model_card import model_card
 
-_LONGEST_DESCRIPTION = 5000
+_LONGEST_TEXT = 5000  # of a tag or a description
 _VERSION_TAGS = (
     tags.MODEL_DIGEST,
     tags.GIT_COMMIT,
@@ -37,6 +37,12 @@ def origin_tags(record: Record) -> dict[str, object]:
     digests = {tags.split_digest(split): digest for split, digest in record.split_digests.items()}
     commit = {tags.GIT_COMMIT: record.git_commit, tags.GIT_DIRTY: record.git_dirty}
     return digests | commit | {tags.THREADS: record.threads, tags.PARENT_MODEL: record.parent_digest}
+
+
+def source_tags(splits: Splits) -> dict[str, object]:
+    """What the model folder doesn't know of its data."""
+    sources = json.dumps(splits.sources, ensure_ascii=False)[:_LONGEST_TEXT]
+    return {tags.split_digest("test"): splits.digest("test"), tags.SOURCE_FILES: sources}
 
 
 def record_training(run: Run, model: ModelFolder) -> None:
@@ -76,8 +82,7 @@ def record_report(run: Run, model: ModelFolder, splits: Splits, reports: Path) -
     step = model.record.history.best.step if model.record.history else 0
     test_metrics = read_json(reports / "metrics.json")["test"]
     run.log_metrics({metric_key("test", name): value for name, value in test_metrics.items()}, step)
-    sources = json.dumps(splits.sources, ensure_ascii=False)
-    run.set_tags({tags.split_digest("test"): splits.digest("test"), tags.SOURCE_FILES: sources[:5000]})
+    run.set_tags(source_tags(splits))
     if (reports / "plots").exists():
         run.log_folder(reports / "plots", "plots")
     log_model(run, model)
@@ -123,7 +128,7 @@ def _log_lineage(run: Run, versions_run: str, name: str, model: ModelFolder, spl
 
 
 def _shortened(card: str) -> str:
-    if len(card) <= _LONGEST_DESCRIPTION:
+    if len(card) <= _LONGEST_TEXT:
         return card
     ending = "\n\nThe whole card is model_card.md, in the run's artifacts."
-    return card[: _LONGEST_DESCRIPTION - len(ending)].rpartition("\n\n")[0] + ending
+    return card[: _LONGEST_TEXT - len(ending)].rpartition("\n\n")[0] + ending

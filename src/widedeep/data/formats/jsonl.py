@@ -1,6 +1,5 @@
 """JSON Lines: one object a line. A file that is one array of objects is read too, though not in pieces."""
 
-import json
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 from widedeep.config.data import FileFormat
 from widedeep.data.formats.decoding import Lines
 from widedeep.data.formats.raw import RawBatch, Record, Request, record_batches
+from widedeep.data.json_text import decode_json
 from widedeep.data.problems import shown
 from widedeep.support.errors import InputError
 
@@ -30,17 +30,6 @@ def read(path: Path, request: Request, given: FileFormat) -> Iterator[RawBatch]:
     return record_batches(_line_records(chain([first], blocks), lines), request, "line")
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    values = dict(pairs)
-    if len(values) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise ValueError(f"the key {next(key for key in keys if keys.count(key) > 1)!r} is there twice")
-    return values
-
-
-_decode = json.JSONDecoder(object_pairs_hook=_unique_keys).decode
-
-
 def _as_values(item: Any) -> dict[str, Any] | str:
     return item if isinstance(item, dict) else f"{shown(item)} is not a JSON object. Give one object for each row."
 
@@ -50,7 +39,7 @@ def _line_records(blocks: Iterator[bytes], lines: Lines) -> Iterator[Record]:
         if not (line := line.strip().lstrip("\ufeff")):
             continue
         try:
-            values = _as_values(_decode(line))
+            values = _as_values(decode_json(line))
         except (ValueError, RecursionError) as error:
             values = f"this is not valid JSON ({getattr(error, 'msg', error)}). Give one whole object on each line."
         yield Record(number, len(line), lines.bytes_read, values)
@@ -63,7 +52,7 @@ def _array_records(blocks: Iterator[bytes], name: str) -> Iterator[Record]:
         if len(content) > _MOST_ARRAY_BYTES:
             raise InputError(f"{name} is one JSON array of over {_MOST_ARRAY_BYTES:,} bytes. Save it as JSON Lines.")
     try:
-        items = _decode(content.decode())
+        items = decode_json(content.decode())
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name} is not valid JSON ({error}). Save it with one object on each line.") from None
     for number, item in enumerate(items, 1):
