@@ -1,4 +1,3 @@
-import errno
 import os
 from datetime import date, timedelta
 
@@ -14,7 +13,7 @@ from widedeep.data.hashing import row_hashes
 from widedeep.data.ingest import ingest, ingest_frames
 from widedeep.data.labels import judge_labels
 from widedeep.data.splits import SPLITS, Splits
-from widedeep.support.errors import InputError, WideDeepError
+from widedeep.support.errors import InputError
 from widedeep.support.files import read_json
 
 MAY = 1714521600  # 2024-05-01
@@ -224,15 +223,6 @@ def test_skipped_rows_are_counted_also_from_the_cache(run, tmp_path, capsys):
         splits = run(bad_rows="skip")
         assert (summary(splits)["skipped_rows"], sum(map(splits.rows, SPLITS))) == ({"a.csv": 3}, 1001)
         assert "Skipped bad rows of a.csv: 3. The first: a.csv, line 1002" in capsys.readouterr().err
-
-
-def test_a_full_disk_gets_a_message(run, monkeypatch):
-    def full(*arguments, **options):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(parts.parquet, "write_table", full)
-    with pytest.raises(WideDeepError, match="disk is full"):
-        run()
 
 
 def test_other_files_are_never_replaced_or_taken_for_splits(run, tmp_path):

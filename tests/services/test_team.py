@@ -200,6 +200,30 @@ def test_training_outlives_the_server_and_the_record_is_completed(team, clones, 
     assert not [note for root in clones for note in root.glob(".widedeep/deferred/*")]
 
 
+def test_a_sweep_that_loses_the_server_stops_and_then_goes_on(team, clones, monkeypatch, capsys):
+    root, log_validation, seen = clones[1], Run.log_validation, set()
+    given = ["hydra/sweeper=optuna", "seed=range(20,30)", "hydra/sweeper/pruner=none"]
+
+    def stop_the_server_in_the_second_trial(run, validation):
+        seen.add(run.id)
+        if len(seen) == 2:
+            team.server.stop()
+        log_validation(run, validation)
+
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(Run, "log_validation", stop_the_server_in_the_second_trial)
+            assert helpers.sweep(root, *given, trials=3, name="cut") == 1
+    finally:
+        team.server.stop()
+        team.server.start()
+    said = capsys.readouterr().err
+    assert "Run the command again when it is back" in said and "Error executing job" not in said
+    assert helpers.sweep(root, *given, trials=3, name="cut") == 0
+    parent, children = helpers.family(root, "cut")
+    assert [run.state for run in (parent, *children)] == ["finished", "finished", "killed", "finished", "finished"]
+
+
 def test_no_credential_was_written_anywhere(team, clones):
     """After all the tests above: not in either clone, in any artifact, or in any table of either database."""
     import psycopg

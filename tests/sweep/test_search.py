@@ -222,6 +222,24 @@ def test_a_grid_is_one_parent_with_a_child_for_each_job(root):
     assert parent.tags["widedeep.best_run"] == max(children, key=lambda child: child.metrics["validation/auc"]).id
 
 
+def test_the_next_grid_closes_the_runs_of_a_killed_one_and_of_no_other(root):
+    endless = ["training.max_epochs=100000", "training.patience=null", "hydra/launcher=joblib"]
+    command = ["widedeep", "train", "-m", "seed=0,1", "hydra.launcher.n_jobs=2", *endless]
+    with subprocess.Popen(command, cwd=root, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            name = next(line for line in process.stderr if line.startswith("Grid")).split()[1].rstrip(":")
+            while len(family(root, name)[1]) < 2:
+                assert process.poll() is None
+                time.sleep(0.2)
+            assert kit.cli(root, "train", "-m", "training.max_epochs=1") == 0
+            assert family(root, name)[0].state == "running"
+        finally:
+            process.kill()
+    assert kit.cli(root, "train", "-m", "training.max_epochs=1") == 0
+    parent, children = family(root, name)
+    assert [run.state for run in (parent, *children)] == ["killed"] * 3
+
+
 @pytest.mark.parametrize(("given", "workers", "threads"), [(None, 1, None), (None, 3, 2), (None, 16, 1), (4, 3, 4)])
 def test_workers_share_the_cores_unless_threads_are_given(monkeypatch, given, workers, threads):
     monkeypatch.setattr(launching, "usable_cores", lambda: 8)

@@ -1,6 +1,5 @@
 """The `widedeep` command. Commands import their work when they run, which keeps --help quick."""
 
-import errno
 import gc
 import os
 import sys
@@ -25,7 +24,7 @@ from widedeep.cli import (
     ui,
 )
 from widedeep.support.credentials import redacted
-from widedeep.support.errors import WideDeepError, missing_extra
+from widedeep.support.errors import WideDeepError, is_full_disk, missing_extra
 
 app = typer.Typer(
     help="From a table of examples to a promoted Wide & Deep model. In a project, start with: dvc repro",
@@ -90,12 +89,12 @@ def _as_failure(error: Exception) -> WideDeepError | None:
         return error
     if isinstance(error, PermissionError):
         return WideDeepError(f"{error}.")
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return WideDeepError(f"{error}. Free some space; dvc checkout restores earlier outputs.")
     if isinstance(error, ModuleNotFoundError) and error.name in ("boto3", "botocore"):
         return missing_extra("S3 storage", "team")
     if outage := outage_behind(error):
         return WideDeepError(f"{outage} Run the command again when it is back.")
+    if is_full_disk(error):
+        return WideDeepError("The disk is full. Free some space and run again. dvc checkout restores earlier outputs.")
     return None
 
 

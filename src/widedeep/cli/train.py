@@ -10,7 +10,7 @@ import typer
 
 from widedeep.cli.pipeline import print_metrics
 from widedeep.support.credentials import holds_credential
-from widedeep.support.errors import InputError, WideDeepError
+from widedeep.support.errors import InputError
 
 
 def train(
@@ -37,12 +37,12 @@ def train(
     # Hydra's parser refuses -m between two overrides.
     sys.argv = ["widedeep train", *sorted(arguments, key=lambda argument: argument not in ("-m", "--multirun"))]
     _group_grids()
-    failures: list[WideDeepError] = []
+    failures: list[Exception] = []
 
     def job(composed: Any) -> None:
         try:
             _job(composed)
-        except WideDeepError as error:  # raised, it would get a preamble from Hydra
+        except Exception as error:  # raised, it would get a preamble from Hydra
             failures.append(error)
 
     try:

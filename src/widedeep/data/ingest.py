@@ -1,6 +1,5 @@
 """From source files, or tables in memory, to typed splits."""
 
-import errno
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -21,7 +20,7 @@ from widedeep.data.reading import raw_batches
 from widedeep.data.sources import resolve_files, source_name
 from widedeep.data.splits import FORMAT_VERSION, SPLITS, SUMMARY_FILE, Splits
 from widedeep.support.digests import digest_of
-from widedeep.support.errors import InputError, WideDeepError
+from widedeep.support.errors import InputError
 from widedeep.support.files import atomic_folder
 from widedeep.support.terminal import progress
 
@@ -77,14 +76,9 @@ def _drafting(out: Path) -> Iterator[tuple[Path, Path]]:
     """Yield the folder that will become `out`, and a scratch folder on the same disk."""
     if out.exists() and not (out.is_dir() and {path.name for path in out.iterdir()} <= {SUMMARY_FILE, *SPLITS}):
         raise InputError(f"{out} holds something other than splits, which they would replace. Move it away.")
-    try:
-        with atomic_folder(out) as draft:
-            yield draft, draft / "scratch"
-            shutil.rmtree(draft / "scratch", ignore_errors=True)
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        raise WideDeepError(f"The disk is full, so {out} was not written. Free some space and run again.") from None
+    with atomic_folder(out) as draft:
+        yield draft, draft / "scratch"
+        shutil.rmtree(draft / "scratch", ignore_errors=True)
 
 
 def _source_files(config: DataConfig, root: Path) -> dict[Path, str | None]:

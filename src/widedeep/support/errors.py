@@ -1,9 +1,12 @@
 """Failures that are reported as a message, without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 
 _MOST_NAMES_LISTED = 20
+# Polars, SQLite, MLflow and TensorFlow each have an error of their own for it, and keep only the words.
+_FULL_DISK = re.compile("No space left on device|Disk quota exceeded|database or disk is full")
 
 
 class WideDeepError(Exception):
@@ -16,6 +19,17 @@ class InputError(WideDeepError, ValueError):
     """Bad data, settings or arguments."""
 
     exit_status = 2
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and then those that led to it."""
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def is_full_disk(error: BaseException) -> bool:
+    return any(_FULL_DISK.search(str(cause)) for cause in causes(error))
 
 
 def missing_extra(what: str, extra: str) -> InputError:

@@ -4,10 +4,13 @@ import time
 import uuid
 from collections.abc import Sequence
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from filelock import BaseFileLock, Timeout
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -28,6 +31,7 @@ from widedeep.sweep.space import Values
 from widedeep.sweep.summary import conclude, mark_best, summarize
 from widedeep.sweep.trainers import Trainer, WorkerLostError, cluster_of, train_here
 from widedeep.tracking.groups import Group
+from widedeep.tracking.runs import Run
 from widedeep.tracking.store import Store
 from widedeep.workflow.caching import cached_splits
 from widedeep.workflow.deferring import reach_store
@@ -36,6 +40,7 @@ if TYPE_CHECKING:
     from widedeep.sweep.dask_cluster import DaskCluster
 
 _MOST_LOST_WORKERS = 3
+_RUNNING = "grid-"  # and its parent run's id, as the name of a lock
 
 
 @dataclass(frozen=True)
@@ -91,11 +96,13 @@ def _run_points(
     if not cluster:
         points = [_Point(p.overrides, p.values, with_share_of_cores(p.config, workers)) for p in points]
     cached_splits(project, first)  # bad data is refused once, not by every job
-    identity = uuid.uuid4().hex
-    group = Group.open(Store.of(project), first.name, f"grid-{time.strftime('%m%d')}-{identity[:4]}", identity)
+    identity, store = uuid.uuid4().hex, Store.of(project)
+    _close_killed_grids(store)
+    group = Group.open(store, first.name, f"grid-{time.strftime('%m%d')}-{identity[:4]}", identity)
     say(f"Grid {group.name}: {len(points)} job{'s' * (len(points) > 1)}.")
-    status = "FAILED"
+    status, running = "FAILED", store.lock(_RUNNING + group.parent.id)
     try:
+        running.acquire()
         task = _GridJob(project, group, points, first.metric, cluster.train if cluster else train_here)
         if cluster:
             results = cluster.run_all([partial(task.run, number) for number in range(len(points))], workers)
@@ -110,13 +117,29 @@ def _run_points(
     except BrokenProcessPool:
         raise WideDeepError("A worker's process died. It may need more memory: lower hydra.launcher.n_jobs.") from None
     finally:
+        _close(group, status, running)
+    conclude(group, first.metric)
+    if errors:
+        raise WideDeepError(f"{len(errors)} of {len(points)} jobs failed. The first: {errors[0]}")
+
+
+def _close(group: Group, status: str, running: BaseFileLock) -> None:
+    try:
         for child in group.children():
             if child.status == "RUNNING":
                 group.end_child(child, "KILLED")
         group.parent.set_status(status)
-    conclude(group, first.metric)
-    if errors:
-        raise WideDeepError(f"{len(errors)} of {len(points)} jobs failed. The first: {errors[0]}")
+        Path(running.lock_file).unlink(missing_ok=True)
+    finally:
+        running.release()
+
+
+def _close_killed_grids(store: Store) -> None:
+    """A grid holds a lock while it runs, and removes its file at the end. So a free one is that of a killed grid."""
+    for path in store.locks.glob(f"{_RUNNING}*.lock"):
+        if (parent := Run.find(store, path.stem.removeprefix(_RUNNING))) and parent.is_running():
+            with suppress(Timeout), store.lock(path.stem).acquire(blocking=False) as running:
+                _close(Group(parent, experiment="", name=""), "KILLED", running)
 
 
 def _points(context: HydraContext, master: DictConfig, arguments: Sequence[str]) -> list[_Point]:

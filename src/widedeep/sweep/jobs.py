@@ -13,7 +13,7 @@ from widedeep.config.project import Project
 from widedeep.config.schema import Config
 from widedeep.data.splits import Splits
 from widedeep.support.credentials import redacted
-from widedeep.support.errors import WideDeepError
+from widedeep.support.errors import WideDeepError, is_full_disk
 from widedeep.support.files import remove_unused
 from widedeep.sweep.space import Values
 from widedeep.sweep.trainers import ClusterError, Trainer, Training, WorkerLostError, train_here
@@ -70,7 +70,7 @@ def run_job(project: Project, group: Group, job: Job) -> Outcome:
         run.set_status("KILLED")
         raise
     except Exception as error:  # a user's model_fn can raise anything
-        if outage_behind(error):  # no fault of the job's, so it is not to count as tried
+        if outage_behind(error) or is_full_disk(error):  # no fault of the job's, so it is not to count as tried
             raise
         kind = "" if isinstance(error, WideDeepError) else f"{type(error).__name__}: "
         return Outcome(error=re.sub(r"\s+", " ", redacted(f"{kind}{error}"))[:_LONGEST_REASON])

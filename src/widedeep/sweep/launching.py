@@ -50,7 +50,7 @@ def launch(
         OmegaConf.update(master, "hydra.launcher.n_jobs", workers)
     launcher = Plugins.instance().instantiate_launcher(context, _Launched(task), master)
     results = [job.return_value for job in launcher.launch(jobs, initial_job_idx=0)]
-    if error := next((result for result in results if isinstance(result, WideDeepError)), None):
+    if error := next((result for result in results if isinstance(result, Exception)), None):
         raise error
     return results
 
@@ -68,8 +68,10 @@ class _Launched:
                 threading.Thread(target=_exit_after, args=(self.pid,), name=__name__, daemon=True).start()
         try:
             return self.task(composed)
-        except WideDeepError as error:  # raised, it would get a preamble from Hydra
-            return error
+        except Exception as error:  # raised, it would get a preamble from Hydra
+            if isinstance(error, WideDeepError) or self.pid == os.getpid():
+                return error
+            raise  # which, unlike returning it, brings a worker's traceback along
 
 
 def _exit_after(pid: int) -> None:

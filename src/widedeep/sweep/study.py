@@ -141,28 +141,29 @@ class SharedStudy:
         """The next trial, or None when the budget or the space is used up. This command began at `first_number`."""
         with ExitStack() as running:
             with self.lock():
-                self._interrupt_abandoned(by_user=False)
+                self._interrupt_abandoned(has_died=True)
                 plan = self._next_plan(first_number) if len(self.counted()) < self._settings.n_trials else None
                 if plan:
                     trial = self._create(plan)
                     running.enter_context(self._trial_lock(trial.number))
             yield Claim(trial, plan["values"], plan["is_current"]) if plan else None
 
-    def interrupt_abandoned(self, *, by_user: bool = False) -> None:
+    def interrupt_abandoned(self, *, has_died: bool = True) -> None:
+        """`has_died` is false where the command itself was stopped, which is no trial's doing."""
         with self.lock():
-            self._interrupt_abandoned(by_user=by_user)
+            self._interrupt_abandoned(has_died=has_died)
 
     def _trial_lock(self, number: int, *, wait: bool = True) -> AbstractContextManager[bool]:
         return self._storage.lock(f"trial {number} of {self.name}", wait=wait)
 
-    def _interrupt_abandoned(self, *, by_user: bool) -> None:
+    def _interrupt_abandoned(self, *, has_died: bool) -> None:
         for number in [trial.number for trial in self.trials() if trial.state == TrialState.RUNNING]:
             with self._trial_lock(number, wait=False) as is_abandoned:
                 trial_id = self._database.get_trial_id_from_study_id_trial_number(self._id, number)
                 trial = self._database.get_trial(trial_id)  # it may have finished just before the lock came free
                 if not is_abandoned or trial.state != TrialState.RUNNING:
                     continue
-                deaths = trial.user_attrs.get(_PLAN, {}).get("deaths", 0) + (not by_user)
+                deaths = trial.user_attrs.get(_PLAN, {}).get("deaths", 0) + has_died
                 if deaths < _MOST_DEATHS:
                     self._database.set_trial_user_attr(trial_id, _INTERRUPTED, {"deaths": deaths})
                 else:

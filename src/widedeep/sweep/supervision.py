@@ -37,7 +37,7 @@ def supervise(context: HydraContext, master: DictConfig, study: SharedStudy, wor
         say(f"Interrupted. The same command continues the study {study.name}.")
         raise
     finally:
-        _close_abandoned(study, worker, by_user=status == "KILLED")
+        _close_abandoned(study, worker, has_died=status == "FINISHED")
         with study.lock():
             if status == "FINISHED":
                 logs = {p.key for p in worker.space.parameters if getattr(p.distribution, "log", False)}
@@ -72,9 +72,9 @@ def _is_running(study: SharedStudy) -> bool:
     return any(trial.state == TrialState.RUNNING for trial in study.trials())
 
 
-def _close_abandoned(study: SharedStudy, worker: Worker, *, by_user: bool = False) -> None:
+def _close_abandoned(study: SharedStudy, worker: Worker, *, has_died: bool = True) -> None:
     """End, in Optuna and in MLflow, the trials whose processes are gone."""
-    study.interrupt_abandoned(by_user=by_user)
+    study.interrupt_abandoned(has_died=has_died)
     failed = {trial.number: trial for trial in study.trials() if trial.state == TrialState.FAIL}
     for child in worker.group.children():
         if (trial := failed.get(number_of(child))) and child.status in ("RUNNING", "FINISHED"):

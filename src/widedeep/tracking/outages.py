@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from widedeep.support.credentials import redacted
-from widedeep.support.errors import InputError, WideDeepError, missing_extra
+from widedeep.support.errors import InputError, WideDeepError, causes, is_full_disk, missing_extra
 
 _PLACE = "MLFLOW_TRACKING_URI"
 _SECONDS_TO_ANSWER = 5
@@ -85,13 +85,13 @@ def outage_behind(error: BaseException) -> OutageError | None:
     """A short error in place of a library's, if a remote store caused that one."""
     if isinstance(error, WideDeepError):
         return error if isinstance(error, OutageError) else None
-    for cause in _chain(error):
+    for cause in causes(error):
         library, name = type(cause).__module__.partition(".")[0], type(cause).__name__
         if library.startswith("psycopg") and any(kind.__name__ == "OperationalError" for kind in type(cause).__mro__):
             return OutageError(f"PostgreSQL stopped answering: {_reason(cause)}.")
         is_refusal = name == "RestException" and getattr(cause, "error_code", None) in _SERVER_FAILURES
         is_failed_call = library == "mlflow" and re.match("API request to|The following failures", str(cause))
-        if is_refusal or is_failed_call or library in _REMOTE_LIBRARIES:
+        if is_refusal or (is_failed_call and not is_full_disk(cause)) or library in _REMOTE_LIBRARIES:
             return OutageError(f"The MLflow server or its storage stopped answering: {_reason(error)}.")
     return None
 
@@ -108,13 +108,7 @@ def impatiently() -> Iterator[None]:
             os.environ.pop(name) if value is None else os.environ.update({name: value})
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__ or error.__context__
-
-
 def _reason(error: BaseException) -> str:
-    *_, first = _chain(error)
+    *_, first = causes(error)
     text = getattr(first, "strerror", None) or str(first).strip().partition("\n")[0] or type(first).__name__
     return redacted(re.sub(r" at 0x[0-9a-f]+", "", text))[:200].rstrip(".")

@@ -86,6 +86,9 @@ class Run:
     def tags(self) -> dict[str, str]:
         return self.store.client.get_run(self.id).data.tags
 
+    def is_running(self) -> bool:
+        return self.store.client.get_run(self.id).info.status == "RUNNING"
+
     def set_tags(self, tags: Mapping[str, object]) -> None:
         self.store.client.log_batch(self.id, tags=[RunTag(k, str(v)) for k, v in tags.items() if v is not None])
 

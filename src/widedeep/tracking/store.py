@@ -51,11 +51,14 @@ class Store:
     def is_server(self) -> bool:
         return self.uri.startswith(("http://", "https://"))
 
+    @property
+    def locks(self) -> Path:
+        return self.home / ".widedeep" / "locks"
+
     def lock(self, purpose: str) -> FileLock:
         """A lock among the processes of this project, which a killed process releases."""
-        folder = self.home / ".widedeep" / "locks"
-        folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(folder / f"{purpose}.lock")
+        self.locks.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.locks / f"{purpose}.lock")
 
     def check(self) -> None:
         """Fail within seconds if the store is elsewhere and doesn't answer."""
