@@ -1,18 +1,25 @@
-"""Time and peak memory of each stage on a generated Criteo-shaped log, at two sizes, and after one more day's file."""
+"""Time and peak memory of each stage on a generated Criteo-shaped log, at two sizes, and after one more day's file.
+
+The smaller log is also trained on as one file that is sorted by label.
+"""
 
 import argparse
+import multiprocessing
 import shutil
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from benchmarks.harness import Cost, census_project, measure, verdict
+from widedeep.support.files import read_json
 from widedeep.support.yaml_files import to_yaml
 
 NUMBERS, IDS = [f"I{index}" for index in range(1, 14)], [f"C{index}" for index in range(1, 27)]
 DAYS, FIRST_DAY = 30, 1_700_006_400
-STAGES = ("ingest", "prepare", "train", "evaluate")
+STAGES = ("ingest", "prepare", "train", "evaluate", "register")
 _POOL = 2**20
 
 
@@ -57,26 +64,45 @@ def configure(root: Path) -> None:
         (root / "conf" / group / f"{name}.yaml").write_text(to_yaml(content))
 
 
-def run(rows: int) -> dict[str, Cost]:
+def sort_by_label(folder: Path) -> None:
+    files = sorted(folder.glob("*.csv"))
+    rows = pl.concat(pl.read_csv(file, infer_schema=False) for file in files).sort("click", maintain_order=True)
+    for file in files:
+        file.unlink()
+    rows.write_csv(files[0])
+
+
+def apart(function: Callable[..., None], *arguments: object) -> None:
+    """In another process: a command's peak memory starts at that of the process which starts it."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(function, *arguments).result()
+
+
+def run(rows: int, *, is_sorted: bool = False) -> tuple[dict[str, Cost], float]:
+    """Each stage's cost, and the test AUC."""
     with census_project() as root:
         configure(root)
-        shutil.rmtree(root / "data/raw")
-        (root / "data/raw").mkdir()
-        write_days(root / "data/raw", range(DAYS), rows // DAYS)
+        shutil.rmtree(raw := root / "data/raw")
+        raw.mkdir()
+        apart(write_days, raw, range(DAYS), rows // DAYS)
+        if is_sorted:
+            apart(sort_by_label, raw)
         costs = {stage: measure(["widedeep", "stage", stage], root) for stage in ("compose", *STAGES)}
-        write_days(root / "data/raw", range(DAYS, DAYS + 1), rows // DAYS)
+        auc = read_json(root / "reports/metrics.json")["test"]["auc"]
+        apart(write_days, raw, range(DAYS, DAYS + 1), rows // DAYS)
         costs["ingest, one more day"] = measure(["widedeep", "stage", "ingest"], root)
-    print(f"{rows:,} rows. {costs['train'].output.strip()}")
+    print(f"{rows:,} rows{', sorted by label' * is_sorted}: test AUC {auc:.4f}")
     for name, cost in costs.items():
         print(f"  {name:22}{cost.seconds:8.1f} s{cost.peak_mib:8,.0f} MiB", flush=True)
-    return costs
+    return costs, auc
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=20_000_000, help="of the larger log; the smaller has a tenth")
     rows = parser.parse_args().rows
-    small, large = run(rows // 10), run(rows)
+    (small, auc), (_, sorted_auc), (large, _) = run(rows // 10), run(rows // 10, is_sorted=True), run(rows)
+    verdict("AUC lost to a source that is sorted by label", auc - sorted_auc, at_most=0.002)
     seconds = [sum(costs[stage].seconds for stage in STAGES) for costs in (small, large)]
     verdict("time for ten times the rows", seconds[1] / seconds[0], at_most=11)
     verdict(
