@@ -34,7 +34,7 @@ class GridSweeper(_Shim):
 
 
 _OPTUNA = {
-    "defaults": ["_self_", {"sampler": "tpe"}, {"pruner": "median"}],
+    "defaults": ["_self_", {"sampler": "tpe"}, {"pruner": "median"}, "mark"],
     "_target_": f"{__name__}.OptunaSweeper",
     "n_trials": 20,
     "n_jobs": None,
@@ -56,6 +56,8 @@ _OPTIONS = {
 }
 
 ConfigStore.instance().store("optuna", _OPTUNA, "hydra/sweeper", provider="widedeep")
+# DVC drops the hydra section as it composes. This key is left, and keeps `dvc exp run` from training just once.
+ConfigStore.instance().store("mark", {"is_study": True}, "hydra/sweeper", package="_global_", provider="widedeep")
 for _group, _options in _OPTIONS.items():
     for _name, _keys in _options.items():
         _node = {"name": _name, **dict.fromkeys(_keys)}

@@ -69,3 +69,9 @@ def test_a_projects_life_under_dvc(project):
     assert stages_run(dvc(project, "repro")) == ["compose", "register"]
     assert registry.aliases_of(store, "shop") == {"challenger": "1"}
     assert (len(runs()), len(registry.versions_of(store, "shop"))) == (3, 2)
+
+
+def test_a_sweep_is_refused_as_a_dvc_experiment(project):
+    done = subprocess.run(["dvc", "exp", "run", "-S", "sweep=default"], cwd=project, capture_output=True, text=True)
+    assert (done.returncode != 0, "A sweep needs -m" in done.stderr) == (True, True), done.stderr
+    assert stages_run(done.stdout) == ["compose"]

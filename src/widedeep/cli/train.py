@@ -82,13 +82,13 @@ def _job(composed: Any) -> None:
     from widedeep.support.terminal import say
     from widedeep.workflow.single_run import run_once
 
-    config, hydra = validate(plain_settings(composed)), HydraConfig.get()
+    hydra = HydraConfig.get()
     if (sweep := hydra.runtime.choices.get("sweep")) or hydra.runtime.choices["hydra/sweeper"] != "basic":
         given = f"sweep={sweep}" if sweep else f"hydra/sweeper={hydra.runtime.choices['hydra/sweeper']}"
         raise InputError(f"{given} needs -m, or it would train only once. Run: widedeep train -m {given}")
     if hydra.runtime.choices["hydra/launcher"] == "dask":
         raise InputError("hydra/launcher=dask runs the trials of a sweep, and needs -m.")
-    out = Path(hydra.runtime.output_dir)
+    config, out = validate(plain_settings(composed)), Path(hydra.runtime.output_dir)
     run_id = run_once(Project.find(), config, out, list(hydra.overrides.task))
     if run_id is None:
         say("Done. The chief has the model.")

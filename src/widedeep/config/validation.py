@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from widedeep.config.schema import Config
 from widedeep.support.errors import InputError, suggest
 
+STUDY_MARK = "is_study"  # which the Optuna sweeper adds to a config
 _MOST_PROBLEMS_SHOWN = 5
 Checked = TypeVar("Checked", bound=BaseModel)
 
@@ -22,6 +23,8 @@ def validate_section(section: type[Checked], settings: Mapping[str, Any]) -> Che
 
 
 def validate(settings: Mapping[str, Any]) -> Config:
+    if STUDY_MARK in settings:
+        raise InputError("A sweep needs -m, or it would train only once. Run: widedeep train -m sweep=NAME")
     return validate_section(Config, settings)
 
 

@@ -13,7 +13,7 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from widedeep.config.base import as_list
-from widedeep.config.validation import flatten
+from widedeep.config.validation import STUDY_MARK, flatten
 from widedeep.support.errors import InputError, suggest
 from widedeep.sweep.parameters import Condition, Parameter, override_text
 from widedeep.sweep.space import ABSENT, DEPTH, UNITS, Base, Space, Values, is_layer_key, layer_of
@@ -62,6 +62,7 @@ def plan_space(context: HydraContext, master: DictConfig, params: Mapping[str, A
 
 def base_of(composed: DictConfig) -> Base:
     content: Any = OmegaConf.to_container(composed, resolve=False)
+    content.pop(STUDY_MARK, None)
     choices = content.pop("hydra")["runtime"]["choices"]
     return Base(content, {group: option for group, option in choices.items() if not group.startswith("hydra/")})
 
