@@ -41,6 +41,8 @@ def plan_of(frame, label, *settings, rows=None, **options):
         ("price", [" ", "NA", "?", *map(str, AMOUNTS)], "number", "number"),
         ("salary", RANDOM.choice(90_000, ROWS, replace=False), "number", "number"),
         ("salary", np.sort(RANDOM.choice(90_000, ROWS, replace=False)), "number", "number"),
+        ("age", ["inf", *map(str, drawn(range(18, 80)))], "number", "number"),
+        ("age", [-np.inf, *map(float, drawn(range(18, 80)))], "number", "number"),
         ("paid", drawn(range(5)), "number", "number"),
         ("rooms", drawn(["1", "2", "3", "4", "5+"]), "category", "text"),
         ("country", drawn(["NA", "DE", "FR"]), "category", "text"),

@@ -1,6 +1,7 @@
 """The `widedeep` command. Commands import their work when they run, which keeps --help quick."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -100,6 +101,8 @@ def _as_failure(error: Exception) -> WideDeepError | None:
 
 def main() -> None:
     gc.set_threshold(50_000)  # importing TensorFlow makes millions of objects, and none of them is garbage
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
     status = run(sys.argv[1:])
     if sys.argv[1:2] == ["stage"]:
         # A stage has closed its files by now, and unloading TensorFlow would take another second.

@@ -106,6 +106,8 @@ def _of_type(
     column: pl.Series, kind: InputType, missing: Sequence[str], reason: str = "", markers: tuple[str, ...] = ()
 ) -> Profile:
     values = judge_column(column, kind, [*missing, *markers], ".")[0]
+    if values.dtype == pl.Float64:  # an infinity is a bad row, to be reported with its line
+        values = values.set(values.is_infinite(), None)
     role: Role
     if kind.type == "number_list":
         role = "vector"
