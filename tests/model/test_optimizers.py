@@ -65,10 +65,8 @@ def test_xla_gathers_any_number_of_rows_with_a_sparse_gradient():
 
     @tf.function(autograph=False, input_signature=[tf.TensorSpec([None, 2], tf.int32)])
     def look_up(ids):
-        with tf.GradientTape() as tape:
-            tape.watch(table)
-            vectors = xla_rows.gather(table, ids)
-        gradient = sum_repeated_rows(tape.gradient(vectors, table), xla=True)
+        vectors = xla_rows.gather(table, ids)
+        gradient = sum_repeated_rows(tf.gradients(vectors, table)[0], xla=True)
         return vectors, tf.scatter_nd(gradient.indices[:, None], gradient.values, table.shape)
 
     for count in (0, 1, 128, 129):

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -6,7 +9,9 @@ from widedeep.data.splits import Splits
 from widedeep.features.layout import build_layout
 from widedeep.scoring.scorer import Scorer
 from widedeep.training.learner import wants_xla
-from widedeep.workflow.train import train
+from widedeep.training.loop import train_steps
+from widedeep.training.workers import ALONE
+from widedeep.workflow.train import set_up, train
 
 NOISY = {"model__dropout": 0.3, "model__batch_norm": True, "training__eval_every_steps": 5}
 
@@ -122,3 +127,13 @@ def test_a_model_that_was_trained_with_xla_is_exported_without_it(data, tmp_path
     for name, values in plain.state().items():
         np.testing.assert_allclose(compiled.state()[name], values, rtol=1e-4, atol=1e-5, err_msg=name)
     assert b"_XlaMustCompile" not in (compiled.path / "saved_model" / "saved_model.pb").read_bytes()
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_a_finished_run_lets_go_of_its_tables(data, tmp_path, xla):
+    learner, input_fn = set_up(kit.config(training__xla=xla), data, tmp_path, None, ALONE)
+    train_steps(learner, input_fn, 0, 2)
+    handles = [weakref.ref(variable.handle) for variable in learner.variables.values()]
+    del learner
+    gc.collect()
+    assert [handle() for handle in handles] == [None] * len(handles)

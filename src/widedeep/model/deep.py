@@ -1,7 +1,5 @@
 """The deep side: for each hidden layer a dense layer, its activation, dropout and batch norm; then the logits."""
 
-from collections.abc import Callable
-
 import keras
 import tensorflow as tf
 
@@ -58,7 +56,9 @@ class Deep:
         training = mode == Mode.TRAIN
         hidden = self.inputs(features)
         for index, (dense, norm) in enumerate(self._hidden):
-            hidden = _with_inputs_first(dense, hidden) if features.xla and index == 0 else dense(hidden)
+            overrides = {"MatMul": "WidedeepInputsFirst"} if features.xla and index == 0 else {}
+            with tf.compat.v1.get_default_graph().gradient_override_map(overrides):
+                hidden = dense(hidden)
             if training and self._dropout:
                 if config is None:
                     raise ValueError("Dropout needs the model_fn's `config`. Pass it on to the deep side.")
@@ -69,16 +69,10 @@ class Deep:
         return self._logits(hidden)
 
 
-def _with_inputs_first(dense: keras.Layer, inputs: tf.Tensor) -> tf.Tensor:
-    """The layer's output. The kernel's gradient waits for the inputs', and so overlaps with the tables' update."""
-
-    @tf.custom_gradient
-    def product(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable[..., tuple[tf.Tensor, tf.Tensor]]]:
-        def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            to_inputs = tf.matmul(upstream, kernel, transpose_b=True)
-            with tf.control_dependencies([to_inputs]):
-                return to_inputs, tf.matmul(inputs, upstream, transpose_a=True)
-
-        return tf.matmul(inputs, kernel), gradients
-
-    return dense.activation(tf.nn.bias_add(product(inputs, tf.convert_to_tensor(dense.kernel)), dense.bias))
+@tf.RegisterGradient("WidedeepInputsFirst")
+def _gradient_with_inputs_first(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor]:
+    """The kernel's gradient waits for the inputs', and so is computed while the tables are updated."""
+    inputs, kernel = op.inputs
+    to_inputs = tf.matmul(upstream, kernel, transpose_b=True)
+    with tf.control_dependencies([to_inputs]):
+        return [to_inputs, tf.matmul(inputs, upstream, transpose_a=True)]

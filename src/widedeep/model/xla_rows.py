@@ -26,19 +26,20 @@ def _padded(tensor: tf.Tensor, filler: float) -> tf.Tensor:
     return tf.pad(tensor, [[0, _rounded_up(count) - count]] + [[0, 0]] * (tensor.shape.rank - 1), "CONSTANT", filler)
 
 
+# Registered once: each use of tf.custom_gradient would keep its model's tables in memory for good.
+@tf.RegisterGradient("WidedeepGatheredRows")
+def _gradient_of_rows(op: tf.Operation, to_vectors: tf.Tensor, *_: object) -> list[tf.IndexedSlices | None]:
+    """Of the vectors, the table and the rows, only the table has one."""
+    return [None, tf.IndexedSlices(to_vectors, op.inputs[2]), None]
+
+
 def gather(table: tf.Variable, rows: tf.Tensor) -> tf.Tensor:
-    """As tf.gather, with its sparse gradient."""
+    """As tf.gather, with its sparse gradient under tf.gradients."""
     flat, width = tf.reshape(rows, [-1]), table.shape[1]
-
-    # By the handle: given the variable, a custom gradient would copy all of it.
-    @tf.custom_gradient
-    def read(handle: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.IndexedSlices]]:
-        kernel = _kernel(lambda padded: tf.raw_ops.ResourceGather(resource=handle, indices=padded, dtype=table.dtype))
-        vectors = kernel(_padded(flat, 0))[: tf.size(flat)]
-        return tf.ensure_shape(vectors, [None, width]), lambda gradient: tf.IndexedSlices(gradient, flat)
-
-    vectors = tf.reshape(read(table.handle), tf.concat([tf.shape(rows), [width]], 0))
-    return tf.ensure_shape(vectors, [*rows.shape, width])
+    vectors = _kernel(lambda padded: tf.gather(table, padded))(_padded(flat, 0))[: tf.size(flat)]
+    with tf.compat.v1.get_default_graph().gradient_override_map({"IdentityN": "WidedeepGatheredRows"}):
+        vectors, _, _ = tf.identity_n([tf.stop_gradient(vectors), table.handle, flat])
+    return tf.ensure_shape(tf.reshape(vectors, tf.concat([tf.shape(rows), [width]], 0)), [*rows.shape, width])
 
 
 def segment_sum(values: tf.Tensor, segments: tf.Tensor, count: tf.Tensor) -> tf.Tensor:

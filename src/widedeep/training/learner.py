@@ -99,11 +99,9 @@ class Learner:
         def train_step(index: tf.Tensor, step: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, ...]:
             features, labels = batches.rows.batch(self._layout, batches.starts[index], batches.starts[index + 1])
             features, share = replace(features, xla=self._xla), batches.shares[index]
-            with tf.GradientTape() as tape:
-                tape.watch(list(trained.values()))
-                loss = self.assembly(features, labels, Mode.TRAIN, RunConfig(seed, step)).loss
-                loss = loss * share if self._config.model.loss_reduction == "mean" else loss
-            found = zip(trained, tape.gradient(loss, list(trained.values())), strict=True)
+            loss = self.assembly(features, labels, Mode.TRAIN, RunConfig(seed, step)).loss
+            loss = loss * share if self._config.model.loss_reduction == "mean" else loss
+            found = zip(trained, tf.gradients(loss, list(trained.values())), strict=True)
             own = {name: sum_repeated_rows(gradient, xla=self._xla) for name, gradient in found if gradient is not None}
             loss, gradients = self.workers.combine(loss, own, moving, share)
             for optimizer in self._optimizers:
