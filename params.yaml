@@ -1,4 +1,4 @@
-# Composed from conf/ by `dvc repro`, which discards any edits here. 1278266e
+# Composed from conf/ by `dvc repro`, which discards any edits here. 01d09fb8
 name: census
 seed: 0
 data:
@@ -65,7 +65,7 @@ model:
   loss_reduction: sum
   wide_optimizer: {name: ftrl, learning_rate: 0.5, l1: 0.0, l2: 0.0}
   deep_optimizer: {name: adagrad, learning_rate: 0.03}
-training: {batch_size: 256, max_epochs: 30, metric: null, patience: 3, eval_every_steps: null, class_weights: null, warm_start: null, xla: null, threads: null}
+training: {batch_size: 256, max_epochs: 30, metric: null, patience: 3, eval_every_steps: null, class_weights: null, warm_start: null, xla: null, bfloat16: false, threads: null}
 promotion:
   beat_constant: true
   floors: {}

@@ -45,6 +45,7 @@ def compare(shape: str, options: argparse.Namespace) -> None:
     with ExitStack() as stack:
         contenders = {
             "widedeep": Contender(stack, sys.executable, "product", shape),
+            "widedeep, bfloat16": Contender(stack, sys.executable, "product_bfloat16", shape),
             "dense layers alone": Contender(stack, sys.executable, "dense_only", shape),
             "Keras 3 fit": Contender(stack, sys.executable, "plain_keras", shape),
         }
@@ -78,7 +79,7 @@ def compare(shape: str, options: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--estimator", type=Path, help="a Python that has tensorflow-cpu 2.15.1")
     parser.add_argument("--torch", type=Path, help="a Python that has pytorch-widedeep")
     arguments = parser.parse_args()

@@ -16,7 +16,7 @@ from widedeep.workflow.prepare import prepare
 from widedeep.workflow.train import set_up
 
 
-def trainer(shape, scratch, workers=ALONE, threads=None):
+def trainer(shape, scratch, workers=ALONE, **training):
     ids, numbers, labels = generate(shape)
     categories = {f"c{index:02}": column for index, column in enumerate(ids.T)}
     values = {f"n{index:02}": column for index, column in enumerate(numbers.T)}
@@ -37,7 +37,7 @@ def trainer(shape, scratch, workers=ALONE, threads=None):
                 "wide_optimizer": {"name": "ftrl", "learning_rate": WIDE_RATE},
                 "deep_optimizer": {"name": "adagrad", "learning_rate": DEEP_RATE},
             },
-            "training": {"batch_size": shape.batch_size, "threads": threads},
+            "training": {"batch_size": shape.batch_size, **training},
         }
     )
     splits = ingest_frames(config.data, scratch / "splits", [pl.DataFrame(categories | values | {"y": labels})])
@@ -52,6 +52,10 @@ def trainer(shape, scratch, workers=ALONE, threads=None):
     return timed(2 * shape.rows, two_epochs)
 
 
-if __name__ == "__main__":
+def main(**training):
     with tempfile.TemporaryDirectory() as folder:
-        serve(lambda shape: trainer(shape, Path(folder)))
+        serve(lambda shape: trainer(shape, Path(folder), **training))
+
+
+if __name__ == "__main__":
+    main()

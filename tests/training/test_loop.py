@@ -3,6 +3,7 @@ import weakref
 
 import numpy as np
 import pytest
+from tensorflow.core.protobuf import saved_model_pb2
 
 from tests import kit
 from widedeep.data.splits import Splits
@@ -127,6 +128,19 @@ def test_a_model_that_was_trained_with_xla_is_exported_without_it(data, tmp_path
     for name, values in plain.state().items():
         np.testing.assert_allclose(compiled.state()[name], values, rtol=1e-4, atol=1e-5, err_msg=name)
     assert b"_XlaMustCompile" not in (compiled.path / "saved_model" / "saved_model.pb").read_bytes()
+
+
+def test_bfloat16_changes_only_the_rounding_of_training(data, tmp_path):
+    start = trained(data, tmp_path / "start", training__max_steps=0).state()
+    exact, rounded = (
+        trained(data, tmp_path / str(on), {"export": on}, training__max_steps=10, training__bfloat16=on)
+        for on in (False, True)
+    )
+    for name in ("deep/hidden_0/kernel", "deep/hidden_0/bias", "deep/logits/kernel"):
+        error = np.linalg.norm(rounded.state()[name] - exact.state()[name])
+        assert 0 < error < 0.1 * np.linalg.norm(exact.state()[name] - start[name]), name
+    saved = saved_model_pb2.SavedModel.FromString((rounded.path / "saved_model" / "saved_model.pb").read_bytes())
+    assert "DT_BFLOAT16" not in str(saved.meta_graphs[0].graph_def)
 
 
 @pytest.mark.parametrize("xla", [False, True])

@@ -26,6 +26,7 @@ class TrainingConfig(Section):
     class_weights: Literal["balanced"] | dict[Text, PositiveFloat] | None = None
     warm_start: str | None = None  # a model folder or an MLflow URI
     xla: bool | None = None  # compiled kernels for the tables; null is wherever they repay the compiling
+    bfloat16: bool = False  # for the hidden layers' matrix products, in training steps only
     threads: PositiveInt | None = None  # null is every core
 
     @model_validator(mode="after")

@@ -25,7 +25,7 @@ class Deep:
         settings = config.model
         self.inputs = DeepInputs(config, layout)
         self.variables = {name: table.variable for name, table in self.inputs.tables.items()}
-        self._dropout, self._seed = settings.dropout, config.seed
+        self._dropout, self._seed, self._bfloat16 = settings.dropout, config.seed, config.training.bfloat16
 
         width = sum(self.inputs.widths.values())
         self._hidden: list[tuple[keras.Layer, keras.Layer | None]] = []
@@ -58,7 +58,7 @@ class Deep:
         for index, (dense, norm) in enumerate(self._hidden):
             overrides = {"MatMul": "WidedeepInputsFirst"} if features.xla and index == 0 else {}
             with tf.compat.v1.get_default_graph().gradient_override_map(overrides):
-                hidden = dense(hidden)
+                hidden = _with_bfloat16_product(dense, hidden) if training and self._bfloat16 else dense(hidden)
             if training and self._dropout:
                 if config is None:
                     raise ValueError("Dropout needs the model_fn's `config`. Pass it on to the deep side.")
@@ -67,6 +67,12 @@ class Deep:
             if norm is not None:
                 hidden = norm(hidden, training=training)
         return self._logits(hidden)
+
+
+def _with_bfloat16_product(dense: keras.Layer, inputs: tf.Tensor) -> tf.Tensor:
+    """The weights stay in float32, in which small updates aren't rounded away."""
+    product = tf.matmul(tf.cast(inputs, tf.bfloat16), tf.cast(dense.kernel.value, tf.bfloat16))
+    return dense.activation(tf.nn.bias_add(tf.cast(product, tf.float32), dense.bias.value))
 
 
 @tf.RegisterGradient("WidedeepInputsFirst")
