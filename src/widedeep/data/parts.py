@@ -20,7 +20,7 @@ from widedeep.data.splits import SPLITS
 from widedeep.data.splitting import split_by_hash, split_column_type
 from widedeep.support.digests import file_digest
 
-_CELLS_PER_PART = 4_000_000
+_CELLS_PER_PART = 2_000_000
 _MOST_PART_ROWS = 1 << 18
 _MOST_PART_BYTES = 128 << 20
 

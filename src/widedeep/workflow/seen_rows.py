@@ -3,7 +3,7 @@
 import json
 import zipfile
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,9 @@ class SeenRows:
 
     def joined(self, hashes: np.ndarray, limit: int = _HIGHEST, *, is_complete: bool = True) -> "SeenRows":
         limit = min(limit, self.limit)
-        kept = np.union1d(self.hashes[self.hashes <= np.uint64(limit)], hashes[hashes <= np.uint64(limit)])
+        both = np.concatenate([self.hashes, hashes])
+        # NumPy's own union takes over ten times as long.
+        kept = pl.Series(both[both <= np.uint64(limit)]).sort().unique(maintain_order=True).to_numpy()
         if len(kept) > MOST_HASHES:
             kept, limit = kept[:MOST_HASHES], int(kept[MOST_HASHES - 1])
         return SeenRows(self.columns, kept, limit, self.is_complete and is_complete)
@@ -50,18 +52,17 @@ def identifying_columns(config: Config) -> list[list[str]]:
 
 def hash_seen_rows(config: Config, splits: Splits, inherited: Sequence[SeenRows] | None) -> list[SeenRows]:
     """`inherited` is that of the model that this one was warm-started from, or None if there is no such model."""
-    found = []
-    for columns in identifying_columns(config):
-        seen = SeenRows(columns, np.zeros(0, np.uint64))
-        for split in ("train", "validation"):  # early stopping learns from the validation rows too
-            for batch in splits.batches(split, columns, rows=1 << 18):
-                seen = seen.joined(row_hashes(batch, columns))
-        if parent := next((item for item in inherited or () if item.columns == columns), None):
-            seen = seen.joined(parent.hashes, parent.limit, is_complete=parent.is_complete)
-        elif inherited is not None:
-            seen = SeenRows(columns, seen.hashes, seen.limit, is_complete=False)
-        found.append(seen)
-    return found
+    found = [SeenRows(columns, np.zeros(0, np.uint64)) for columns in identifying_columns(config)]
+    for split in ("train", "validation"):  # early stopping learns from the validation rows too
+        for batch in splits.batches(split, [name for seen in found for name in seen.columns], rows=1 << 18):
+            found = [seen.joined(row_hashes(batch, seen.columns)) for seen in found]
+    return found if inherited is None else [_with_inherited(seen, inherited) for seen in found]
+
+
+def _with_inherited(seen: SeenRows, inherited: Sequence[SeenRows]) -> SeenRows:
+    if parent := next((item for item in inherited if item.columns == seen.columns), None):
+        return seen.joined(parent.hashes, parent.limit, is_complete=parent.is_complete)
+    return replace(seen, is_complete=False)
 
 
 def save_seen_rows(seen: Sequence[SeenRows], path: Path) -> None:
