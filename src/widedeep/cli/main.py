@@ -109,4 +109,5 @@ def main() -> None:
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(status)
+    gc.freeze()  # or Python would search every library's objects for garbage on its way out
     sys.exit(status)

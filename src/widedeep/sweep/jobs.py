@@ -75,7 +75,8 @@ def run_job(project: Project, group: Group, job: Job) -> Outcome:
         kind = "" if isinstance(error, WideDeepError) else f"{type(error).__name__}: "
         return Outcome(error=re.sub(r"\s+", " ", redacted(f"{kind}{error}"))[:_LONGEST_REASON])
     finally:
-        gc.collect()  # a model's graphs hold each other, and would pile up between the collector's full passes
+        if job.trainer is train_here:
+            gc.collect()  # a model's graphs hold each other, and would pile up between the collector's full passes
 
 
 def _train(project: Project, run: Run, job: Job) -> Outcome:
