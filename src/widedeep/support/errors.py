@@ -1,24 +1,55 @@
 """Failures that are reported as a message, without a traceback."""
 
+import copy
 import difflib
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Self
 
-_MOST_NAMES_LISTED = 20
+_MAX_NAMES_LISTED = 20
 # Polars, SQLite, MLflow and TensorFlow each have an error of their own for it, and keep only the words.
 _FULL_DISK = re.compile("No space left on device|Disk quota exceeded|database or disk is full")
 
 
 class WideDeepError(Exception):
-    """A failure whose message names the cause and the way out."""
+    """A failure that reads "PLACE: CAUSE FIX, or set SETTING."
+
+    `place` is a file's line, a column or a config key. `fix` is a sentence without its full stop. `setting` is a
+    KEY=VALUE that would also mend it, kept apart because not every caller has settings to change.
+    """
 
     exit_status = 1
+
+    def __init__(self, cause: object = "", *more: object, place: str = "", fix: str = "", setting: str = "") -> None:
+        super().__init__(cause, *more)
+        self.cause, self.place, self.fix, self.setting = str(cause), place, fix, setting
+
+    def __str__(self) -> str:
+        offer = self.setting and f"{', or set' if self.fix else 'Set'} {self.setting}"
+        way_out = f" {self.fix}{offer}." if self.fix or offer else ""
+        return f"{self.place}: {self.cause}{way_out}" if self.place else f"{self.cause}{way_out}"
+
+    def replace(self, **fields: str) -> Self:
+        """A copy with other fields, such as `setting=""` for a caller who has no settings."""
+        changed = copy.copy(self)
+        vars(changed).update(fields)
+        return changed
 
 
 class InputError(WideDeepError, ValueError):
     """Bad data, settings or arguments."""
 
     exit_status = 2
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put `place` before that of any InputError that the block raises."""
+    try:
+        yield
+    except InputError as error:
+        raise error.replace(place=f"{place}: {error.place}" if error.place else place) from None
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -46,5 +77,5 @@ def suggest(name: object, known: Iterable[object]) -> str:
         return f"Did you mean {' or '.join(repr(by_folded[item]) for item in nearest)}?"
     if not names:
         return "There are none."
-    more = ", ..." if len(names) > _MOST_NAMES_LISTED else ""
-    return f"Choose from: {', '.join(names[:_MOST_NAMES_LISTED])}{more}."
+    more = ", ..." if len(names) > _MAX_NAMES_LISTED else ""
+    return f"Choose from: {', '.join(names[:_MAX_NAMES_LISTED])}{more}."
