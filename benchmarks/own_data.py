@@ -34,7 +34,7 @@ from widedeep.data.splits import SPLITS, Splits
 RAW = REPOSITORY / "data/raw"
 CENSUS = ["--data", str(RAW / "adult.data.gz"), "--test", str(RAW / "adult.test.gz"), "--label", "column_15"]
 METRICS = {"binary": "auc", "multiclass": "accuracy", "regression": "rmse"}
-MOST_LIST_ITEMS = 2000
+MAX_LIST_ITEMS = 2000
 
 
 def bundled_tables(scratch: Path) -> dict[str, list[str]]:
@@ -61,7 +61,7 @@ def tree_inputs(rows: pl.DataFrame, data: DataConfig, training_rows: int) -> pd.
             columns += [values.list.get(at, null_on_oob=True) for at in range(values.list.len().max())]
         elif kind.is_list:
             items = values.head(training_rows).explode().drop_nulls().alias("item").value_counts()
-            commonest = items.sort("count", "item", descending=True)["item"][:MOST_LIST_ITEMS]
+            commonest = items.sort("count", "item", descending=True)["item"][:MAX_LIST_ITEMS]
             columns += [values.list.contains(item) for item in commonest]
         elif kind.type == "datetime":
             times = pl.from_epoch(values.cast(pl.Int64)).dt

@@ -62,7 +62,7 @@ def test_a_file_with_no_rows_gives_the_tasks_header(tmp_path, run, task, header)
 
 
 def test_many_files_and_batches_make_one_parquet_file_with_the_kept_types(tmp_path, run, monkeypatch):
-    monkeypatch.setattr("widedeep.scoring.files._MOST_OUTPUT_CELLS", 14)
+    monkeypatch.setattr("widedeep.scoring.files._MAX_OUTPUT_CELLS", 14)
     (tmp_path / "parts").mkdir()
     for number, part in enumerate(ROWS.iter_slices(20)):
         part.write_parquet(tmp_path / f"parts/{number}.parquet")
@@ -144,7 +144,7 @@ def test_bad_input_is_named_and_the_earlier_output_stays(tmp_path, run, command,
 
 
 def test_a_list_of_the_wrong_length_is_named_by_its_row_in_the_file(tmp_path, run, monkeypatch):
-    monkeypatch.setattr("widedeep.scoring.files._MOST_OUTPUT_CELLS", 40)
+    monkeypatch.setattr("widedeep.scoring.files._MAX_OUTPUT_CELLS", 40)
     pl.concat([ROWS, ROWS[:1].with_columns(place=pl.Series([[1.0]]))]).write_parquet(tmp_path / "rows.parquet")
     assert "rows.parquet, row 31: 'place' must hold 2 numbers" in run("predict", "rows.parquet")[2]
 

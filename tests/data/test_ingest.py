@@ -11,7 +11,7 @@ from widedeep.data import ingest as ingest_module
 from widedeep.data import parts
 from widedeep.data.hashing import row_hashes
 from widedeep.data.ingest import ingest, ingest_frames
-from widedeep.data.labels import judge_labels
+from widedeep.data.labels import parse_labels
 from widedeep.data.splits import SPLITS, Splits
 from widedeep.support.errors import InputError
 from widedeep.support.files import read_json
@@ -99,7 +99,7 @@ def test_a_group_stays_in_one_split(run):
     ],
 )
 def test_a_split_by_time(run, monkeypatch, split, validation, test):
-    monkeypatch.setattr(parts, "_MOST_PART_ROWS", 150)
+    monkeypatch.setattr(parts, "_MAX_PART_ROWS", 150)
     found = members(run(split={"by": "time", "column": "day", **split}))
     assert list(found.values()) == [list(range(*ends)) for ends in ((validation,), (validation, test), (test, 1000))]
 
@@ -149,7 +149,7 @@ def test_frames_give_the_splits_that_files_give(run, tmp_path):
 
 
 def test_batches_have_the_asked_size_and_hashes_find_rows(run, monkeypatch):
-    monkeypatch.setattr(parts, "_MOST_PART_ROWS", 150)
+    monkeypatch.setattr(parts, "_MAX_PART_ROWS", 150)
     splits = run(split={"validation": 0, "test": 0})
     assert [batch.shape for batch in splits.batches("train", ["x"], 400)] == [(400, 1), (400, 1), (200, 1)]
     assert (list(splits.batches("test")), splits.scan("test").collect().columns) == ([], ["x", "y"])
@@ -176,7 +176,7 @@ def test_labels_and_classes(tmp_path, labels, changes, classes, first):
     splits = ingest_frames(config, tmp_path / "out", [{"x": range(len(labels)), "y": labels}])
     stored = splits.scan("train").collect()
     assert (splits.classes, stored["y"].to_list()[0]) == (classes, first)
-    assert judge_labels(stored["y"], config, classes, ".")[0].equals(stored["y"])
+    assert parse_labels(stored["y"], config, classes, ".")[0].equals(stored["y"])
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def test_a_column_that_the_split_lacks_is_fetched_for_the_very_same_rows(tmp_pat
 
 
 def test_a_sample_of_hashes_estimates_the_share_that_was_seen(tmp_path, monkeypatch):
-    monkeypatch.setattr(seen_rows, "MOST_HASHES", 2000)
+    monkeypatch.setattr(seen_rows, "MAX_HASHES", 2000)
     seen = seen_rows.SeenRows(["id"], np.zeros(0, np.uint64))
     for start in range(0, 50_000, 10_000):
         seen = seen.joined(seen_rows.row_hashes(pl.DataFrame({"id": np.arange(start, start + 10_000)}), ["id"]))

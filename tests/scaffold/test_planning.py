@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 
 from tests import kit
+from widedeep.config.overrides import merged, nested
 from widedeep.data.ingest import ingest_frames
 from widedeep.scaffold.planning import make_plan
 from widedeep.scaffold.profiling import profile_column
 from widedeep.scaffold.sampling import Sample
-from widedeep.scaffold.wishes import merged, nested
 from widedeep.support.errors import InputError
 
 ROWS = 600
@@ -29,8 +29,8 @@ def spelt(format):
 
 
 def plan_of(frame, label, *settings, rows=None, **options):
-    wishes = merged({"data": {"label": label}}, nested(settings))
-    return make_plan(Sample(frame, rows or frame.height), wishes, **options)
+    overrides = merged({"data": {"label": label}}, nested(settings))
+    return make_plan(Sample(frame, rows or frame.height), overrides, **options)
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_a_large_gzip_file_that_is_cut_off_is_noticed(tmp_path, files_are_large)
 
 
 def test_a_class_that_the_sample_missed_is_looked_for(tmp_path, monkeypatch):
-    monkeypatch.setattr(sampling, "_MOST_ROWS", 100)
+    monkeypatch.setattr(sampling, "_MAX_ROWS", 100)
     path = tmp_path / "rare.csv"
     SORTED.select("n", label=pl.col("n") == 12_345).write_csv(path)
     formats = {path: detect_format(path)}
@@ -58,7 +58,7 @@ def test_a_class_that_the_sample_missed_is_looked_for(tmp_path, monkeypatch):
 
 
 def test_a_stream_is_thinned_evenly(monkeypatch):
-    monkeypatch.setattr(sampling, "_MOST_ROWS", 3000)
+    monkeypatch.setattr(sampling, "_MAX_ROWS", 3000)
     sample = sampling.sample_frames(SORTED.iter_slices(1000))
     assert sample.rows == ROWS
     assert 1500 <= sample.frame.height <= 3100

@@ -75,7 +75,7 @@ def test_long_crossed_lists_are_scored_in_shorter_batches_with_the_same_result(m
         combinations.append(2 * batch["tags"].list.len().sum())
         return call(batch, keys)
 
-    monkeypatch.setattr("widedeep.scoring.scorer._MOST_COMBINATIONS", 300)
+    monkeypatch.setattr("widedeep.scoring.scorer._MAX_COMBINATIONS", 300)
     monkeypatch.setattr(scorer, "_call", counted)
     np.testing.assert_allclose(scorer.predict(rows)["probability"], whole, atol=1e-6)
     assert 100 < max(combinations) <= 300

@@ -18,7 +18,7 @@ from tests.scoring import models
 from tests.server.serving import client_of
 from widedeep.config.data import InputType
 from widedeep.config.project import Project
-from widedeep.server.bodies import MOST_BODY_BYTES, MOST_ROWS, read_body
+from widedeep.server.bodies import MAX_BODY_BYTES, MAX_ROWS, read_body
 from widedeep.server.following import Follower
 
 ROWS = models.examples(12, seed=6).select(list(models.TYPES))
@@ -128,8 +128,8 @@ def test_an_answer_names_its_model(client):
         ("", CSV, 400, "empty"),
         (as_parquet(ROWS)[:-9], PARQUET, 400, "not a whole Parquet file"),
         (as_parquet(ROWS.drop("age")), PARQUET, 400, "no column 'age'"),
-        (as_parquet(ROWS.clear(MOST_ROWS + 1)), PARQUET, 413, "100,000 rows"),
-        ({"inputs": [0] * (MOST_ROWS + 1)}, JSON, 413, "100,000 rows"),
+        (as_parquet(ROWS.clear(MAX_ROWS + 1)), PARQUET, 413, "100,000 rows"),
+        ({"inputs": [0] * (MAX_ROWS + 1)}, JSON, 413, "100,000 rows"),
         (records(ROW), "application/x-www-form-urlencoded", 415, "Send application/json"),
         (records(ROW), "application/json; charset=morse", 415, "'morse' is unknown"),
     ],
@@ -163,7 +163,7 @@ def test_a_large_body_is_refused_before_it_is_sent_or_as_it_arrives(client):
     with socket.create_connection((client.base_url.host, client.base_url.port), timeout=30) as connection:
         connection.sendall(b"POST /invocations HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999999999\r\n\r\n")
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
-    chunks = (b" " * (MOST_BODY_BYTES // 4) for _ in range(5))
+    chunks = (b" " * (MAX_BODY_BYTES // 4) for _ in range(5))
     response = client.post("/invocations", content=chunks, headers={"Content-Type": JSON})
     assert (response.status_code, "16 MiB" in response.text) == (413, True)
     assert len(scores(client, records(ROW))) == 1

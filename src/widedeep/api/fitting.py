@@ -9,11 +9,11 @@ from typing import Any
 
 from widedeep.api.examples import labelled_batches
 from widedeep.api.model import Model
+from widedeep.config.overrides import Overrides, merged, nested
 from widedeep.config.project import Project
 from widedeep.data.ingest import ingest_frames
 from widedeep.scaffold.planning import make_plan, role_settings
 from widedeep.scaffold.sampling import sample_frames
-from widedeep.scaffold.wishes import Wishes, merged, nested
 from widedeep.support.terminal import warn
 
 
@@ -27,7 +27,7 @@ def fit(
     drop: Sequence[str] = (),
     time: str | None = None,
     group: str | None = None,
-    settings: Wishes | None = None,
+    settings: Overrides | None = None,
 ) -> Model:
     """Train a model, with the columns and settings that `widedeep init` would choose.
 
@@ -42,11 +42,11 @@ def fit(
         group: A column whose rows of one value stay in one split.
         settings: Any of the config: nested, as `{"model.dropout": 0.2}` or as `["model.dropout=0.2"]`.
     """
-    wishes = merged({"data": {"split": {"test": 0}}}, nested(settings))
-    label = str(wishes["data"].get("label", "label") if label is None else label)
-    wishes = merged(wishes, role_settings(label, task, positive, time, group))
+    overrides = merged({"data": {"split": {"test": 0}}}, nested(settings))
+    label = str(overrides["data"].get("label", "label") if label is None else label)
+    overrides = merged(overrides, role_settings(label, task, positive, time, group))
     batches = labelled_batches(data, label)
-    plan = make_plan(sample_frames(batches()), wishes, [drop] if isinstance(drop, str) else drop)
+    plan = make_plan(sample_frames(batches()), overrides, [drop] if isinstance(drop, str) else drop)
     config = plan.config
     for warning in plan.warnings:
         warn(warning)

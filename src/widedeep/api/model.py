@@ -13,7 +13,7 @@ import polars as pl
 from widedeep.api.examples import feature_batches, labelled_batches
 from widedeep.config.project import Project
 from widedeep.data.columns import find_columns
-from widedeep.data.examples import example_types, judge_examples
+from widedeep.data.examples import example_types, parse_examples
 from widedeep.data.problems import refuse
 from widedeep.data.values import canonical_frame
 from widedeep.scoring.advice import for_callers
@@ -93,7 +93,7 @@ class Model:
         for frame in labelled_batches(data, config.label)():
             positions = find_columns(frame.columns, list(types), "The table")
             frame = pl.DataFrame([frame.to_series(position).alias(name) for name, position in positions.items()])
-            examples, problems = judge_examples(frame, config, types, self._scorer.classes or None, ".")
+            examples, problems = parse_examples(frame, config, types, self._scorer.classes or None, ".")
             refuse(problems, partial(_row_after, done))
             done += frame.height
             yield examples

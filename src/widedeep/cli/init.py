@@ -56,10 +56,10 @@ def init(
     widedeep init churn --data customers.csv --label Churn
     cd churn && dvc repro
     """
+    from widedeep.config.overrides import merged, nested
     from widedeep.config.project import Project
     from widedeep.scaffold.planning import role_settings
     from widedeep.scaffold.starting import start_project
-    from widedeep.scaffold.wishes import merged, nested
     from widedeep.scaffold.writing import summary
     from widedeep.support.names import listed_names
     from widedeep.support.terminal import warn
@@ -67,8 +67,8 @@ def init(
     # A shell turns --data *.csv into one value and further arguments.
     if more_data and test:
         raise InputError(f"Is {more_data[0]} training or test data? Put globs in quotes, as in --data '*.csv'.")
-    wishes = merged(nested(settings), role_settings(label, task, positive, time, group))
-    plan, notes = start_project(folder, [*data, *(more_data or [])], test or [], wishes, listed_names(drop or []))
+    overrides = merged(nested(settings), role_settings(label, task, positive, time, group))
+    plan, notes = start_project(folder, [*data, *(more_data or [])], test or [], overrides, listed_names(drop or []))
     print(summary(plan), flush=True)
     for warning in plan.warnings:
         warn(warning.replace("drop it.", "drop it (--drop).").replace("by that time.", "by that time (--time)."))

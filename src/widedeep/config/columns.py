@@ -7,9 +7,9 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_
 
 from widedeep.config.base import Section, Text
 
-MOST_BUCKETS = 2**31 - 2  # ids are 32-bit
-MOST_CROSS_PARTS = 16
-Buckets = Annotated[int, Field(ge=1, le=MOST_BUCKETS)]
+MAX_BUCKETS = 2**31 - 2  # ids are 32-bit
+MAX_CROSS_PARTS = 16
+Buckets = Annotated[int, Field(ge=1, le=MAX_BUCKETS)]
 
 
 class SourceColumn(Section):
@@ -109,7 +109,7 @@ class RawKey(Section):
 
 class Crossed(Section):
     kind: Literal["crossed"]
-    of: list[Text | RawKey] = Field(min_length=2, max_length=MOST_CROSS_PARTS)
+    of: list[Text | RawKey] = Field(min_length=2, max_length=MAX_CROSS_PARTS)
     buckets: Buckets
     hash_key: int = Field(0xDECAFCAFFE, ge=1, lt=2**63)  # tf.feature_column's default
 

@@ -10,7 +10,7 @@ from widedeep.config.schema import Config
 from widedeep.support.errors import InputError, suggest
 
 STUDY_MARK = "is_study"  # which the Optuna sweeper adds to a config
-_MOST_PROBLEMS_SHOWN = 5
+_MAX_PROBLEMS_SHOWN = 5
 Checked = TypeVar("Checked", bound=BaseModel)
 
 
@@ -19,7 +19,7 @@ def validate_section(section: type[Checked], settings: Mapping[str, Any]) -> Che
         return section.model_validate(settings)
     except ValidationError as error:
         problems = list(dict.fromkeys(_describe(problem, settings) for problem in error.errors()))
-        raise InputError("\n".join(problems[:_MOST_PROBLEMS_SHOWN])) from None
+        raise InputError("\n".join(problems[:_MAX_PROBLEMS_SHOWN])) from None
 
 
 def validate(settings: Mapping[str, Any]) -> Config:

@@ -11,7 +11,7 @@ import pandas as pd
 from widedeep.crosses.boosting import Rows
 
 _FALSE_ALARM = 0.02  # the chance that any of the candidates passes by luck
-_LEAST_GAIN = 0.001
+_MIN_GAIN = 0.001
 _PAIRS_EXTENDED = 8
 _NEWTON_STEPS = 5
 _BUCKETS_A_CELL = 8  # leaves about one cell in eight sharing its bucket
@@ -64,17 +64,17 @@ def search_crosses(
         return [tuple(sorted((*pair, name))) for name in codes if len(pair) == 2 and name not in pair]
 
     screen(list(combinations(codes, 2)), show)
-    good_pairs = sorted((p for p in gains if gains[p] > _LEAST_GAIN), key=gains.__getitem__)[-_PAIRS_EXTENDED:]
+    good_pairs = sorted((p for p in gains if gains[p] > _MIN_GAIN), key=gains.__getitem__)[-_PAIRS_EXTENDED:]
     for pair in [*good_pairs, *(parts for parts in known if set(parts) <= set(codes))]:
         screen(triples_with(pair))
 
     chosen: list[Suggestion] = []
     fresh: dict[Parts, float] = {}  # gains that were measured on top of everything chosen so far
     # A gain rarely grows as crosses are added, so only the leader's needs to be measured again.
-    while gains and len(chosen) < most and gains[parts := max(gains, key=gains.__getitem__)] > _LEAST_GAIN / 2:
+    while gains and len(chosen) < most and gains[parts := max(gains, key=gains.__getitem__)] > _MIN_GAIN / 2:
         cells = cells_of(parts)
         fit = rows.fit(cells, _NEWTON_STEPS)
-        if fit.gain < _LEAST_GAIN or fit.z < NormalDist().inv_cdf(1 - _FALSE_ALARM / len(tried)):
+        if fit.gain < _MIN_GAIN or fit.z < NormalDist().inv_cdf(1 - _FALSE_ALARM / len(tried)):
             del gains[parts]
         elif parts not in fresh:
             gains[parts] = fresh[parts] = fit.gain

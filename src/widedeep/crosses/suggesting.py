@@ -25,7 +25,7 @@ from widedeep.workflow.caching import cached_encoding, cached_splits
 from widedeep.workflow.parents import find_parent
 
 _SAMPLE_ROWS = {"train": 400_000, "validation": 100_000}
-_MOST_COLUMNS = 60
+_MAX_COLUMNS = 60
 _COARSE_BUCKETS = 8
 
 
@@ -117,13 +117,13 @@ def _wide_crosses(config: Config) -> list[Parts]:
 
 def _most_telling(rows: Rows, ids: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The pairs grow with the square of the columns, so beyond a limit those that say most of the label are kept."""
-    if len(ids) <= _MOST_COLUMNS:
+    if len(ids) <= _MAX_COLUMNS:
         return ids
-    say(f"Trying the {_MOST_COLUMNS} of {len(ids)} columns that tell most about the label.")
+    say(f"Trying the {_MAX_COLUMNS} of {len(ids)} columns that tell most about the label.")
     constant = np.broadcast_to(rows.logits.mean(axis=0), rows.logits.shape)
     alone = Rows(rows.task, rows.labels, constant, rows.weights, rows.training)
     gains = {name: alone.fit(np.unique(values, return_inverse=True)[1], steps=1).gain for name, values in ids.items()}
-    return {name: ids[name] for name in sorted(gains, key=gains.__getitem__)[-_MOST_COLUMNS:]}
+    return {name: ids[name] for name in sorted(gains, key=gains.__getitem__)[-_MAX_COLUMNS:]}
 
 
 def _score_sample(

@@ -13,7 +13,7 @@ import polars as pl
 
 from widedeep.config.data import DataConfig
 from widedeep.data.classes import class_of, count_by_class, settle_classes
-from widedeep.data.labels import judge_labels
+from widedeep.data.labels import parse_labels
 from widedeep.data.parts import Part, Source, divided, stored_types, write_part
 from widedeep.data.problems import shown
 from widedeep.data.splits import FORMAT_VERSION, SPLITS, SUMMARY_FILE, part_name, read_part
@@ -58,7 +58,7 @@ def assemble(stored: Sequence[Stored], config: DataConfig, out: Path, digests: d
     classes = _classes(stored, parts["train"], config)
     for split in SPLITS:
         if classes:
-            parts[split] = [_respelt(out / split / part.file, part, config, classes) for part in parts[split]]
+            parts[split] = [_with_class_names(out / split / part.file, part, config, classes) for part in parts[split]]
         _check_labels(split, parts[split], config, classes)
         if not parts[split]:  # so that an empty split still has its columns
             schema = {name: dtype_of(kind) for name, kind in stored_types(config).items()}
@@ -127,12 +127,12 @@ def _classes(stored: Sequence[Stored], train: list[Part], config: DataConfig) ->
     return classes
 
 
-def _respelt(path: Path, part: Part, config: DataConfig, classes: list[str]) -> Part:
+def _with_class_names(path: Path, part: Part, config: DataConfig, classes: list[str]) -> Part:
     """The part with each label spelt as its class is."""
     if part.label_counts.keys() <= set(classes):
         return part
     frame = read_part(path)
-    labels, _ = judge_labels(frame[config.label], config.model_copy(update={"label_aliases": {}}), classes, ".")
+    labels, _ = parse_labels(frame[config.label], config.model_copy(update={"label_aliases": {}}), classes, ".")
     frame.replace_column(frame.get_column_index(config.label), labels)
     return write_part(frame, path, part.split, config)
 

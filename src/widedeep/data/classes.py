@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from widedeep.config.data import CLASSIFICATION_TASKS, DataConfig
 from widedeep.data.labels import class_key
-from widedeep.data.limits import MOST_CLASSES
+from widedeep.data.limits import MAX_CLASSES
 from widedeep.data.numbers import plain_digits
 from widedeep.data.problems import shown
 from widedeep.support.errors import InputError, suggest
@@ -23,9 +23,9 @@ def evident_positive(classes: list[str]) -> str | None:
 
 
 def check_class_count(count: int, config: DataConfig) -> None:
-    if count > MOST_CLASSES:
+    if count > MAX_CLASSES:
         raise InputError(
-            f"The label {config.label!r} has more than {MOST_CLASSES:,} values, which is the limit. "
+            f"The label {config.label!r} has more than {MAX_CLASSES:,} values, which is the limit. "
             "If it is a quantity, set data.task=regression."
         )
 

@@ -4,11 +4,11 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from widedeep.data.limits import MOST_COLUMNS
+from widedeep.data.limits import MAX_COLUMNS
 from widedeep.data.texts import PADDING
 from widedeep.support.errors import InputError, suggest
 
-_MOST_LACKING_LISTED = 5
+_MAX_LACKING_LISTED = 5
 
 
 def name_key(name: str) -> str:
@@ -17,9 +17,9 @@ def name_key(name: str) -> str:
 
 
 def check_names(names: Sequence[str], place: str) -> None:
-    if len(names) > MOST_COLUMNS:
+    if len(names) > MAX_COLUMNS:
         raise InputError(
-            f"{place} has {len(names):,} columns, and the limit is {MOST_COLUMNS:,}. "
+            f"{place} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. "
             "Remove some, or gather them in a list column."
         )
     for name, count in Counter(names).items():
@@ -49,7 +49,7 @@ def find_columns(
     lacking = [name for name in wanted if name not in positions and name not in optional]
     if not lacking:
         return positions
-    others = ", ".join(map(repr, lacking[1 : 1 + _MOST_LACKING_LISTED]))
-    more = ", ..." if len(lacking) > 1 + _MOST_LACKING_LISTED else ""
+    others = ", ".join(map(repr, lacking[1 : 1 + _MAX_LACKING_LISTED]))
+    more = ", ..." if len(lacking) > 1 + _MAX_LACKING_LISTED else ""
     also = f" (nor {others}{more})" if others else ""
     raise InputError(f"{place} has no column {lacking[0]!r}{also}. {suggest(lacking[0], names)}")

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from widedeep.config.data import DataConfig, InputType
-from widedeep.data.labels import judge_labels, label_type, weight_problems
+from widedeep.data.labels import label_type, parse_labels, weight_problems
 from widedeep.data.problems import Problem
-from widedeep.data.values import judge_frame
+from widedeep.data.values import parse_frame
 
 
 def example_types(config: DataConfig, inputs: Mapping[str, InputType]) -> dict[str, InputType]:
@@ -18,7 +18,7 @@ def example_types(config: DataConfig, inputs: Mapping[str, InputType]) -> dict[s
     return types
 
 
-def judge_examples(
+def parse_examples(
     frame: pl.DataFrame,
     config: DataConfig,
     types: Mapping[str, InputType],
@@ -27,8 +27,8 @@ def judge_examples(
 ) -> tuple[pl.DataFrame, list[Problem]]:
     """The canonical columns of `types`, which holds those of `example_types`, and what is wrong with their rows."""
     others = {name: kind for name, kind in types.items() if name != config.label}
-    canonical, problems = judge_frame(frame, others, config.missing, decimal)
-    labels, label_problems = judge_labels(frame[config.label], config, classes, decimal)
+    canonical, problems = parse_frame(frame, others, config.missing, decimal)
+    labels, label_problems = parse_labels(frame[config.label], config, classes, decimal)
     canonical.insert_column(list(types).index(config.label), labels)
     problems += label_problems
     if config.weight:

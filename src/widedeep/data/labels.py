@@ -9,7 +9,7 @@ from widedeep.config.data import CLASSIFICATION_TASKS, DataConfig, InputType
 from widedeep.data.frames import as_lists, list_items
 from widedeep.data.problems import Problem, problems_where, shown
 from widedeep.data.texts import map_distinct
-from widedeep.data.values import canonical_text, judge_column
+from widedeep.data.values import canonical_text, parse_column
 from widedeep.support.errors import suggest
 
 _FILL_OR_SKIP = "Fill it in, or set data.bad_rows=skip to leave such rows out."
@@ -26,7 +26,7 @@ def class_key(name: str) -> str:
     return (canonical_text(name) or "").casefold()
 
 
-def judge_labels(
+def parse_labels(
     column: pl.Series, config: DataConfig, classes: Sequence[str] | None, decimal: str
 ) -> tuple[pl.Series, list[Problem]]:
     """Canonical labels and what is wrong with them. Where no classes are known, every name passes as it is spelt."""
@@ -35,7 +35,7 @@ def judge_labels(
     # A class that is called "none" or "?" is still a class, whatever that word means among the inputs.
     named = {class_key(name) for name in [*(config.classes or ()), *config.label_aliases]}
     missing = [marker for marker in config.missing if class_key(marker) not in named]
-    labels, problems = judge_column(column, kind, missing, decimal)
+    labels, problems = parse_column(column, kind, missing, decimal)
     if not kind.is_list:
         problems += problems_where(labels.is_null(), labels, lambda _: f"the label is missing. {_FILL_OR_SKIP}")
     items, lengths = list_items(labels) if kind.is_list else (labels, np.ones(len(labels), np.int64))

@@ -12,7 +12,7 @@ from pyarrow import parquet
 from widedeep.config.data import DataConfig, InputType
 from widedeep.data.background import in_threads
 from widedeep.data.classes import check_class_count
-from widedeep.data.examples import example_types, judge_examples
+from widedeep.data.examples import example_types, parse_examples
 from widedeep.data.formats.raw import RawBatch
 from widedeep.data.frames import list_items, rebatched
 from widedeep.data.problems import Locate, Problem, problems_where
@@ -21,8 +21,8 @@ from widedeep.data.splitting import split_by_hash, split_column_type
 from widedeep.support.digests import file_digest
 
 _CELLS_PER_PART = 2_000_000
-_MOST_PART_ROWS = 1 << 18
-_MOST_PART_BYTES = 128 << 20
+_MAX_PART_ROWS = 1 << 18
+_MAX_PART_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def store_source(
     source = Source()
     types = stored_types(config)
     typed = (_usable_rows(batch, config, types, source, divided=split is None) for batch in batches)
-    rows = min(_MOST_PART_ROWS, _CELLS_PER_PART // len(types))
+    rows = min(_MAX_PART_ROWS, _CELLS_PER_PART // len(types))
 
     def write(number: int, frame: pl.DataFrame) -> list[Part]:
         pieces: Iterable[tuple[str | None, pl.DataFrame]] = [(split, frame)]
@@ -84,7 +84,7 @@ def store_source(
             write_part(piece, folder / f"{number:06}-{name or 'all'}.parquet", name, config) for name, piece in pieces
         ]
 
-    for parts in in_threads(write, enumerate(rebatched(typed, rows, _MOST_PART_BYTES))):
+    for parts in in_threads(write, enumerate(rebatched(typed, rows, _MAX_PART_BYTES))):
         source.parts += parts
     return source
 
@@ -130,7 +130,7 @@ def _range(column: pl.Series) -> list[float] | None:
 def _usable_rows(
     batch: RawBatch, config: DataConfig, types: Mapping[str, InputType], source: Source, *, divided: bool
 ) -> pl.DataFrame:
-    frame, problems = judge_examples(batch.frame, config, types, None, batch.decimal)
+    frame, problems = parse_examples(batch.frame, config, types, None, batch.decimal)
     if divided and config.split.by == "time":
         times = frame[config.split.column or ""]
         advice = "Fill it in, or set data.bad_rows=skip to leave such rows out."

@@ -11,7 +11,7 @@ from widedeep.support.errors import InputError
 # Says where a batch's row came from, such as "sales.csv, line 12".
 Locate = Callable[[int], str]
 
-_LONGEST_SHOWN = 60
+_MAX_SHOWN_LENGTH = 60
 
 
 def row_number(row: int) -> str:
@@ -21,7 +21,7 @@ def row_number(row: int) -> str:
 def shown(value: object) -> str:
     """A value as a message quotes it: on one line, and short."""
     text = repr(value.to_list() if isinstance(value, pl.Series) else value)
-    return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."
+    return text if len(text) <= _MAX_SHOWN_LENGTH else f"{text[:_MAX_SHOWN_LENGTH]}..."
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from types import ModuleType
 import polars as pl
 
 from widedeep.config.data import DataConfig, FileFormat, InputType
-from widedeep.data.examples import example_types, judge_examples
+from widedeep.data.examples import example_types, parse_examples
 from widedeep.data.formats import delimited, jsonl, parquet, tfrecord, xlsx
 from widedeep.data.formats.decoding import wide_or_marked_encoding
 from widedeep.data.formats.raw import RawBatch, Request
 from widedeep.data.formats.streams import read_head
 from widedeep.data.frames import from_values
-from widedeep.data.values import judge_frame
+from widedeep.data.values import parse_frame
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import warn
 
@@ -23,7 +23,7 @@ KEPT_PREFIX = "kept:"
 _READERS = {"csv": delimited, "jsonl": jsonl, "parquet": parquet, "tfrecord": tfrecord, "xlsx": xlsx}
 _DETECTED = FileFormat()
 _SAMPLE_BLOCK_BYTES = 1 << 20
-_MOST_SAMPLE_BYTES = 256 << 20
+_MAX_SAMPLE_BYTES = 256 << 20
 
 
 def read_for_scoring(
@@ -45,9 +45,9 @@ def read_for_scoring(
     request = Request(str(path), types, keep, fallback=config.format, label=config.label)
     for batch in raw_batches(path, request, format):
         if labelled:
-            frame, problems = judge_examples(batch.frame, config, types, classes, batch.decimal)
+            frame, problems = parse_examples(batch.frame, config, types, classes, batch.decimal)
         else:
-            frame, problems = judge_frame(batch.frame, types, config.missing, batch.decimal)
+            frame, problems = parse_frame(batch.frame, types, config.missing, batch.decimal)
         batch.refuse(problems)
         yield frame.hstack([batch.frame[name].alias(KEPT_PREFIX + name) for name in dict.fromkeys(keep)])
 
@@ -65,7 +65,7 @@ def read_sample(path: Path, format: FileFormat = _DETECTED, rows: int = 100_000)
     for batch in raw_batches(path, Request(str(path), block_bytes=_SAMPLE_BLOCK_BYTES), format):
         batch.refuse()
         frames.append(batch.frame)
-        if sum(map(len, frames)) >= rows or sum(frame.estimated_size() for frame in frames) > _MOST_SAMPLE_BYTES:
+        if sum(map(len, frames)) >= rows or sum(frame.estimated_size() for frame in frames) > _MAX_SAMPLE_BYTES:
             break
     if all(frame.schema == frames[0].schema for frame in frames):
         return pl.concat(frames).head(rows)

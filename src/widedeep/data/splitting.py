@@ -10,11 +10,11 @@ import polars as pl
 from widedeep.config.data import DataConfig, InputType, period_seconds
 from widedeep.data.hashing import row_hashes
 from widedeep.data.times import EPOCH_FORMAT
-from widedeep.data.values import judge_column
+from widedeep.data.values import parse_column
 from widedeep.support.errors import InputError
 
 TRAIN, VALIDATION, TEST = range(3)  # places in splits.SPLITS
-_MOST_TIMES_SAMPLED = 2_000_000
+_MAX_TIMES_SAMPLED = 2_000_000
 _INSTANT = 2.0**-10  # of a second: adding and subtracting it is exact
 
 
@@ -84,7 +84,7 @@ def time_cutoffs(
 
 
 def _moment(text: str, config: DataConfig, key: str) -> float:
-    values, problems = judge_column(pl.Series([text]), split_column_type(config), (), ".")
+    values, problems = parse_column(pl.Series([text]), split_column_type(config), (), ".")
     if problems or values[0] is None:
         raise InputError(
             f"data.split.{key}: {text!r} is not a value of column {config.split.column!r}. Write it as one."
@@ -93,7 +93,7 @@ def _moment(text: str, config: DataConfig, key: str) -> float:
 
 
 def _sorted_sample(times: Iterable[np.ndarray], rows: int) -> np.ndarray:
-    step = rows // _MOST_TIMES_SAMPLED + 1
+    step = rows // _MAX_TIMES_SAMPLED + 1
     return np.sort(np.concatenate([batch[::step].copy() for batch in times]))
 
 

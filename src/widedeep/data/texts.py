@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from widedeep.data.limits import MOST_CELL_BYTES
+from widedeep.data.limits import MAX_CELL_BYTES
 
 # Unicode's spaces, and the invisible marks that come along when text is pasted.
 PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff"
@@ -19,7 +19,7 @@ PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff"
 # An exponent needs its sign, or hexadecimal ids such as 12e45678 would be numbers.
 _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
 _EXPONENT = re.compile(r"-?[0-9](\.[0-9]+)?[eE][+-][0-9]{1,3}")
-# Matches only what `respell` would leave alone, which spares most cells a visit to Python.
+# Matches only what `normalize_text` would leave alone, which spares most cells a visit to Python.
 _SETTLED = r"\A(?:[!-,/-~](?:[ -~]*[!-~])?|-[!-~]+)\z"
 _NUMBER_OR_FLAG = r"\A(?:-?[0-9]+(?:[.,][0-9]+)?[eE][+-][0-9]+|-?[0-9]+[.,][0-9]+|(?i-u:true|false))\z"
 _FLAG_OR_EMPTY = r"\A(?i-u:true|false)?\z"
@@ -69,7 +69,7 @@ def _spell_date(value: date) -> str:
     return value.date().isoformat() if value.time() == time() else value.isoformat(" ")
 
 
-def respell(text: str, decimal: str = ".") -> str | None:
+def normalize_text(text: str, decimal: str = ".") -> str | None:
     """Text without its padding, with one spelling for each number, flag and accent. None if nothing is left."""
     text = unicodedata.normalize("NFC", text.strip(PADDING))
     number = text.replace(",", ".") if decimal == "," else text
@@ -118,13 +118,13 @@ def to_texts(
         column, decimal = as_strings(column), "."
     content, offsets = text_bytes(column)
     sizes = np.diff(offsets)
-    too_long = column.str.len_bytes() > MOST_CELL_BYTES if sizes.max(initial=0) > MOST_CELL_BYTES else None
+    too_long = column.str.len_bytes() > MAX_CELL_BYTES if sizes.max(initial=0) > MAX_CELL_BYTES else None
     if verbatim:
         return column.set(column.is_in(["", *missing]), None), too_long
     if content.translate(None, _INERT):
         unsettled = ~column.str.contains(_SETTLED) | column.str.contains(_NUMBER_OR_FLAG)
-        column = map_where(unsettled, column, lambda text: respell(text, decimal))
+        column = map_where(unsettled, column, lambda text: normalize_text(text, decimal))
     elif np.count_nonzero(sizes <= len("false")) > column.null_count():
-        column = map_where(column.str.contains(_FLAG_OR_EMPTY), column, respell)
-    markers = [marker for text in missing if (marker := respell(text))]
+        column = map_where(column.str.contains(_FLAG_OR_EMPTY), column, normalize_text)
+    markers = [marker for text in missing if (marker := normalize_text(text))]
     return column.set(column.is_in(markers), None) if markers else column, too_long

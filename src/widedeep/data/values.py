@@ -14,10 +14,10 @@ import polars as pl
 from widedeep.config.data import InputType
 from widedeep.data.columns import find_columns
 from widedeep.data.frames import as_lists, as_objects, from_values, list_items
-from widedeep.data.limits import MOST_CELL_BYTES, MOST_LIST_ITEMS
+from widedeep.data.limits import MAX_CELL_BYTES, MAX_LIST_ITEMS
 from widedeep.data.numbers import to_integers, to_numbers
 from widedeep.data.problems import Locate, Problem, problems_where, refuse, row_number, shown
-from widedeep.data.texts import PADDING, as_strings, respell, spell, to_texts
+from widedeep.data.texts import PADDING, as_strings, normalize_text, spell, to_texts
 from widedeep.data.times import to_times
 
 _DTYPES = {"number": pl.Float64, "integer": pl.Int64, "text": pl.String, "datetime": pl.Float64}
@@ -34,7 +34,7 @@ def canonical_frame(
     locate: Locate = row_number,
 ) -> pl.DataFrame:
     """The columns of `types`, in that order and in canonical form, which a second pass leaves as it is."""
-    canonical, problems = judge_frame(frame, types, missing, decimal)
+    canonical, problems = parse_frame(frame, types, missing, decimal)
     refuse(problems, locate)
     return canonical
 
@@ -42,27 +42,27 @@ def canonical_frame(
 def canonical_text(value: object) -> str | None:
     """The category that a value stands for: 7, 7.0 and " 7" are all "7". None if it is missing."""
     text = spell(value)
-    return None if text is None else respell(text)
+    return None if text is None else normalize_text(text)
 
 
 def dtype_of(kind: InputType) -> pl.DataType:
     return pl.List(_DTYPES[kind.item]) if kind.is_list else _DTYPES[kind.item]()
 
 
-def judge_frame(
+def parse_frame(
     frame: pl.DataFrame, types: Mapping[str, InputType], missing: Sequence[str], decimal: str
 ) -> tuple[pl.DataFrame, list[Problem]]:
     """Like `canonical_frame`, but returns what is wrong with rows instead of refusing them."""
     positions = find_columns(frame.columns, list(types), "The table")
     judged = [
-        judge_column(frame.to_series(positions[name]).alias(name), kind, missing, decimal)
+        parse_column(frame.to_series(positions[name]).alias(name), kind, missing, decimal)
         for name, kind in types.items()
     ]
     canonical = pl.DataFrame([values for values, _ in judged], height=frame.height)
     return canonical, [problem for _, problems in judged for problem in problems]
 
 
-def judge_column(
+def parse_column(
     column: pl.Series, kind: InputType, missing: Sequence[str], decimal: str
 ) -> tuple[pl.Series, list[Problem]]:
     column, problems = _readable(column, kind, missing)
@@ -71,7 +71,7 @@ def judge_column(
     elif column.dtype == pl.List:  # tf.Example and tensors of shape (n, 1) wrap single values
         advice = "Give one value, or a list type in data.types."
         problems += problems_where(column.list.len() > 1, column, lambda cell: f"{shown(cell)} is a list. {advice}")
-        values, found = judge_column(column.list.first(), kind, missing, decimal)
+        values, found = parse_column(column.list.first(), kind, missing, decimal)
     else:
         values, found = _judge_single_values(column, kind, missing, decimal)
     return values.alias(column.name), problems + found
@@ -154,7 +154,7 @@ def _judge_single_values(
 
 def _complaint(cell: object, kind: InputType, decimal: str) -> str:
     if kind.item == "text":
-        return f"is longer than the limit of {MOST_CELL_BYTES:,} bytes. Shorten it, or leave the column out."
+        return f"is longer than the limit of {MAX_CELL_BYTES:,} bytes. Shorten it, or leave the column out."
     if kind.item == "datetime":
         if kind.format and kind.format != "%s":
             return f"doesn't fit the time format {kind.format!r}. Correct it, or the column's `format`."
@@ -186,10 +186,10 @@ def _judge_lists(
         decimal = decimal if column.dtype == pl.String and kind.delimiter != "," else "."
         column, problems = _split_text(column, kind, missing)
     items, lengths = list_items(column.cast(pl.List(pl.String)) if column.dtype != pl.List else column)
-    too_long = f"the list has more than {MOST_LIST_ITEMS:,} items, which is the limit. Shorten it."
-    problems += problems_where(pl.Series(lengths > MOST_LIST_ITEMS), column, lambda _: too_long)
+    too_long = f"the list has more than {MAX_LIST_ITEMS:,} items, which is the limit. Shorten it."
+    problems += problems_where(pl.Series(lengths > MAX_LIST_ITEMS), column, lambda _: too_long)
 
-    values, item_problems = judge_column(items, kind.model_copy(update={"type": kind.item}), missing, decimal)
+    values, item_problems = parse_column(items, kind.model_copy(update={"type": kind.item}), missing, decimal)
     rows = np.repeat(np.arange(len(column)), lengths)
     problems += [replace(problem, rows=np.unique(rows[problem.rows])) for problem in item_problems]
     if values.has_nulls():

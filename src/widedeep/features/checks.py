@@ -10,7 +10,7 @@ from widedeep.config.schema import Config
 from widedeep.features.layout import is_bag
 from widedeep.support.errors import InputError
 
-MOST_COMBINATIONS = 1_000_000  # of one cross in one row
+MAX_COMBINATIONS = 1_000_000  # of one cross in one row
 
 
 def check_lists(frame: pl.DataFrame, config: Config, names: Iterable[str], locate: Callable[[int], str]) -> None:
@@ -35,5 +35,5 @@ def check_lists(frame: pl.DataFrame, config: Config, names: Iterable[str], locat
                     reader = part if isinstance(part, RawKey) else columns[part]
                     assert not isinstance(reader, Crossed)
                     combinations = frame[reader.source].list.len().cast(pl.Float64) * combinations
-            problem = f"the cross {name!r} has over {MOST_COMBINATIONS:,} combinations. Shorten the lists."
-            refuse_first(combinations > MOST_COMBINATIONS, problem)
+            problem = f"the cross {name!r} has over {MAX_COMBINATIONS:,} combinations. Shorten the lists."
+            refuse_first(combinations > MAX_COMBINATIONS, problem)

@@ -11,8 +11,8 @@ from widedeep.config.columns import Column, Crossed, Hashed, RawKey, Vocabulary
 
 PROFILE_ROWS = 20_000
 _TYPICAL_VALUES = 16
-_MOST_KNOWN_VALUES = 1000
-_MOST_RARE_SHARE = 0.01
+_MAX_KNOWN_VALUES = 1000
+_MAX_RARE_SHARE = 0.01
 
 
 def typical_values(sample: pl.DataFrame) -> dict[str, list[Any]]:
@@ -41,6 +41,6 @@ def hashed_values(sample: pl.DataFrame, columns: Iterable[Column]) -> dict[str, 
     for name in sorted(hashed - listed):
         values = (sample[name].explode() if sample[name].dtype == pl.List else sample[name]).drop_nulls()
         # The share of values that came once estimates the share that the sample has missed (Good-Turing).
-        if values.n_unique() <= _MOST_KNOWN_VALUES and values.is_unique().sum() <= _MOST_RARE_SHARE * len(values):
+        if values.n_unique() <= _MAX_KNOWN_VALUES and values.is_unique().sum() <= _MAX_RARE_SHARE * len(values):
             known[name] = values.unique().sort().to_list()
     return known

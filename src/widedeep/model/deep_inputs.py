@@ -13,7 +13,7 @@ from widedeep.features.layout import Layout
 from widedeep.model.tables import Table, TableColumn
 from widedeep.support.errors import InputError
 
-_MOST_INDICATOR_IDS = 100_000
+_MAX_INDICATOR_IDS = 100_000
 
 
 def seed_for(seed: int, name: str) -> int:
@@ -32,7 +32,7 @@ class DeepInputs:
             if isinstance(use, Embedding):
                 column = TableColumn(name, use.combiner, use.shared, use.max_norm)
                 groups.setdefault((use.dimension, use.trainable), []).append(column)
-            elif isinstance(use, Indicator) and layout[name].size > _MOST_INDICATOR_IDS:
+            elif isinstance(use, Indicator) and layout[name].size > _MAX_INDICATOR_IDS:
                 raise InputError(f"features.deep.{name} has {layout[name].size:,} ids. Use it as an embedding.")
 
         self.tables: dict[str, Table] = {}

@@ -14,7 +14,7 @@ from widedeep.features.layout import Layout
 from widedeep.model import xla_rows
 from widedeep.support.errors import InputError
 
-_MOST_ROWS = 2**31 - 1
+_MAX_ROWS = 2**31 - 1
 # The weights, up to two optimizer slots, and a copy of all three from the best step so far.
 _COPIES_IN_TRAINING = 6
 
@@ -65,7 +65,7 @@ class Table:
 
     def _check_size(self) -> None:
         needed, memory = self._void_row * self.width * 4 * _COPIES_IN_TRAINING, psutil.virtual_memory().total
-        if self._void_row >= _MOST_ROWS or needed > memory:
+        if self._void_row >= _MAX_ROWS or needed > memory:
             largest = max(self.rows, key=lambda name: len(self.rows[name]))
             raise InputError(
                 f"A table of {self._void_row:,} rows by {self.width} needs up to {needed / 2**30:.0f} GiB to train, "

@@ -23,7 +23,7 @@ from widedeep.tracking.champions import ChampionChangedError, Champions, Change,
 from widedeep.tracking.locating import existing_store, require_model
 from widedeep.workflow.lineage import scratch_folder
 
-LONGEST_REASON = 1000
+MAX_REASON_LENGTH = 1000
 
 
 def promote(
@@ -152,8 +152,8 @@ def roll_back(project: Project, name: str, reason: str = "") -> Change:
 def _checked_reason(reason: str) -> str:
     """On one line and without control characters, as terminals will show it."""
     reason = " ".join("".join(char if char.isprintable() else " " for char in reason).split())
-    if len(reason) > LONGEST_REASON:
-        raise InputError(f"--reason has {len(reason):,} characters, and the limit is {LONGEST_REASON:,}. Shorten it.")
+    if len(reason) > MAX_REASON_LENGTH:
+        raise InputError(f"--reason has {len(reason):,} characters; the limit is {MAX_REASON_LENGTH:,}. Shorten it.")
     return reason
 
 

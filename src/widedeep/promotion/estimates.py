@@ -8,7 +8,7 @@ import numpy as np
 from widedeep.config.metrics import higher_is_better
 from widedeep.model.metrics import compute_metrics, example_losses, expectations, truths
 
-_MOST_RESAMPLES, _FEWEST_RESAMPLES = 1000, 200
+_MAX_RESAMPLES, _MIN_RESAMPLES = 1000, 200
 _RESAMPLED_ROWS = 50_000_000  # between those two, about this many rows are drawn in all
 _CALIBRATION_BINS = 10
 _TINY = 1e-12
@@ -95,7 +95,7 @@ def gain_interval(
     def resampled() -> np.ndarray:
         return sample.weights * np.bincount(random.integers(units, size=units), minlength=units)[sample.units]
 
-    resamples = int(np.clip(_RESAMPLED_ROWS // sample.labels.size, _FEWEST_RESAMPLES, _MOST_RESAMPLES))
+    resamples = int(np.clip(_RESAMPLED_ROWS // sample.labels.size, _MIN_RESAMPLES, _MAX_RESAMPLES))
     low, high = np.nanquantile([gain(resampled()) for _ in range(resamples)], [1 - confidence, confidence])
     return gain(sample.weights), float(low), float(high)
 

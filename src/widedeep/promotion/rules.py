@@ -10,8 +10,8 @@ from widedeep.config.promotion import PromotionConfig
 from widedeep.promotion.estimates import Sample, calibration_error, constant_logits, gain_interval, mean_and_error
 from widedeep.promotion.verdict import Check
 
-FEWEST_UNITS = 30  # below this, a bootstrap's interval is too narrow to trust
-_MOST_SLICES_NAMED = 3
+MIN_UNITS = 30  # below this, a bootstrap's interval is too narrow to trust
+_MAX_SLICES_NAMED = 3
 
 
 def check_floors(sample: Sample, logits: np.ndarray, rules: PromotionConfig) -> Iterator[Check]:
@@ -34,9 +34,9 @@ def comparison_name(rules: PromotionConfig) -> str:
 
 def check_comparison(sample: Sample, candidate: np.ndarray, champion: np.ndarray, rules: PromotionConfig) -> Check:
     rule, metric = comparison_name(rules), rules.metric_for(sample.task)
-    if (units := len(np.unique(sample.units[sample.weights > 0]))) < FEWEST_UNITS:
+    if (units := len(np.unique(sample.units[sample.weights > 0]))) < MIN_UNITS:
         kind = "rows" if sample.units.max() + 1 == len(sample.units) else "groups"
-        detail = f"{units} {kind} are too few to compare on. Give {FEWEST_UNITS} or more with --data"
+        detail = f"{units} {kind} are too few to compare on. Give {MIN_UNITS} or more with --data"
         return Check.of(rule, False, detail)
     new, old = sample.metrics(candidate)[metric], sample.metrics(champion)[metric]
     gain, low, high = gain_interval(sample, candidate, champion, metric, rules.confidence)
@@ -84,6 +84,6 @@ def check_slices(
         excess = rise - deviations * error - rules.slice_margin * max(loss, overall)
         if not excess <= 0:
             worse.append((excess, f"{name} (loss {loss + rise:.4g} against {loss:.4g}, on {len(rows):,} rows)"))
-    named = "; ".join(text for _, text in sorted(worse, reverse=True)[:_MOST_SLICES_NAMED])
+    named = "; ".join(text for _, text in sorted(worse, reverse=True)[:_MAX_SLICES_NAMED])
     detail = f"clearly worse in {len(worse) or 'none'} of {len(sizeable)}" + (f": {named}" if worse else "")
     return Check.of("slices", not worse, detail, slices=len(sizeable), worse=len(worse))

@@ -7,12 +7,12 @@ import polars as pl
 
 from widedeep.config.data import InputType
 from widedeep.data.problems import shown
-from widedeep.data.values import judge_column
+from widedeep.data.values import parse_column
 from widedeep.scaffold.names import hints_at_time
 from widedeep.support.errors import InputError
 
 _TRIED_VALUES = 300
-_MOST_STRAYS = 0.02
+_MAX_STRAYS = 0.02
 _YEAR_LAST = re.compile(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(?:( |T|, )\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?)?")
 _LIKE_A_DATE = r"\d[-/.年 ] ?\d\d?[-/.月 ] ?\d|\d{8}T\d|\d.*[A-Za-z]{3}.*\d|[A-Za-z]{3}.*\d.*\d{4}"
 _CLOCK = r"([01]?\d|2[0-3]):[0-5]\d"
@@ -34,7 +34,7 @@ def time_type(texts: pl.Series, missing: Sequence[str]) -> InputType | None:
     if not tried.str.contains(r"\d{4}|\d\d\.\d\d\.\d\d|[^\d.]").all():  # versions such as 1.2.10
         return None
     for formats in _candidates(tried):
-        fitting = [format for format in formats if _strays(tried, format, missing) <= _MOST_STRAYS * len(tried)]
+        fitting = [format for format in formats if _strays(tried, format, missing) <= _MAX_STRAYS * len(tried)]
         if len(fitting) > 1:  # one day above 12 anywhere settles it
             strays = {format: _strays(distinct, format, missing) for format in fitting}
             fitting = [format for format in fitting if strays[format] == min(strays.values())]
@@ -80,5 +80,5 @@ def _counted_time(tried: pl.Series, numbers: pl.Series) -> InputType | None:
 
 def _strays(texts: pl.Series, format: str | None, missing: Sequence[str]) -> int:
     # Under a format, digits that don't fit it are strays too, as they are not read as seconds.
-    problems = judge_column(texts, InputType(type="datetime", format=format), missing, ".")[1]
+    problems = parse_column(texts, InputType(type="datetime", format=format), missing, ".")[1]
     return sum(len(problem.rows) for problem in problems)

@@ -1,4 +1,4 @@
-"""From a sample and the user's wishes to a whole config, with the reason for each choice."""
+"""From a sample and the user's overrides to a whole config, with the reason for each choice."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +12,7 @@ from widedeep.config import columns as kinds
 from widedeep.config.base import as_list
 from widedeep.config.data import InputType
 from widedeep.config.features import FeaturesConfig, sources_of
+from widedeep.config.overrides import Settings, merged
 from widedeep.config.schema import Config
 from widedeep.config.validation import validate, validate_section
 from widedeep.data.columns import check_names, match_columns
@@ -21,10 +22,9 @@ from widedeep.scaffold import recipe
 from widedeep.scaffold.profiling import NUMBER, TEXT, Profile, profile_column
 from widedeep.scaffold.sampling import Sample
 from widedeep.scaffold.target import Target, acts_as_ids, gives_away, profile_label
-from widedeep.scaffold.wishes import Settings, merged
 from widedeep.support.errors import InputError, suggest
 
-_FEWEST_ROWS = 20
+_MIN_ROWS = 20
 _FEW_DISTINCT_ROWS = 5000
 _DATETIME = InputType(type="datetime")
 
@@ -54,19 +54,19 @@ def role_settings(
     return {"data": {key: value for key, value in given.items() if value is not None}}
 
 
-def make_plan(sample: Sample, wishes: Settings, drop: Sequence[str] = (), test: Sample | None = None) -> Plan:
-    """`wishes` name the label, and win over whatever would be chosen."""
-    if sample.rows < _FEWEST_ROWS:
-        raise InputError(f"The data has {sample.rows} rows. Training and testing need at least {_FEWEST_ROWS}.")
+def make_plan(sample: Sample, overrides: Settings, drop: Sequence[str] = (), test: Sample | None = None) -> Plan:
+    """`overrides` name the label, and win over whatever would be chosen."""
+    if sample.rows < _MIN_ROWS:
+        raise InputError(f"The data has {sample.rows} rows. Training and testing need at least {_MIN_ROWS}.")
     check_names(sample.frame.columns, "The data")
     # To Hydra ??? is no text, however it is quoted. Columns are found whatever their padding.
     frame = sample.frame.rename({"???": "??? "}, strict=False)
-    given = _with_exact_names(wishes["data"], frame.columns)
+    given = _with_exact_names(overrides["data"], frame.columns)
     label, missing = given["label"], given.get("missing", [])
     tested = None if test is None else test.frame[_exact(label, test.frame.columns, "The test data has no column")]
     target = profile_label(frame[label], given, tested)
 
-    own_features = _own_features(wishes)
+    own_features = _own_features(overrides)
     dropped = {_exact(name, frame.columns, "There is nothing to drop by the name") for name in drop}
     if label in dropped:
         raise InputError(f"The label {label!r} can't be dropped.")
@@ -99,7 +99,7 @@ def make_plan(sample: Sample, wishes: Settings, drop: Sequence[str] = (), test: 
         "model": recipe.choose_model(sample.rows),
         "training": recipe.choose_training(sample.rows),
     }
-    settings = merged(settings, wishes) | {"data": data}
+    settings = merged(settings, overrides) | {"data": data}
     plan = Plan(settings, sample.rows, columns, {} if own_features else features.uses, target.reasons)
     plan.reasons["split"] = why_split
     plan.warnings = _warnings(plan.config, inputs, target, sample)
@@ -129,10 +129,10 @@ def _with_exact_names(data: Settings, names: Sequence[str]) -> Settings:
     return data
 
 
-def _own_features(wishes: Settings) -> FeaturesConfig | None:
+def _own_features(overrides: Settings) -> FeaturesConfig | None:
     """A features section that stands by itself replaces the chosen one. Any other changes it."""
     with suppress(InputError):
-        features = validate_section(FeaturesConfig, wishes.get("features", {}))
+        features = validate_section(FeaturesConfig, overrides.get("features", {}))
         return features if features.wide or features.deep else None
     return None
 

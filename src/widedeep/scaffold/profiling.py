@@ -13,7 +13,7 @@ from widedeep.data.frames import list_items
 from widedeep.data.numbers import NO_VALUE
 from widedeep.data.problems import shown
 from widedeep.data.texts import PADDING
-from widedeep.data.values import judge_column
+from widedeep.data.values import parse_column
 from widedeep.scaffold.dates import time_type
 from widedeep.scaffold.names import hints_at_id, hints_at_row_number
 
@@ -23,7 +23,7 @@ TEXT, NUMBER = InputType(type="text"), InputType(type="number")
 # Among numbers these mean that there is no value. Any other word there is for the user to look at.
 _MARKERS = ("?", "??", "-", "--", "—", "–", ".", "..", "n.a.", "n.a", "nil", "unknown", "missing", "not available")
 _SHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
-_FEWEST_ROWS_FOR_IDS = 20
+_MIN_ROWS_FOR_IDS = 20
 FEW_VALUES = 32
 
 
@@ -68,7 +68,7 @@ def profile_column(column: pl.Series, missing: Sequence[str], given: InputType |
         return _unless_constant(_of_numbers(column, missing, None))
     if column.dtype == pl.String:  # the value rule would unpad cell by cell
         column = column.str.strip_chars(PADDING)
-    texts, problems = judge_column(column, TEXT, missing, ".")
+    texts, problems = parse_column(column, TEXT, missing, ".")
     if problems and column.dtype != pl.String:
         return Profile(name, "unused", "it holds records or bytes, not plain values", TEXT, texts)
     return _unless_constant(_of_texts(texts, missing))
@@ -81,9 +81,9 @@ def markers_among(texts: pl.Series) -> tuple[str, ...]:
 def are_numbers(filled: pl.Series) -> bool:
     """Whether these texts are numbers, but for a few strays, which will be reported rather than read as categories."""
     few = filled.gather_every(len(filled) // 200 + 1)
-    if judge_column(few, NUMBER, (), ".")[0].count() < len(few) / 2:
+    if parse_column(few, NUMBER, (), ".")[0].count() < len(few) / 2:
         return False
-    numbers = judge_column(filled, NUMBER, (), ".")[0]
+    numbers = parse_column(filled, NUMBER, (), ".")[0]
     strays = filled.filter(numbers.is_null())
     if numbers.n_unique() > FEW_VALUES:
         return len(strays) <= 0.05 * len(filled) and strays.n_unique() <= 10
@@ -105,7 +105,7 @@ def _unless_constant(profile: Profile) -> Profile:
 def _of_type(
     column: pl.Series, kind: InputType, missing: Sequence[str], reason: str = "", markers: tuple[str, ...] = ()
 ) -> Profile:
-    values = judge_column(column, kind, [*missing, *markers], ".")[0]
+    values = parse_column(column, kind, [*missing, *markers], ".")[0]
     if values.dtype == pl.Float64:  # an infinity is a bad row, to be reported with its line
         values = values.set(values.is_infinite(), None)
     role: Role
@@ -120,7 +120,7 @@ def _of_type(
 
 def _native_lists(column: pl.Series, missing: Sequence[str], delimiter: str = "|") -> Profile | None:
     kind = InputType(type="text_list", delimiter=delimiter)
-    lists, problems = judge_column(column, kind, missing, ".")
+    lists, problems = parse_column(column, kind, missing, ".")
     items, lengths = list_items(lists)
     if problems or (lengths == 1).all():  # tf.Example and tensors of shape (n, 1) wrap single values
         return None
@@ -149,7 +149,7 @@ def _of_texts(texts: pl.Series, missing: Sequence[str]) -> Profile:
     if lists := _delimited_lists(texts, filled, missing):
         return lists
     distinct = filled.n_unique()
-    if len(filled) >= _FEWEST_ROWS_FOR_IDS and distinct > len(filled) / 2:
+    if len(filled) >= _MIN_ROWS_FOR_IDS and distinct > len(filled) / 2:
         if filled.str.count_matches(" ").mean() >= 2:  # type: ignore[operator]
             return _of_type(texts, InputType(type="text_list", delimiter=" "), missing)
         if distinct >= 0.98 * len(filled):
@@ -189,7 +189,7 @@ def _of_numbers(column: pl.Series, missing: Sequence[str], filled: pl.Series | N
     name, numbers = column.name, profile.values.drop_nulls()
     if numbers.is_empty() or (numbers != numbers.floor()).any():
         return profile
-    texts = judge_column(column, TEXT, missing, ".")[0]
+    texts = parse_column(column, TEXT, missing, ".")[0]
     if filled is None and (kind := time_type(texts.drop_nulls(), missing)):
         return _of_type(column, kind, missing)
 
@@ -201,7 +201,7 @@ def _of_numbers(column: pl.Series, missing: Sequence[str], filled: pl.Series | N
         reason = "too long for a quantity"
     elif hints_at_id(name):
         reason = "ids, by its name"
-    if len(numbers) >= _FEWEST_ROWS_FOR_IDS:
+    if len(numbers) >= _MIN_ROWS_FOR_IDS:
         distinct = texts.drop_nulls().n_unique()
         is_unique = distinct >= 0.98 * len(numbers)
         if (is_unique and (reason or hints_at_row_number(name))) or (distinct == len(numbers) and _count_up(numbers)):

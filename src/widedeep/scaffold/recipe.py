@@ -14,9 +14,9 @@ from widedeep.scaffold.sampling import Sample
 _TINY_ROWS, SMALL_ROWS, _LARGE_ROWS = 500, 5000, 1_000_000
 # Below that many rows: the most epochs, and the validations to wait for a new best.
 _PACES = ((SMALL_ROWS, 200, 15), (50_000, 80, 8), (_LARGE_ROWS, 30, 4), (math.inf, 5, 4))
-_MOST_IN_VOCABULARY = 200_000
-_MOST_BUCKETS = 2_000_000
-_MOST_BANDED_NUMBERS = 100
+_MAX_IN_VOCABULARY = 200_000
+_MAX_BUCKETS = 2_000_000
+_MAX_BANDED_NUMBERS = 100
 _DAY = 86_400
 
 
@@ -44,7 +44,7 @@ class Features:
 
 def choose_features(inputs: Sequence[Profile], sample: Sample, *, by_time: bool) -> Features:
     features = Features()
-    banded = sum(column.role == "number" for column in inputs) <= _MOST_BANDED_NUMBERS
+    banded = sum(column.role == "number" for column in inputs) <= _MAX_BANDED_NUMBERS
     for column in inputs:
         if column.role == "number":
             use = _add_number(features, column, sample.rows, banded)
@@ -107,8 +107,8 @@ def _add_category(features: Features, column: Profile, sample: Sample, suffix: s
     distinct = int(len(counts) + (counts == 1).sum() * (sample.rows / sample.frame.height - 1) ** 0.8)
     definition: dict[str, Any] = {"kind": "vocabulary"}
     use = f"a vocabulary of {'' if distinct == len(counts) else 'about '}{distinct:,}"
-    if distinct > _MOST_IN_VOCABULARY:
-        definition = {"kind": "hashed", "buckets": min(int(float(f"{2 * distinct:.1g}")), _MOST_BUCKETS)}
+    if distinct > _MAX_IN_VOCABULARY:
+        definition = {"kind": "hashed", "buckets": min(int(float(f"{2 * distinct:.1g}")), _MAX_BUCKETS)}
         use = f"about {distinct:,} values, hashed into {definition['buckets']:,} buckets"
     elif distinct > FEW_VALUES:
         # Rare values share an id, which also trains the one that unseen values will get.

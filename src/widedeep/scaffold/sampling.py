@@ -22,10 +22,10 @@ from widedeep.data.texts import as_strings
 from widedeep.support.errors import InputError
 
 READ_WHOLE_BYTES = 48 << 20  # on disk; of more than this, only excerpts are parsed
-_MOST_ROWS, _MOST_CELLS, _MOST_BYTES = 200_000, 4_000_000, 128 << 20
+_MAX_ROWS, _MAX_CELLS, _MAX_BYTES = 200_000, 4_000_000, 128 << 20
 _EXCERPT_BYTES = 16 << 20
 _BLOCK_BYTES = 1 << 20
-_MOST_ROW_GROUPS = 64
+_MAX_ROW_GROUPS = 64
 
 
 @dataclass(frozen=True)
@@ -92,9 +92,7 @@ def with_rare_labels(sample: Sample, formats: dict[Path, FileFormat], label: str
 
 
 def _fullness(frame: pl.DataFrame) -> float:
-    return max(
-        frame.height / _MOST_ROWS, frame.height * frame.width / _MOST_CELLS, frame.estimated_size() / _MOST_BYTES
-    )
+    return max(frame.height / _MAX_ROWS, frame.height * frame.width / _MAX_CELLS, frame.estimated_size() / _MAX_BYTES)
 
 
 def _compact(frame: pl.DataFrame) -> pl.DataFrame:
@@ -151,8 +149,8 @@ def _of_row_groups(path: Path, share: float) -> tuple[pl.DataFrame, int]:
     try:
         with parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
             total, count = file.metadata.num_rows, file.num_row_groups
-            groups = np.unique(np.linspace(0, count - 1, _MOST_ROW_GROUPS).astype(int)).tolist()
-            chance = min(share, _MOST_ROWS / total) * count / len(groups)
+            groups = np.unique(np.linspace(0, count - 1, _MAX_ROW_GROUPS).astype(int)).tolist()
+            chance = min(share, _MAX_ROWS / total) * count / len(groups)
             random = np.random.default_rng(0)
             batches = file.iter_batches(8192, row_groups=groups)
             kept = [pl.DataFrame(batch.filter(random.random(len(batch)) < chance)) for batch in batches]

@@ -8,16 +8,16 @@ from pathlib import Path
 from polars.exceptions import ColumnNotFoundError
 
 from widedeep.config.data import DataConfig, FileFormat
+from widedeep.config.overrides import Settings
 from widedeep.config.validation import validate_section
 from widedeep.data.columns import match_columns
-from widedeep.data.examples import example_types, judge_examples
+from widedeep.data.examples import example_types, parse_examples
 from widedeep.data.formats.raw import Request
 from widedeep.data.formats.streams import read_head
 from widedeep.data.parts import stored_types
 from widedeep.data.reading import detect_format, raw_batches, read_sample
 from widedeep.data.sources import resolve_files
 from widedeep.scaffold.sampling import Sample
-from widedeep.scaffold.wishes import Settings
 from widedeep.support.errors import InputError
 
 RAW = Path("data/raw")
@@ -91,12 +91,12 @@ class Sources:
             return
         for path in (*self.train, *self.test):
             for batch in raw_batches(path, Request(str(path), types), config.format):
-                batch.refuse(judge_examples(batch.frame, config, types, None, batch.decimal)[1])
+                batch.refuse(parse_examples(batch.frame, config, types, None, batch.decimal)[1])
 
 
 def _has_bad_rows(sample: Sample, config: DataConfig) -> bool:
     try:
-        return bool(judge_examples(sample.frame, config, example_types(config, config.types), None, ".")[1])
+        return bool(parse_examples(sample.frame, config, example_types(config, config.types), None, ".")[1])
     except ColumnNotFoundError:  # the label is spelt otherwise there, which only the readers sort out
         return True
 

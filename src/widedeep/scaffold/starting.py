@@ -5,13 +5,13 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from widedeep.config.overrides import Settings, merged
 from widedeep.scaffold.building import build_project, check_place
 from widedeep.scaffold.names import plain_name
 from widedeep.scaffold.planning import Plan, make_plan
 from widedeep.scaffold.sampling import sample_files, with_rare_labels
 from widedeep.scaffold.sources import Sources
 from widedeep.scaffold.template import project_files
-from widedeep.scaffold.wishes import Settings, merged
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import progress
 
@@ -20,18 +20,18 @@ _NAME = re.compile(r"[^\W\d_][\w-]*")
 
 
 def start_project(
-    folder: Path, train: Sequence[str], test: Sequence[str], wishes: Settings, drop: Sequence[str] = ()
+    folder: Path, train: Sequence[str], test: Sequence[str], overrides: Settings, drop: Sequence[str] = ()
 ) -> tuple[Plan, list[str]]:
     """Returns the plan, and notes on how the project went into its folder."""
     root = folder.expanduser().resolve()
     check_place(root)
-    if files := [key for key in ("files", "test_files", "validation_files") if key in wishes["data"]]:
+    if files := [key for key in ("files", "test_files", "validation_files") if key in overrides["data"]]:
         raise InputError(f"data.{files[0]} can't be set yet. Give --data and --test, or edit conf/data afterwards.")
-    name = str(wishes.get("name", root.name))
+    name = str(overrides.get("name", root.name))
     name = name if _NAME.fullmatch(name) else plain_name(name, otherwise="model")
     try:
         with progress("Looking at the data", None):
-            plan, places = _plan(root, Sources.find(train, test, wishes["data"]), wishes, drop)
+            plan, places = _plan(root, Sources.find(train, test, overrides["data"]), overrides, drop)
     except InputError as error:
         raise InputError(_with_option(str(error))) from None
     plan.settings["name"] = name
@@ -39,14 +39,14 @@ def start_project(
         return plan, build_project(root, project_files(plan), places)
 
 
-def _plan(root: Path, sources: Sources, wishes: Settings, drop: Sequence[str]) -> tuple[Plan, dict[Path, Path]]:
-    skips = wishes["data"].get("bad_rows") == "skip"
-    sample = with_rare_labels(sample_files(sources.train, skip_broken=skips), sources.train, wishes["data"]["label"])
+def _plan(root: Path, sources: Sources, overrides: Settings, drop: Sequence[str]) -> tuple[Plan, dict[Path, Path]]:
+    skips = overrides["data"].get("bad_rows") == "skip"
+    sample = with_rare_labels(sample_files(sources.train, skip_broken=skips), sources.train, overrides["data"]["label"])
     tested = sample_files(sources.test, skip_broken=skips) if sources.test else None
     places, files = sources.places(root)
-    wishes = merged(wishes, {"data": files})
-    wishes["data"]["format"] = sources.shared_format()
-    plan = make_plan(sample, wishes, drop, tested)
+    overrides = merged(overrides, {"data": files})
+    overrides["data"]["format"] = sources.shared_format()
+    plan = make_plan(sample, overrides, drop, tested)
     sources.check(plan.config.data, [sample, *filter(None, [tested])])
     return plan, places
 

@@ -12,16 +12,16 @@ from widedeep.config.data import InputType
 from widedeep.data.classes import class_of, evident_positive
 from widedeep.data.frames import list_items
 from widedeep.data.labels import class_key
-from widedeep.data.limits import MOST_CLASSES
+from widedeep.data.limits import MAX_CLASSES
 from widedeep.data.problems import shown
 from widedeep.data.texts import map_distinct
-from widedeep.data.values import judge_column
+from widedeep.data.values import parse_column
 from widedeep.scaffold.names import hints_at_amount
 from widedeep.scaffold.profiling import FEW_VALUES, NUMBER, TEXT, Profile, are_numbers, filled_cells
 from widedeep.support.errors import InputError, suggest
 
-_MOST_NUMBERED_CLASSES = 30
-_FEWEST_ROWS_FOR_LEAKS = 50
+_MAX_NUMBERED_CLASSES = 30
+_MIN_ROWS_FOR_LEAKS = 50
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Target:
 def profile_label(column: pl.Series, given: Mapping[str, Any], test: pl.Series | None = None) -> Target:
     """`given` is what the user has set of the data section."""
     name, task, missing = column.name, given.get("task"), given.get("missing", ())
-    texts, problems = judge_column(column, TEXT, missing, ".")
+    texts, problems = parse_column(column, TEXT, missing, ".")
     if task == "multilabel" or given.get("label_dimension", 1) > 1 or (problems and column.dtype != pl.String):
         return _of_lists(column, task)
     present = texts.drop_nulls()
@@ -43,7 +43,7 @@ def profile_label(column: pl.Series, given: Mapping[str, Any], test: pl.Series |
         raise InputError(f"The label {name!r} is empty in every row. Name another column.")
     filled = filled_cells(present)
     is_numeric = len(filled) > 0 and are_numbers(filled)
-    numbers = judge_column(texts, NUMBER, (), ".")[0] if is_numeric else None
+    numbers = parse_column(texts, NUMBER, (), ".")[0] if is_numeric else None
     reason = "as you set it"
     if task is None and numbers is not None and (why := _why_a_quantity(numbers.drop_nulls())):
         task, reason = "regression", why
@@ -62,7 +62,7 @@ def _why_a_quantity(numbers: pl.Series) -> str | None:
     if (numbers != numbers.floor()).any():
         return "the label has fractions"
     span = numbers.max() - numbers.min() + 1  # type: ignore[operator]
-    if distinct > min(_MOST_NUMBERED_CLASSES, len(numbers) / 5) or (distinct > 10 and span > distinct):
+    if distinct > min(_MAX_NUMBERED_CLASSES, len(numbers) / 5) or (distinct > 10 and span > distinct):
         return f"the label has {distinct:,} different numbers"
     if hints_at_amount(numbers.name):
         return f"the label's name suggests an amount; for {distinct} classes, use the multiclass task"
@@ -77,7 +77,7 @@ def _refuse_one_value(name: str, values: Sequence[object]) -> None:
 
 
 def _of_lists(column: pl.Series, task: str | None) -> Target:
-    items, lengths = list_items(judge_column(column, InputType(type="text_list"), (), ".")[0])
+    items, lengths = list_items(parse_column(column, InputType(type="text_list"), (), ".")[0])
     is_vector = len(set(lengths)) == 1 and not items.cast(pl.Float64, strict=False).has_nulls()
     if task != "multilabel" and is_vector:
         return Target({"task": task or "regression", "label_dimension": int(lengths[0])}, {"task": "lists of numbers"})
@@ -90,7 +90,7 @@ def _of_classes(texts: pl.Series, given: Mapping[str, Any], test: pl.Series | No
     # Among words NA may be a class. Among numbers it is a bad row, which listing the classes brings to light.
     gaps = set(seen) - set(filled_cells(pl.Series(list(seen)))) if is_numeric and "classes" not in given else set()
     seen = Counter({text: count for text, count in seen.items() if text not in gaps})
-    tested = [] if test is None else judge_column(test, TEXT, (), ".")[0].drop_nulls().unique().sort().to_list()
+    tested = [] if test is None else parse_column(test, TEXT, (), ".")[0].drop_nulls().unique().sort().to_list()
     keys = set(map(class_key, seen))
     aliases = {text: text[:-1] for text in [*seen, *tested] if text.endswith(".") and class_key(text[:-1]) in keys}
     aliases |= {str(alias): str(text) for alias, text in given.get("label_aliases", {}).items()}
@@ -103,7 +103,7 @@ def _of_classes(texts: pl.Series, given: Mapping[str, Any], test: pl.Series | No
         classes[text] = spellings.setdefault(class_key(meant), meant)
         counts[classes[text]] += count
     _refuse_one_value(name, list(counts))
-    if len(counts) > MOST_CLASSES or (not given.get("task") and len(counts) > max(20, counts.total() / 2)):
+    if len(counts) > MAX_CLASSES or (not given.get("task") and len(counts) > max(20, counts.total() / 2)):
         raise InputError(
             f"The label {name!r} has {len(counts):,} different values in {counts.total():,} rows, such as "
             f"{shown(next(iter(counts)))}. That is too many for classes, and they aren't all numbers. Check the column."
@@ -169,7 +169,7 @@ def gives_away(column: Profile, target: Target) -> bool:
     if target.values is None or column.type.is_list:
         return False
     known = np.flatnonzero(~np.isnan(target.values))
-    if len(known) < _FEWEST_ROWS_FOR_LEAKS:
+    if len(known) < _MIN_ROWS_FOR_LEAKS:
         return False
     rows = np.random.default_rng(0).permutation(known)[:20_000]
     labels, values, half = target.values[rows], column.values.gather(rows), len(rows) // 2

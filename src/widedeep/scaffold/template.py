@@ -7,8 +7,8 @@ from typing import Any
 
 from widedeep.config import editing
 from widedeep.config.editing import escaped
+from widedeep.config.overrides import Settings, merged
 from widedeep.scaffold.planning import Plan
-from widedeep.scaffold.wishes import Settings, merged
 from widedeep.scaffold.writing import data_yaml, features_yaml
 
 _COPIED = ("dvc.yaml", ".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore", "experiments/daily.yaml")

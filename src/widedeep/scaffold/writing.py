@@ -13,7 +13,7 @@ from widedeep.scaffold.profiling import Profile
 Line = tuple[str, Any, str]  # a key, its value and a comment
 _WIDTH = 120
 _WIDEST_ALIGNED = 60
-_MOST_COLUMNS_SHOWN = 60
+_MAX_COLUMNS_SHOWN = 60
 _ROLES = {"numbered": "number or id", "words": "free text", "vector": "numbers"}
 
 
@@ -88,10 +88,8 @@ def summary(plan: Plan) -> str:
     network = f"hidden units {model.hidden_units}, dropout {model.dropout:g}, batches of {training.batch_size:,}"
     facts.append(("Model", f"{network}, at most {training.max_epochs} epochs, to suit that many rows"))
 
-    shown = (
-        sorted(plan.columns, key=lambda column: column.is_input) if len(plan.columns) > _MOST_COLUMNS_SHOWN else None
-    )
-    rows = [_about(column, plan) for column in (shown or plan.columns)[:_MOST_COLUMNS_SHOWN]]
+    shown = sorted(plan.columns, key=lambda column: column.is_input) if len(plan.columns) > _MAX_COLUMNS_SHOWN else None
+    rows = [_about(column, plan) for column in (shown or plan.columns)[:_MAX_COLUMNS_SHOWN]]
     more = f"  ... and {len(plan.columns) - len(rows):,} more\n" if shown else ""
     return f"{_table(facts)}Columns\n{textwrap.indent(_table(rows), '  ')}{more}".rstrip()
 

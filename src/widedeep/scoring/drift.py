@@ -13,12 +13,12 @@ from widedeep.data.texts import map_distinct
 from widedeep.features.vocabularies import NUMBER_DIGITS
 from widedeep.scoring.folder import ModelFolder
 
-_LEAST_GAP = 0.05
+_MIN_GAP = 0.05
 _ALWAYS_FAR_GAP = 0.2
-_MOST_CHANCE = 0.001
+_MAX_CHANCE = 0.001
 _SMALLEST_SHARE = 0.005  # what training never showed may still happen now and then
 _FAR_WITHOUT_TRAINING_SHARE = 0.5
-_MOST_EXAMPLES = 10_000
+_MAX_EXAMPLES = 10_000
 
 
 def is_far(count: int, total: int, trained: float | None) -> bool:
@@ -29,12 +29,12 @@ def is_far(count: int, total: int, trained: float | None) -> bool:
     if trained is None:  # as in an imported model
         return share >= _FAR_WITHOUT_TRAINING_SHARE and is_far(count, total, 0.0)
     gap = abs(share - trained)
-    if gap < _LEAST_GAP or (gap < _ALWAYS_FAR_GAP and max(share, trained) < 2 * min(share, trained)):
+    if gap < _MIN_GAP or (gap < _ALWAYS_FAR_GAP and max(share, trained) < 2 * min(share, trained)):
         return False
     # Chernoff's bound on the chance of such a share, which unlike a normal approximation holds for a few rows too.
     expected = min(max(trained, _SMALLEST_SHARE), 1 - _SMALLEST_SHARE)
     divergence = sum(p * math.log(p / q) for p, q in ((share, expected), (1 - share, 1 - expected)) if p)
-    return math.exp(-total * divergence) < _MOST_CHANCE
+    return math.exp(-total * divergence) < _MAX_CHANCE
 
 
 @dataclass
@@ -48,7 +48,7 @@ class _Unseen:
     def add(self, values: pl.Series) -> None:
         unseen = values.filter(~self._are_known(values))
         self.count, self.total = self.count + len(unseen), self.total + len(values)
-        self.examples.update(unseen.head(max(0, _MOST_EXAMPLES - self.examples.total())).to_list())
+        self.examples.update(unseen.head(max(0, _MAX_EXAMPLES - self.examples.total())).to_list())
 
     def misspelling(self) -> tuple[str, str] | None:
         """An unseen text, and a known one that differs from it only in case, width or a last full stop."""

@@ -12,18 +12,16 @@ from typing import Any
 
 import polars as pl
 
-from widedeep.config.data import DataConfig, FileFormat, InputType
-from widedeep.config.validation import validate_section
+from widedeep.config.overrides import file_overrides
 from widedeep.data.formats.streams import read_head
 from widedeep.data.reading import KEPT_PREFIX, read_for_scoring
 from widedeep.data.sources import resolve_files, source_name
 from widedeep.data.texts import as_strings, spell
 from widedeep.scoring.advice import for_commands
 from widedeep.scoring.folder import ModelFolder
-from widedeep.support.errors import InputError, suggest
-from widedeep.support.names import listed_names
+from widedeep.support.errors import InputError
 
-_MOST_OUTPUT_CELLS = 1 << 21  # of one batch's predictions
+_MAX_OUTPUT_CELLS = 1 << 21  # of one batch's predictions
 
 
 @dataclass(frozen=True)
@@ -72,8 +70,8 @@ class FileRows:
         self, files: dict[Path, str], model: ModelFolder, settings: Sequence[str] = (), keep: Sequence[str] = ()
     ) -> None:
         self._files, self._keep, self._classes = files, keep, model.statistics.label.classes
-        self._data, self._types, self._format = _apply(settings, model.config.data, model.config.inputs())
-        self._most_rows = max(1, _MOST_OUTPUT_CELLS // max(len(self._classes), self._data.label_dimension))
+        self._data, self._types, self._format = file_overrides(settings, model.config.data, model.config.inputs())
+        self._most_rows = max(1, _MAX_OUTPUT_CELLS // max(len(self._classes), self._data.label_dimension))
 
     def batches(self, *, labelled: bool = False) -> Iterator[Batch]:
         """At least one, so that a file with only a header gives an output with only a header."""
@@ -114,35 +112,3 @@ def _cell_text(cell: Any) -> str | None:
         return cell.hex()
     text = json.dumps(cell, ensure_ascii=False, default=_cell_text) if isinstance(cell, list | dict) else spell(cell)
     return text and text.encode(errors="backslashreplace").decode()
-
-
-def _apply(
-    settings: Sequence[str], data: DataConfig, types: dict[str, InputType]
-) -> tuple[DataConfig, dict[str, InputType], FileFormat]:
-    of_file = {f"data.format.{field}": field for field in FileFormat.model_fields}
-    of_columns = {f"data.types.{name}.format": (name, "format") for name in types if types[name].item == "datetime"}
-    of_columns |= {f"data.types.{name}.delimiter": (name, "delimiter") for name in types if types[name].is_list}
-    known = [*of_file, "data.missing", *of_columns]
-
-    file_format: dict[str, Any] = {}
-    for setting in settings:
-        key, has_value, value = setting.partition("=")
-        if key not in known:
-            raise InputError(f"-S {key} is no setting of a file to score. {suggest(key, known)}")
-        if not has_value:
-            raise InputError(f"-S {key} has no value. Write -S {key}=VALUE.")
-        if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
-            value = value[1:-1]
-        try:
-            if key in of_file:
-                file_format[of_file[key]] = listed_names([value.strip("[]")]) if of_file[key] == "names" else value
-                validate_section(FileFormat, file_format)
-            elif key in of_columns:
-                name, field = of_columns[key]
-                types = types | {name: validate_section(InputType, types[name].plain() | {field: value})}
-            else:
-                markers = listed_names([value[1:-1]]) if value.startswith("[") and value.endswith("]") else [value]
-                data = data.model_copy(update={"missing": [*data.missing, *markers]})
-        except InputError as error:
-            raise InputError(f"-S {key.rpartition('.')[0]}.{error}") from None
-    return data, types, FileFormat(**file_format)

@@ -17,8 +17,8 @@ from widedeep.features.layout import known_ids
 from widedeep.features.raw import raw_tensors
 from widedeep.scoring.folder import ModelFolder
 
-_MOST_ENTRIES_READ = 200
-_MOST_NAMES = 3
+_MAX_ENTRIES_READ = 200
+_MAX_NAMES = 3
 
 
 class IdNames:
@@ -45,9 +45,9 @@ class IdNames:
         """Values that share a bucket are all named, the commonest first."""
         if not self.needs_rows(name):
             return self._fixed_name(name, id_)
-        entries = np.flatnonzero(self.entries(name)[0] == id_)[:_MOST_ENTRIES_READ]
+        entries = np.flatnonzero(self.entries(name)[0] == id_)[:_MAX_ENTRIES_READ]
         names = [text for text, _ in Counter(self._entry_name(name, int(entry)) for entry in entries).most_common()]
-        return " | ".join(names[:_MOST_NAMES] + ["…"] * (len(names) > _MOST_NAMES))
+        return " | ".join(names[:_MAX_NAMES] + ["…"] * (len(names) > _MAX_NAMES))
 
     def _entry_name(self, name: str, entry: int) -> str:
         column, (ids, rows) = self._columns[name], self.entries(name)

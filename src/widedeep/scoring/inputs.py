@@ -6,7 +6,7 @@ import polars as pl
 
 from widedeep.config.data import InputType
 from widedeep.data.columns import find_columns
-from widedeep.data.values import canonical_frame, canonical_text, dtype_of, judge_column
+from widedeep.data.values import canonical_frame, canonical_text, dtype_of, parse_column
 from widedeep.scoring.folder import ModelFolder
 from widedeep.support.errors import InputError
 
@@ -52,7 +52,7 @@ def canonical_inputs(frame: pl.DataFrame, types: Mapping[str, InputType], missin
         stack, *others = (column.alias("cells") for column in columns.values())
         for other in others:
             stack.append(other)
-        values, problems = judge_column(stack.rechunk(), types[next(iter(columns))], missing, ".")
+        values, problems = parse_column(stack.rechunk(), types[next(iter(columns))], missing, ".")
         if problems:  # which the usual way reports by their row and column
             return canonical_frame(frame, types, missing=missing)
         for place, name in enumerate(columns):

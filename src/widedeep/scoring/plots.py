@@ -19,7 +19,7 @@ _TITLES = {
     "confusion": "Confusion matrix on the test split",
     "residuals": "Residuals (actual − predicted) on the test split",
 }
-_MOST_CLASSES_SHOWN = 20
+_MAX_CLASSES_SHOWN = 20
 _GUIDE: dict[str, Any] = {"color": "grey", "linestyle": ":", "linewidth": 1}
 
 
@@ -66,7 +66,7 @@ def draw_learning_curve(table: pl.DataFrame, metric: str, best_epoch: float, pat
 
 def _draw_confusion(axes: Axes, table: pl.DataFrame) -> None:
     totals = table.unpivot(["actual", "predicted"], index="rows").group_by("value").agg(pl.col("rows").sum())
-    classes = sorted(totals.sort("rows", "value", descending=True)["value"][:_MOST_CLASSES_SHOWN])
+    classes = sorted(totals.sort("rows", "value", descending=True)["value"][:_MAX_CLASSES_SHOWN])
     counts = np.zeros((len(classes), len(classes)), np.int64)
     for actual, predicted, rows in table.iter_rows():
         if actual in classes and predicted in classes:

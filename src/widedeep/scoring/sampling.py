@@ -7,7 +7,7 @@ import polars as pl
 
 from widedeep.scoring.folder import ModelFolder
 
-_FEWEST_ROWS = 200
+_MIN_ROWS = 200
 _CELLS_PER_ROW_ASKED = 2000
 
 
@@ -15,7 +15,7 @@ def sample_size(model: ModelFolder, most: int) -> int:
     """Fewer than `most` for a model with many inputs or classes: each input is shuffled, and each reads them all."""
     inputs = len(model.config.inputs())
     cells = inputs * max(inputs, len(model.statistics.label.classes))
-    return min(most, max(_FEWEST_ROWS, most * _CELLS_PER_ROW_ASKED // cells))
+    return min(most, max(_MIN_ROWS, most * _CELLS_PER_ROW_ASKED // cells))
 
 
 def sample_rows(batches: Iterable[pl.DataFrame], size: int) -> pl.DataFrame:

@@ -23,8 +23,8 @@ from widedeep.scoring.signatures import signature_names
 from widedeep.support.errors import InputError
 
 _BATCH_ROWS = 8192
-_MOST_LOGITS = 1 << 21  # in a batch
-_MOST_COMBINATIONS = 1 << 22  # of a cross of lists, in a batch
+_MAX_LOGITS = 1 << 21  # in a batch
+_MAX_COMBINATIONS = 1 << 22  # of a cross of lists, in a batch
 _FEW_ROWS = 512
 PREDICTION_KEYS = ("predictions", "probabilities", "logistic", "class_ids")
 
@@ -46,7 +46,7 @@ class Scorer:
         self._signature = self._saved_model.signatures["serving_default"]
         self._keys = list(self._signature.structured_outputs)
         self.parts = sorted(key.removesuffix("_logits") for key in self._keys if key.endswith("_logits"))
-        self._batch_rows = max(1, min(_BATCH_ROWS, _MOST_LOGITS // max(len(self.classes), 1)))
+        self._batch_rows = max(1, min(_BATCH_ROWS, _MAX_LOGITS // max(len(self.classes), 1)))
         columns = self.config.features.columns
         crosses = [sources_of(name, columns) for name in self.config.used_columns if isinstance(columns[name], Crossed)]
         self._crossed_lists = [lists for names in crosses if (lists := [n for n in names if self.inputs[n].is_list])]
@@ -90,7 +90,7 @@ class Scorer:
         for start in range(0, frame.height or 1, rows):
             batch = frame.slice(start, rows)
             sizes = (math.prod(batch[name].list.len().to_numpy() * 1.0 for name in n) for n in self._crossed_lists)
-            if batch.height > 1 and sum(map(np.sum, sizes)) > _MOST_COMBINATIONS:
+            if batch.height > 1 and sum(map(np.sum, sizes)) > _MAX_COMBINATIONS:
                 yield from self._batches(batch, -(-batch.height // 2))
             else:
                 yield batch

@@ -10,8 +10,8 @@ from widedeep.scoring.predictions import output_names
 from widedeep.scoring.scorer import Scorer
 from widedeep.scoring.wide_weights import strongest_wide_weights
 
-_MOST_SHOWN = 20
-_LONGEST_LABEL = 70
+_MAX_SHOWN = 20
+_MAX_LABEL_LENGTH = 70
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Summary:
 def summarize(scorer: Scorer, rows: pl.DataFrame) -> Summary:
     """From canonical rows, with their label if there is one."""
     importance = permutation_importance(scorer, rows)
-    weights = strongest_wide_weights(scorer.folder, rows, _MOST_SHOWN)
+    weights = strongest_wide_weights(scorer.folder, rows, _MAX_SHOWN)
     if len(output_names(scorer.config.data, scorer.classes)) == 1:
         weights = weights.drop("output")
     return Summary(rows.height, importance_measure(scorer, rows), importance, weights)
@@ -40,7 +40,7 @@ def summarize(scorer: Scorer, rows: pl.DataFrame) -> Summary:
 
 def draw_summary(summary: Summary, split: str, folder: Path) -> None:
     """Writes importance.png, and wide_weights.png if there are any."""
-    top, weights = summary.importance.head(_MOST_SHOWN), summary.wide_weights
+    top, weights = summary.importance.head(_MAX_SHOWN), summary.wide_weights
     title = f"Permutation importance on {summary.rows:,} {split} rows"
     _draw_bars(folder / "importance.png", title, summary.measure, top["column"], top["importance"], top["deviation"])
     if weights.height:
@@ -56,7 +56,7 @@ def _draw_bars(
     from widedeep.scoring.plots import picture
 
     labels = [" ".join(name.split()) for name in names]
-    labels = [label if len(label) <= _LONGEST_LABEL else f"{label[:_LONGEST_LABEL]}…" for label in labels]
+    labels = [label if len(label) <= _MAX_LABEL_LENGTH else f"{label[:_MAX_LABEL_LENGTH]}…" for label in labels]
     with picture(path, title, (5.5 + 0.07 * max(map(len, labels)), 1.5 + 0.25 * len(labels))) as axes:
         colours = ["tab:blue" if value >= 0 else "tab:orange" for value in values]
         axes.barh(range(len(labels)), values, xerr=deviations, color=colours)

@@ -11,14 +11,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from widedeep.scoring.advice import for_callers
-from widedeep.server.bodies import MOST_BODY_BYTES, TooLargeError, UnsupportedTypeError, read_body
+from widedeep.server.bodies import MAX_BODY_BYTES, TooLargeError, UnsupportedTypeError, read_body
 from widedeep.server.following import Follower, Served
 from widedeep.support.environment import usable_cores
 from widedeep.support.errors import InputError
 
 _STATUSES: dict[type, int] = {TooLargeError: 413, UnsupportedTypeError: 415}
 _ERROR_CODES = {404: "ENDPOINT_NOT_FOUND", 500: "INTERNAL_ERROR"}  # MLflow's; any other is BAD_REQUEST
-_MOST_ANSWERED_VALUES = 5_000_000
+_MAX_ANSWERED_VALUES = 5_000_000
 
 
 def create_app(follower: Follower) -> FastAPI:
@@ -67,12 +67,12 @@ def create_app(follower: Follower) -> FastAPI:
 
 
 async def _bounded_body(request: Request) -> bytes:
-    too_large = TooLargeError(f"The body is over the limit of {MOST_BODY_BYTES >> 20} MiB. Send the rows in parts.")
-    if int(request.headers.get("content-length", 0)) > MOST_BODY_BYTES:
+    too_large = TooLargeError(f"The body is over the limit of {MAX_BODY_BYTES >> 20} MiB. Send the rows in parts.")
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large
     chunks, size = [], 0
     async for chunk in request.stream():
-        if (size := size + len(chunk)) > MOST_BODY_BYTES:
+        if (size := size + len(chunk)) > MAX_BODY_BYTES:
             raise too_large
         chunks.append(chunk)
     return b"".join(chunks)
@@ -81,7 +81,7 @@ async def _bounded_body(request: Request) -> bytes:
 def _answer(served: Served, body: bytes, content_type: str) -> str:
     scorer = served.scorer
     rows = read_body(body, content_type, scorer.inputs)
-    if rows.height > (most := _MOST_ANSWERED_VALUES // max(len(scorer.classes), 1)):
+    if rows.height > (most := _MAX_ANSWERED_VALUES // max(len(scorer.classes), 1)):
         raise TooLargeError(f"With {len(scorer.classes):,} classes, the limit is {most:,} rows. Send them in parts.")
     return f'{{"predictions":{scorer.predict_raw(rows).write_json()},"model":{json.dumps(served.identity)}}}'
 

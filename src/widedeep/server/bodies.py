@@ -18,14 +18,14 @@ from widedeep.data.json_text import decode_json
 from widedeep.data.problems import shown
 from widedeep.support.errors import InputError
 
-MOST_BODY_BYTES = 16 << 20
-MOST_ROWS = 100_000
-_MOST_UNPACKED_BYTES = 256 << 20  # of a Parquet body
+MAX_BODY_BYTES = 16 << 20
+MAX_ROWS = 100_000
+_MAX_UNPACKED_BYTES = 256 << 20  # of a Parquet body
 _JSON_FORMATS = ("dataframe_records", "dataframe_split", "instances", "inputs")
 _CONTENT_TYPES = ("application/json", "text/csv", "application/vnd.apache.parquet")
 _CHARSETS = ("utf-8", "utf8", "us-ascii", "utf-16", "iso-8859-1", "windows-1252", "gbk", "gb18030")
 
-csv.field_size_limit(max(csv.field_size_limit(), MOST_BODY_BYTES))  # the value rule has the limit on a cell
+csv.field_size_limit(max(csv.field_size_limit(), MAX_BODY_BYTES))  # the value rule has the limit on a cell
 Columns = dict[str, Sequence[Any]]
 
 
@@ -58,8 +58,8 @@ def read_body(body: bytes, content_type: str, inputs: Mapping[str, InputType]) -
 
 
 def _check_rows(count: int) -> None:
-    if count > MOST_ROWS:
-        raise TooLargeError(f"The request has over {MOST_ROWS:,} rows, which is the limit. Send them in parts.")
+    if count > MAX_ROWS:
+        raise TooLargeError(f"The request has over {MAX_ROWS:,} rows, which is the limit. Send them in parts.")
 
 
 def _read_json(text: str, inputs: Mapping[str, InputType]) -> Columns:
@@ -154,17 +154,17 @@ def _read_parquet(body: bytes, names: list[str]) -> pl.DataFrame:
     import pyarrow as pa
     from pyarrow import parquet
 
-    too_large = f"The body unpacks to over {_MOST_UNPACKED_BYTES >> 20} MiB, which is the limit. Send it in parts."
+    too_large = f"The body unpacks to over {_MAX_UNPACKED_BYTES >> 20} MiB, which is the limit. Send it in parts."
     try:
         file = parquet.ParquetFile(pa.BufferReader(body))
         header, about = file.schema_arrow.names, file.metadata
         _check_rows(about.num_rows)
-        if sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups)) > _MOST_UNPACKED_BYTES:
+        if sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups)) > _MAX_UNPACKED_BYTES:
             raise TooLargeError(too_large)
         stored = {name: header[place] for name, place in _places(header, names, "The request").items()}
         batches, size = [], 0
         for batch in file.iter_batches(256, columns=list(stored.values())):  # one stored value may fill every row
-            if (size := size + batch.nbytes) > _MOST_UNPACKED_BYTES:
+            if (size := size + batch.nbytes) > _MAX_UNPACKED_BYTES:
                 raise TooLargeError(too_large)
             batches.append(batch)
         frame = pl.DataFrame(pa.Table.from_batches(batches) if batches else file.schema_arrow.empty_table())

@@ -39,7 +39,7 @@ from widedeep.workflow.deferring import reach_store
 if TYPE_CHECKING:
     from widedeep.sweep.dask_cluster import DaskCluster
 
-_MOST_LOST_WORKERS = 3
+_MAX_LOST_WORKERS = 3
 _RUNNING = "grid-"  # and its parent run's id, as the name of a lock
 
 
@@ -74,12 +74,12 @@ class _GridJob:
         return outcome.error
 
     def _outcome(self, job: Job) -> Outcome:
-        for _ in range(_MOST_LOST_WORKERS):
+        for _ in range(_MAX_LOST_WORKERS):
             try:
                 return run_job(self.project, self.group, job)
             except WorkerLostError as error:
                 warn(f"{error} Job {job.number + 1} was interrupted.")
-        return Outcome(error=f"Its worker died {_MOST_LOST_WORKERS} times. It may need more memory than there is.")
+        return Outcome(error=f"Its worker died {_MAX_LOST_WORKERS} times. It may need more memory than there is.")
 
 
 def run_grid(context: HydraContext, master: DictConfig, arguments: Sequence[str]) -> None:

@@ -26,7 +26,7 @@ from widedeep.workflow.caching import cached_encoding, cached_splits
 from widedeep.workflow.parents import find_parent
 from widedeep.workflow.recording import origin_of, origin_tags, record_training, source_tags
 
-_LONGEST_REASON = 500
+_MAX_REASON_LENGTH = 500
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def run_job(project: Project, group: Group, job: Job) -> Outcome:
         if outage_behind(error) or is_full_disk(error):  # no fault of the job's, so it is not to count as tried
             raise
         kind = "" if isinstance(error, WideDeepError) else f"{type(error).__name__}: "
-        return Outcome(error=re.sub(r"\s+", " ", redacted(f"{kind}{error}"))[:_LONGEST_REASON])
+        return Outcome(error=re.sub(r"\s+", " ", redacted(f"{kind}{error}"))[:_MAX_REASON_LENGTH])
     finally:
         if job.trainer is train_here:
             gc.collect()  # a model's graphs hold each other, and would pile up between the collector's full passes

@@ -22,8 +22,8 @@ FORMAT_VERSION = 1
 # model.hidden_units says the same, and a group's option shows in the settings that it changes.
 _REDUNDANT = re.compile(r"model\.(depth|width_\d+|hidden_units\.\d+)|model|training")
 _WIDTH_OF_A_PIPE = 200
-_LONGEST_CELL = 40
-_MOST_CHANGES_LISTED = 6
+_MAX_CELL_LENGTH = 40
+_MAX_CHANGES_LISTED = 6
 
 
 def ranked(runs: Sequence[Listed], metric: str) -> list[Listed]:
@@ -99,8 +99,8 @@ class Leaderboard:
     def _changes(self, run: Listed) -> str:
         names, first = short_keys(self.differing), self.runs[0]
         keys = [key for key in self.differing if run is first or run.parameters.get(key) != first.parameters.get(key)]
-        more = f" and {len(keys) - _MOST_CHANGES_LISTED} more" * (len(keys) > _MOST_CHANGES_LISTED)
-        by_relevance = sorted(keys, key=lambda key: key.startswith("features."))[:_MOST_CHANGES_LISTED]
+        more = f" and {len(keys) - _MAX_CHANGES_LISTED} more" * (len(keys) > _MAX_CHANGES_LISTED)
+        by_relevance = sorted(keys, key=lambda key: key.startswith("features."))[:_MAX_CHANGES_LISTED]
         return " ".join(f"{names[key]}={_cell(run, key)}" for key in by_relevance) + more
 
 
@@ -108,7 +108,7 @@ def save_as_view(store: Store, experiment: str, metric: str) -> None:
     """The leaderboard as a view of MLflow's UI, with the settings that vary most."""
     board = Leaderboard.of([run for run in list_runs(store, experiment) if tags.STUDY not in run.tags], metric)
     by_variety = sorted(board.differing, key=lambda key: -len({run.parameters.get(key) for run in board.runs}))
-    save_view(store, experiment, metric, by_variety[:_MOST_CHANGES_LISTED])
+    save_view(store, experiment, metric, by_variety[:_MAX_CHANGES_LISTED])
 
 
 def _parsed(text: str) -> Any:
@@ -119,7 +119,7 @@ def _parsed(text: str) -> Any:
 
 
 def _cell(run: Listed, key: str) -> str:
-    return _clipped(short_value(_parsed(run.parameters[key])), _LONGEST_CELL) if key in run.parameters else "-"
+    return _clipped(short_value(_parsed(run.parameters[key])), _MAX_CELL_LENGTH) if key in run.parameters else "-"
 
 
 def _clipped(text: str, length: int) -> str:

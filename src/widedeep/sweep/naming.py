@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-_LONGEST_NAME = 100
+_MAX_NAME_LENGTH = 100
 
 
 def short_keys(keys: Iterable[str]) -> dict[str, str]:
@@ -38,4 +38,4 @@ def describe_values(values: dict[str, Any]) -> str:
     rest = {key: value for key, value in values.items() if not (is_whole and key in layers)}
     names = short_keys(rest)
     words = ["x".join(map(str, widths))] * is_whole + [f"{names[key]}={short_value(rest[key])}" for key in rest]
-    return " ".join(words)[:_LONGEST_NAME]
+    return " ".join(words)[:_MAX_NAME_LENGTH]

@@ -18,8 +18,8 @@ from widedeep.sweep.sampling import direction_of
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
-_FEWEST_FOR_IMPORTANCES = 3
-_MOST_TICKS = 6
+_MIN_FOR_IMPORTANCES = 3
+_MAX_TICKS = 6
 _UNUSED = -0.12  # where a trial crosses the axis of a parameter that it doesn't have
 
 
@@ -53,7 +53,7 @@ class _Axis:
             return self.levels
         kept = [self.levels[0]]
         for level in self.levels[1:-1]:
-            if min(self.position(level) - self.position(kept[-1]), 1 - self.position(level)) >= 1 / _MOST_TICKS:
+            if min(self.position(level) - self.position(kept[-1]), 1 - self.position(level)) >= 1 / _MAX_TICKS:
                 kept.append(level)
         return sorted({*kept, self.levels[-1]})
 
@@ -67,7 +67,7 @@ def _axes(points: Sequence[Point], log_scaled: Collection[str]) -> dict[str, _Ax
 def importances(points: Sequence[Point], metric: str, log_scaled: Collection[str] = ()) -> dict[str, float]:
     """PED-ANOVA: how much each parameter sets the best quarter of the trials apart. Pruned trials count too."""
     axes = {key: axis for key, axis in _axes(points, log_scaled).items() if len(axis.levels) > 1}
-    if len(points) < _FEWEST_FOR_IMPORTANCES or not axes:
+    if len(points) < _MIN_FOR_IMPORTANCES or not axes:
         return {}
     spreads: dict[str, optuna.distributions.BaseDistribution] = {
         key: optuna.distributions.FloatDistribution(0, 1)

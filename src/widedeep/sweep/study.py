@@ -27,7 +27,7 @@ from widedeep.sweep.space import Space, Values
 from widedeep.sweep.storage import Storage
 
 FORMAT_VERSION = 1
-_MOST_DEATHS = 3  # of one trial's process, after which the trial is taken for the cause
+_MAX_DEATHS = 3  # of one trial's process, after which the trial is taken for the cause
 _ABOUT, _PLAN, _ERROR, _INTERRUPTED = "widedeep", "widedeep.plan", "widedeep.error", "widedeep.interrupted"
 _NEW_NAME = "Choose another hydra.sweeper.study_name."
 
@@ -164,7 +164,7 @@ class SharedStudy:
                 if not is_abandoned or trial.state != TrialState.RUNNING:
                     continue
                 deaths = trial.user_attrs.get(_PLAN, {}).get("deaths", 0) + has_died
-                if deaths < _MOST_DEATHS:
+                if deaths < _MAX_DEATHS:
                     self._database.set_trial_user_attr(trial_id, _INTERRUPTED, {"deaths": deaths})
                 else:
                     reason = f"Its process died {deaths} times. It may need more memory than there is."

@@ -27,7 +27,7 @@ from widedeep.workflow.parents import find_parent
 if TYPE_CHECKING:
     from widedeep.sweep.dask_cluster import DaskCluster
 
-_MOST_FAILURES_WITHOUT_SUCCESS = 3
+_MAX_FAILURES_WITHOUT_SUCCESS = 3
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Worker:
         trials = study.trials()
         failures = sum(error_of(trial) is not None for trial in trials[self.first_number :])
         has_success = any(trial.state in (TrialState.COMPLETE, TrialState.PRUNED) for trial in trials)
-        return failures >= _MOST_FAILURES_WITHOUT_SUCCESS and not has_success
+        return failures >= _MAX_FAILURES_WITHOUT_SUCCESS and not has_success
 
     def _config(self, changes: Values) -> Config:
         return with_share_of_cores(self.space.config(changes), 1 if self.cluster else self.workers)

@@ -21,7 +21,7 @@ from widedeep.tracking.store import Store
 
 FORMAT_VERSION = 1
 _TAG = "widedeep.champion."
-_LONGEST_TAG = 5000
+_MAX_TAG_LENGTH = 5000
 
 
 class ChampionChangedError(WideDeepError):
@@ -129,8 +129,8 @@ def change_champion(store: Store, name: str, change: Change, known: Champions) -
 
 def _write(store: Store, name: str, number: int, entry: _Entry, confirm: Callable[[], None]) -> None:
     text = entry.model_dump_json()
-    if len(text) > _LONGEST_TAG:
-        raise InputError(f"The reason is {len(text) - _LONGEST_TAG:,} characters too long for MLflow. Shorten it.")
+    if len(text) > _MAX_TAG_LENGTH:
+        raise InputError(f"The reason is {len(text) - _MAX_TAG_LENGTH:,} characters too long for MLflow. Shorten it.")
     confirm()
     store.client.set_registered_model_tag(name, f"{_TAG}{number:06}", text)
 

@@ -21,8 +21,8 @@ from widedeep.tracking.store import Store
 from widedeep.tracking.tags import ERROR
 from widedeep.training.history import Validation
 
-_LONGEST_VALUE = 500  # config.yaml, among the artifacts, has every value whole
-_LONGEST_KEY = 250
+_MAX_VALUE_LENGTH = 500  # config.yaml, among the artifacts, has every value whole
+_MAX_KEY_LENGTH = 250
 
 
 def flat_parameters(config: Config) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def flat_parameters(config: Config) -> dict[str, Any]:
 
 def _key(name: str) -> str:
     """MLflow takes few characters in a key, and treats it as a path."""
-    return re.sub(r"[^\w.\- ]|\.(?=\.)", lambda match: f"_{ord(match[0]):x}_", name)[:_LONGEST_KEY]
+    return re.sub(r"[^\w.\- ]|\.(?=\.)", lambda match: f"_{ord(match[0]):x}_", name)[:_MAX_KEY_LENGTH]
 
 
 def metric_key(split: str, metric: str) -> str:
@@ -94,7 +94,7 @@ class Run:
 
     def log_parameters(self, parameters: Mapping[str, Any]) -> None:
         texts = {k: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for k, v in parameters.items()}
-        self.store.client.log_batch(self.id, params=[Param(_key(k), v[:_LONGEST_VALUE]) for k, v in texts.items()])
+        self.store.client.log_batch(self.id, params=[Param(_key(k), v[:_MAX_VALUE_LENGTH]) for k, v in texts.items()])
 
     def log_config(self, config: Config) -> None:
         self.log_parameters(flat_parameters(config))
@@ -131,7 +131,7 @@ class Run:
         except Exception as error:
             if not outage_behind(error):
                 with suppress(Exception):  # the failure matters more than its record
-                    self.set_tags({ERROR: redacted(str(error))[:_LONGEST_VALUE]})
+                    self.set_tags({ERROR: redacted(str(error))[:_MAX_VALUE_LENGTH]})
                     self.set_status("FAILED")
             raise
         except KeyboardInterrupt:

@@ -7,7 +7,7 @@ from widedeep.scoring.folder import ModelFolder
 from widedeep.scoring.predictions import prediction_columns
 from widedeep.support.markdown import as_text, table
 
-_MOST_LISTED = 30
+_MAX_LISTED = 30
 
 
 def model_card(
@@ -29,8 +29,8 @@ def model_card(
 
 
 def _listed(items: list[str]) -> str:
-    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
-    return ", ".join(items[:_MOST_LISTED]) + more
+    more = f" and {len(items) - _MAX_LISTED:,} more" if len(items) > _MAX_LISTED else ""
+    return ", ".join(items[:_MAX_LISTED]) + more
 
 
 def _purpose(model: ModelFolder) -> str:
@@ -68,9 +68,9 @@ def _data(model: ModelFolder, splits: Splits | None) -> str:
         return "## Data\n" + (table(["split", "digest"], digests.items()) if digests else "Its data is unknown.")
     rows: list[tuple[str, str, str]] = [(s, f"{splits.rows(s):,}", splits.digest(s)) for s in SPLITS]
     files = list(splits.sources.items())
-    rows += [(file, "", digest) for file, digest in files[-_MOST_LISTED:]]
-    if len(files) > _MOST_LISTED:
-        rows.append((f"{len(files) - _MOST_LISTED:,} earlier files, in lineage/data.json", "", ""))
+    rows += [(file, "", digest) for file, digest in files[-_MAX_LISTED:]]
+    if len(files) > _MAX_LISTED:
+        rows.append((f"{len(files) - _MAX_LISTED:,} earlier files, in lineage/data.json", "", ""))
     return "## Data\n" + table(["split or file", "rows", "digest"], rows)
 
 

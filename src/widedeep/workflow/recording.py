@@ -18,7 +18,7 @@ from widedeep.tracking.store import Store
 from widedeep.workflow.lineage import seen_rows_of, write_lineage
 from widedeep.workflow.model_card import model_card
 
-_LONGEST_TEXT = 5000  # of a tag or a description
+_MAX_TEXT_LENGTH = 5000  # of a tag or a description
 _VERSION_TAGS = (
     tags.MODEL_DIGEST,
     tags.GIT_COMMIT,
@@ -41,7 +41,7 @@ def origin_tags(record: Record) -> dict[str, object]:
 
 def source_tags(splits: Splits) -> dict[str, object]:
     """What the model folder doesn't know of its data."""
-    sources = json.dumps(splits.sources, ensure_ascii=False)[:_LONGEST_TEXT]
+    sources = json.dumps(splits.sources, ensure_ascii=False)[:_MAX_TEXT_LENGTH]
     return {tags.split_digest("test"): splits.digest("test"), tags.SOURCE_FILES: sources}
 
 
@@ -128,7 +128,7 @@ def _log_lineage(run: Run, versions_run: str, name: str, model: ModelFolder, spl
 
 
 def _shortened(card: str) -> str:
-    if len(card) <= _LONGEST_TEXT:
+    if len(card) <= _MAX_TEXT_LENGTH:
         return card
     ending = "\n\nThe whole card is model_card.md, in the run's artifacts."
-    return card[: _LONGEST_TEXT - len(ending)].rpartition("\n\n")[0] + ending
+    return card[: _MAX_TEXT_LENGTH - len(ending)].rpartition("\n\n")[0] + ending

@@ -14,7 +14,7 @@ from widedeep.data.hashing import row_hashes
 from widedeep.data.splits import Splits
 
 FORMAT_VERSION = 1
-MOST_HASHES = 1_000_000
+MAX_HASHES = 1_000_000
 _HIGHEST = 2**64 - 1
 
 
@@ -32,8 +32,8 @@ class SeenRows:
         both = np.concatenate([self.hashes, hashes])
         # NumPy's own union takes over ten times as long.
         kept = pl.Series(both[both <= np.uint64(limit)]).sort().unique(maintain_order=True).to_numpy()
-        if len(kept) > MOST_HASHES:
-            kept, limit = kept[:MOST_HASHES], int(kept[MOST_HASHES - 1])
+        if len(kept) > MAX_HASHES:
+            kept, limit = kept[:MAX_HASHES], int(kept[MAX_HASHES - 1])
         return SeenRows(self.columns, kept, limit, self.is_complete and is_complete)
 
     def share_of(self, batches: Iterable[pl.DataFrame]) -> float | None:

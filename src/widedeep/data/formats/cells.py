@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from widedeep.data.limits import MOST_CELL_BYTES
+from widedeep.data.limits import MAX_CELL_BYTES
 from widedeep.data.texts import PADDING
 
 
@@ -80,7 +80,7 @@ class Rows:
         while True:
             if match := self._quoted.match(text, position):
                 cells.append(match[1].replace('""', '"'))
-            elif not self._final and len(text) - position <= MOST_CELL_BYTES and self._open_ended.match(text, position):
+            elif not self._final and len(text) - position <= MAX_CELL_BYTES and self._open_ended.match(text, position):
                 return None
             else:
                 match = self._bare.match(text, position)

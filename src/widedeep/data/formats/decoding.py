@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from widedeep.data.formats.streams import open_stream
-from widedeep.data.limits import MOST_ROW_BYTES
+from widedeep.data.limits import MAX_ROW_BYTES
 from widedeep.support.errors import InputError
 
 _MARKS = {
@@ -54,9 +54,9 @@ class Lines:
             if end:
                 yield self._as_utf8(content[:end])
             rest = content[end:]
-            if len(rest) > MOST_ROW_BYTES:
+            if len(rest) > MAX_ROW_BYTES:
                 raise InputError(
-                    f"{self._name}, line {self._lines_read + 1} is longer than the limit of {MOST_ROW_BYTES:,} bytes. "
+                    f"{self._name}, line {self._lines_read + 1} is longer than the limit of {MAX_ROW_BYTES:,} bytes. "
                     "Save the table with one row a line."
                 )
         if rest := rest.rstrip(b"\x1a"):  # DOS marked a file's end so

@@ -13,7 +13,7 @@ from widedeep.data.formats.decimals import find_decimal
 from widedeep.data.formats.decoding import Lines, count_lines
 from widedeep.data.formats.layout import find_layout, named_header, usual_width
 from widedeep.data.formats.raw import RawBatch, Request
-from widedeep.data.limits import MOST_ROW_BYTES
+from widedeep.data.limits import MAX_ROW_BYTES
 from widedeep.data.texts import PADDING
 from widedeep.support.errors import InputError
 
@@ -50,7 +50,7 @@ def _find_table(path: Path, request: Request, given: FileFormat) -> Table:
     head, final = b"", True
     for block in lines:
         head += block
-        if len(head) >= _HEAD_BYTES / 2 and (head.count(b"\n") > skipped + 20 or len(head) > MOST_ROW_BYTES):
+        if len(head) >= _HEAD_BYTES / 2 and (head.count(b"\n") > skipped + 20 or len(head) > MAX_ROW_BYTES):
             final = False
             break
     text = _after_lines(head, skipped).decode()
@@ -128,10 +128,8 @@ def _batches(lines: Lines, table: Table, request: Request) -> Iterator[RawBatch]
             continue
         batch, rest = parser.parse(block, line, final=False)
         line += count_lines(block) - rest.count(b"\n")
-        if len(rest) > MOST_ROW_BYTES:
-            raise InputError(
-                f"{request.name}, line {line}: the row exceeds {MOST_ROW_BYTES:,} bytes. Check its quotes."
-            )
+        if len(rest) > MAX_ROW_BYTES:
+            raise InputError(f"{request.name}, line {line}: the row exceeds {MAX_ROW_BYTES:,} bytes. Check its quotes.")
         if batch.frame.height or batch.broken or batch.empty_rows:
             any_batch = True
             yield replace(batch, bytes_read=lines.bytes_read)

@@ -12,7 +12,7 @@ from widedeep.data.json_text import decode_json
 from widedeep.data.problems import shown
 from widedeep.support.errors import InputError
 
-_MOST_ARRAY_BYTES = 256 << 20
+_MAX_ARRAY_BYTES = 256 << 20
 
 
 def detect(path: Path, request: Request, given: FileFormat) -> FileFormat:
@@ -49,8 +49,8 @@ def _array_records(blocks: Iterator[bytes], name: str) -> Iterator[Record]:
     content = bytearray()
     for block in blocks:
         content += block
-        if len(content) > _MOST_ARRAY_BYTES:
-            raise InputError(f"{name} is one JSON array of over {_MOST_ARRAY_BYTES:,} bytes. Save it as JSON Lines.")
+        if len(content) > _MAX_ARRAY_BYTES:
+            raise InputError(f"{name} is one JSON array of over {_MAX_ARRAY_BYTES:,} bytes. Save it as JSON Lines.")
     try:
         items = decode_json(content.decode())
     except (ValueError, RecursionError) as error:

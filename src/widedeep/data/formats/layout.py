@@ -14,8 +14,8 @@ from widedeep.data.numbers import NO_VALUE, plain_digits
 from widedeep.data.texts import PADDING
 from widedeep.support.errors import InputError
 
-_MOST_TITLE_ROWS = 50
-_MOST_COLUMNS_COMPARED = 100
+_MAX_TITLE_ROWS = 50
+_MAX_COLUMNS_COMPARED = 100
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T].*)?")
 
 
@@ -38,7 +38,7 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
 def named_header(rows: Sequence[Row], names: Collection[str]) -> tuple[int, int]:
     """The place of the row that holds most of the names, and how many it holds."""
     keys = set(map(name_key, names))
-    held = [len(keys.intersection(map(name_key, row.cells))) for row in rows[:_MOST_TITLE_ROWS]] if keys else []
+    held = [len(keys.intersection(map(name_key, row.cells))) for row in rows[:_MAX_TITLE_ROWS]] if keys else []
     return (held.index(max(held)), max(held)) if held else (0, 0)
 
 
@@ -83,7 +83,7 @@ def _header_names(header: Row) -> list[str]:
 def _first_full_row(rows: Sequence[Row]) -> int:
     """The first row that is no title: spreadsheets pad a title to the table's width, but with empty cells."""
     width = usual_width(rows)[0]
-    filled = {place: row.filled for place, row in enumerate(rows[:_MOST_TITLE_ROWS]) if len(row.cells) == width}
+    filled = {place: row.filled for place, row in enumerate(rows[:_MAX_TITLE_ROWS]) if len(row.cells) == width}
     fullest = max(filled.values(), default=0)
     # One empty cell is allowed, as pandas leaves its index without a name.
     full = [place for place, count in filled.items() if count >= max(fullest - 1, min(fullest, 2))]
@@ -116,7 +116,7 @@ def _is_data(first: Row, body: Sequence[Row]) -> bool:
 def _likeness(row: Row, body: Sequence[Row]) -> tuple[int, int]:
     """How many of a row's cells fit the column below them, and how many are words above numbers."""
     like = unlike = 0
-    for place, cell in enumerate(cell.strip(PADDING) for cell in row.cells[:_MOST_COLUMNS_COMPARED]):
+    for place, cell in enumerate(cell.strip(PADDING) for cell in row.cells[:_MAX_COLUMNS_COMPARED]):
         below = [value for other in body if place < len(other.cells) and (value := other.cells[place].strip(PADDING))]
         if cell in below:
             like += 1

@@ -11,7 +11,7 @@ from widedeep.config.data import FileFormat
 from widedeep.data.formats.raw import RawBatch, Request, pick_columns
 from widedeep.support.errors import InputError
 
-_MOST_ROWS = 65_536
+_MAX_ROWS = 65_536
 
 
 def detect(path: Path, request: Request, given: FileFormat) -> FileFormat:
@@ -36,7 +36,7 @@ def _batches(file: parquet.ParquetFile, request: Request, size: int) -> Iterator
     stored_bytes = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
     row_bytes = max(stored_bytes // total, 4 * len(columns), 1)
     done = 0
-    for batch in file.iter_batches(max(1, min(_MOST_ROWS, request.block_bytes // row_bytes)), columns=columns):
+    for batch in file.iter_batches(max(1, min(_MAX_ROWS, request.block_bytes // row_bytes)), columns=columns):
         locate = request.locator("row", range(done + 1, done + 1 + len(batch)))
         done += len(batch)
         yield RawBatch(pick_columns(pl.DataFrame(batch), request), locate, bytes_read=size * done // total)

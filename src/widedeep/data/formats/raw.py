@@ -14,7 +14,7 @@ from widedeep.data.problems import Locate, Problem, earliest
 from widedeep.support.errors import InputError
 
 BLOCK_BYTES = 8 << 20
-_MOST_RECORDS = 16_384
+_MAX_RECORDS = 16_384
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def record_batches(records: Iterable[Record], request: Request, unit: str) -> It
     held: list[Record] = []
     size = 0
     for record in records:
-        if size >= request.block_bytes or len(held) >= _MOST_RECORDS:
+        if size >= request.block_bytes or len(held) >= _MAX_RECORDS:
             yield _record_batch(held, names, request, unit)
             held, size = [], 0
         held.append(record)

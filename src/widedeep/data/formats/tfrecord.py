@@ -14,7 +14,7 @@ import google_crc32c
 from widedeep.config.data import FileFormat
 from widedeep.data.formats.raw import RawBatch, Record, Request, record_batches
 from widedeep.data.formats.streams import Stream, open_stream
-from widedeep.data.limits import MOST_ROW_BYTES
+from widedeep.data.limits import MAX_ROW_BYTES
 from widedeep.support.errors import InputError
 
 _HEADER = struct.Struct("<QI")
@@ -50,8 +50,8 @@ def _records(stream: Stream, name: str) -> Iterator[Record]:
         if not starts_with_record(header):
             raise unreadable("the file is cut off" if len(header) < _HEADER.size else "its length is corrupt")
         size = _HEADER.unpack(header)[0]
-        if size > MOST_ROW_BYTES:
-            raise unreadable(f"it has {size:,} bytes, and the limit is {MOST_ROW_BYTES:,}")
+        if size > MAX_ROW_BYTES:
+            raise unreadable(f"it has {size:,} bytes, and the limit is {MAX_ROW_BYTES:,}")
         data, checksum = stream.read(size), stream.read(4)
         if len(checksum) < 4:
             raise unreadable("the file is cut off")

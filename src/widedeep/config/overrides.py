@@ -8,12 +8,13 @@ import yaml
 from omegaconf.errors import OmegaConfBaseException
 
 from widedeep.config import editing
-from widedeep.config.data import InputType
-from widedeep.support.errors import InputError
+from widedeep.config.data import DataConfig, FileFormat, InputType
+from widedeep.config.validation import validate_section
+from widedeep.support.errors import InputError, suggest
 from widedeep.support.names import listed_names
 
 Settings = dict[str, Any]
-Wishes = Mapping[str, Any] | Sequence[str]
+Overrides = Mapping[str, Any] | Sequence[str]
 
 _SECTIONS = ("data", "data.format", "data.types", "data.split", "data.label_aliases", "features", "model", "training")
 _TEXTS = ("data.format.", "data.types.", "data.positive", "data.label", "data.weight", "data.split.column")
@@ -21,20 +22,20 @@ _LISTS_OF_TEXT = ("data.format.names", "data.missing")
 _NAMED_BY_USERS = ("types", "label_aliases", "class_weights", "columns", "deep", "params")
 
 
-def nested(wishes: Wishes | None) -> Settings:
-    settings = _nested(wishes)
+def nested(overrides: Overrides | None) -> Settings:
+    settings = _nested(overrides)
     for section in _SECTIONS:
         if not isinstance(reduce(lambda node, key: node.get(key, {}), section.split("."), settings), Mapping):
             raise InputError(f"{section} is a section. Set one of its keys, as in {section}.KEY=VALUE.")
     return settings
 
 
-def _nested(wishes: Wishes | None) -> Settings:
+def _nested(overrides: Overrides | None) -> Settings:
     settings: Settings = {}
-    if isinstance(wishes, Mapping):
-        pairs = list(wishes.items())
+    if isinstance(overrides, Mapping):
+        pairs = list(overrides.items())
     else:
-        pairs = [_parse(text) for text in ([wishes] if isinstance(wishes, str) else wishes or ())]
+        pairs = [_parse(text) for text in ([overrides] if isinstance(overrides, str) else overrides or ())]
     for key, value in pairs:
         *parents, last = _keys(str(key))
         if isinstance(value, Mapping):
@@ -93,3 +94,35 @@ def _parse(text: str) -> tuple[str, Any]:
         raise InputError(f"The setting {text!r} can't be read. Put its value in quotes.") from None
     is_whole_type = key.startswith("data.types.") and isinstance(content, dict)
     return ("data.types", {key.removeprefix("data.types."): content}) if is_whole_type else (key, content)
+
+
+def file_overrides(
+    settings: Sequence[str], data: DataConfig, types: dict[str, InputType]
+) -> tuple[DataConfig, dict[str, InputType], FileFormat]:
+    of_file = {f"data.format.{field}": field for field in FileFormat.model_fields}
+    of_columns = {f"data.types.{name}.format": (name, "format") for name in types if types[name].item == "datetime"}
+    of_columns |= {f"data.types.{name}.delimiter": (name, "delimiter") for name in types if types[name].is_list}
+    known = [*of_file, "data.missing", *of_columns]
+
+    file_format: dict[str, Any] = {}
+    for setting in settings:
+        key, has_value, value = setting.partition("=")
+        if key not in known:
+            raise InputError(f"-S {key} is no setting of a file to score. {suggest(key, known)}")
+        if not has_value:
+            raise InputError(f"-S {key} has no value. Write -S {key}=VALUE.")
+        if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+            value = value[1:-1]
+        try:
+            if key in of_file:
+                file_format[of_file[key]] = listed_names([value.strip("[]")]) if of_file[key] == "names" else value
+                validate_section(FileFormat, file_format)
+            elif key in of_columns:
+                name, field = of_columns[key]
+                types = types | {name: validate_section(InputType, types[name].plain() | {field: value})}
+            else:
+                markers = listed_names([value[1:-1]]) if value.startswith("[") and value.endswith("]") else [value]
+                data = data.model_copy(update={"missing": [*data.missing, *markers]})
+        except InputError as error:
+            raise InputError(f"-S {key.rpartition('.')[0]}.{error}") from None
+    return data, types, FileFormat(**file_format)
