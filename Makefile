@@ -36,11 +36,11 @@ test: install
 
 # Needs Chromium on the PATH, or in WIDEDEEP_CHROMIUM.
 test-browser: install
-	$(BIN)/pytest -m browser tests/sweep/test_browser.py
+	$(BIN)/pytest -m browser tests/tuning/test_browser.py
 
 # Installs the package into new environments, from a wheel and from a git URL, and runs the tutorial.
 test-installed: install
-	$(BIN)/pytest -m installed --numprocesses 2 tests/scaffold/test_installed.py
+	$(BIN)/pytest -m installed --numprocesses 2 tests/autoconfig/test_installed.py
 
 # Needs PostgreSQL, SeaweedFS's weed, util-linux and iproute2. The tests start and stop the servers.
 test-services: install

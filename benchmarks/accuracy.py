@@ -12,9 +12,9 @@ from pathlib import Path
 from benchmarks.harness import census_project
 from widedeep.config.composition import compose_config
 from widedeep.config.project import Project
-from widedeep.scoring.scorer import Scorer
-from widedeep.workflow.caching import cached_encoding, cached_splits
-from widedeep.workflow.train import train
+from widedeep.experiment.caching import cached_encoding, cached_splits
+from widedeep.experiment.train import train
+from widedeep.inference.scorer import Scorer
 
 _SHOWN = ("auc", "accuracy", "rmse")
 

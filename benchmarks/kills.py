@@ -22,19 +22,19 @@ from pathlib import Path
 
 from benchmarks.harness import verdict
 from tests import kit
+from widedeep.artifact.folder import ModelFolder
 from widedeep.config.project import Project
-from widedeep.scoring.folder import ModelFolder
 from widedeep.tracking import registry, tags
 from widedeep.tracking.store import Store
 
 # The last heavy imports of each stage. Importing them first changes nothing but lets the stage say when it is ready.
 IMPORTS = {
     "compose": "widedeep.pipeline.stamps",
-    "ingest": "widedeep.workflow.caching",
-    "prepare": "widedeep.workflow.prepare",
-    "train": "widedeep.workflow.tracked",
-    "evaluate": "widedeep.workflow.evaluate",
-    "register": "widedeep.workflow.recording",
+    "ingest": "widedeep.experiment.caching",
+    "prepare": "widedeep.experiment.prepare",
+    "train": "widedeep.experiment.tracked",
+    "evaluate": "widedeep.experiment.evaluate",
+    "register": "widedeep.experiment.recording",
 }
 STAGE_SCRIPT = """\
 import gc, importlib, sys

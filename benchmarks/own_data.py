@@ -29,7 +29,7 @@ from widedeep.cli.main import run
 from widedeep.config.composition import compose_config
 from widedeep.config.data import DataConfig
 from widedeep.config.project import Project
-from widedeep.data.splits import SPLITS, Splits
+from widedeep.sources.splits import SPLITS, Splits
 
 RAW = REPOSITORY / "data/raw"
 CENSUS = ["--data", str(RAW / "adult.data.gz"), "--test", str(RAW / "adult.test.gz"), "--label", "column_15"]

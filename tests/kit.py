@@ -79,15 +79,15 @@ def config(**changes):
 
 def fit(folder, config, frame=None, *, validation=None, parent=None, **options):
     """Ingest, prepare and train in `folder`, with no project and no tracking. Returns the ModelFolder."""
-    from widedeep.workflow.train import train
+    from widedeep.experiment.train import train
 
     data = encode(folder, config, frame, validation=validation, parent=parent)
     return train(config, data, folder / "model", root=folder, parent=parent, **options)
 
 
 def encode(folder, config, frame=None, *, validation=None, parent=None):
-    from widedeep.data.ingest import ingest_frames
-    from widedeep.workflow.prepare import prepare
+    from widedeep.experiment.prepare import prepare
+    from widedeep.sources.ingest import ingest_frames
 
     train = [examples() if frame is None else frame]
     splits = ingest_frames(config.data, folder / "splits", train, None if validation is None else [validation])

@@ -9,11 +9,11 @@ import polars as pl
 from benchmarks.peers import serve, timed
 from benchmarks.shapes import DEEP_RATE, WIDE_RATE, generate
 from widedeep.config.validation import validate
-from widedeep.data.ingest import ingest_frames
+from widedeep.experiment.prepare import prepare
+from widedeep.experiment.train import set_up
+from widedeep.sources.ingest import ingest_frames
 from widedeep.training.loop import train_steps
 from widedeep.training.workers import ALONE
-from widedeep.workflow.prepare import prepare
-from widedeep.workflow.train import set_up
 
 
 def trainer(shape, scratch, workers=ALONE, **training):

@@ -21,14 +21,14 @@ class _Shim(Sweeper):
 
 class OptunaSweeper(_Shim):
     def sweep(self, arguments: list[str]) -> None:
-        from widedeep.sweep.search import run_study
+        from widedeep.tuning.search import run_study
 
         run_study(self.hydra_context, self.config, arguments)
 
 
 class GridSweeper(_Shim):
     def sweep(self, arguments: list[str]) -> None:
-        from widedeep.sweep.grid import run_grid
+        from widedeep.tuning.grid import run_grid
 
         run_grid(self.hydra_context, self.config, arguments)
 
@@ -44,7 +44,7 @@ _OPTUNA = {
     "timeout": None,
     "params": {},
 }
-# widedeep.sweep.settings has the defaults. A key is listed here so that an override of it needs no +.
+# widedeep.tuning.settings has the defaults. A key is listed here so that an override of it needs no +.
 _OPTIONS = {
     "sampler": {"tpe": ["seed", "n_startup_trials"], "random": ["seed"], "grid": []},
     "pruner": {

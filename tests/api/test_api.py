@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import widedeep
 from tests import kit
-from widedeep.scoring.folder import ModelFolder
+from widedeep.artifact.folder import ModelFolder
 
 TRAIN, NEW = kit.examples().drop("tier", "spend"), kit.examples(500, seed=1)
 BRIEF = {"training.max_epochs": 6, "training.threads": 1}

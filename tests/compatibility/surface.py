@@ -11,7 +11,7 @@ import widedeep
 from widedeep.cli.main import app
 from widedeep.config.schema import Config
 from widedeep.server.app import create_app
-from widedeep.sweep.settings import SweeperSettings
+from widedeep.tuning.settings import SweeperSettings
 
 RELEASED = Path(__file__).with_name("surface.txt")
 

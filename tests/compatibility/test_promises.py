@@ -13,8 +13,8 @@ import pytest
 import widedeep
 from tests import kit
 from tests.compatibility.surface import RELEASED, surface
-from tests.sweep.helpers import store_of
-from widedeep.scoring.folder import ModelFolder
+from tests.tuning.helpers import store_of
+from widedeep.artifact.folder import ModelFolder
 from widedeep.tracking import registry
 
 STORED = Path(__file__).with_name("format_1")

@@ -8,16 +8,16 @@ import yaml
 
 from tests import kit
 from tests.estimator import cases
+from widedeep.artifact.folder import ModelFolder
+from widedeep.columns.encoder import Encoder
+from widedeep.columns.raw import raw_tensors
 from widedeep.config.validation import validate
-from widedeep.data.frames import as_frame
-from widedeep.data.values import canonical_frame
 from widedeep.estimator.importing import Unrecorded, import_estimator
-from widedeep.features.encoder import Encoder
-from widedeep.features.raw import raw_tensors
+from widedeep.inference.scorer import Scorer
 from widedeep.model.assembly import Assembly
 from widedeep.model.metrics import sigmoid
-from widedeep.scoring.folder import ModelFolder
-from widedeep.scoring.scorer import Scorer
+from widedeep.sources.frames import as_frame
+from widedeep.sources.values import canonical_frame
 from widedeep.training.input_fn import Batches, Chunk
 from widedeep.training.learner import Learner
 

@@ -12,7 +12,7 @@ import pytest
 
 from tests import kit
 from tests.pipeline.test_dvc import dvc, outputs
-from tests.sweep import helpers
+from tests.tuning import helpers
 
 pytestmark = pytest.mark.services
 # Each library that writes reports a full disk in its own way, and these reach one after another.

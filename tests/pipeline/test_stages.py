@@ -3,16 +3,16 @@ import shutil
 import pytest
 
 from tests import kit
+from widedeep.artifact.folder import ModelFolder
+from widedeep.columns.encoded import EncodedData
 from widedeep.config.composition import compose_config
 from widedeep.config.project import Project
-from widedeep.features.encoded import EncodedData
+from widedeep.experiment import fingerprints
+from widedeep.experiment.tracked import checkpoint_path
 from widedeep.pipeline.params import read_params
-from widedeep.scoring.folder import ModelFolder
 from widedeep.support.errors import InputError
 from widedeep.tracking.runs import Run
 from widedeep.tracking.store import Store
-from widedeep.workflow import fingerprints
-from widedeep.workflow.tracked import checkpoint_path
 
 
 def stamps(root):

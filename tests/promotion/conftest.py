@@ -54,8 +54,8 @@ class Shop:
 
     def train(self, out, *, export=True, **sections):
         """A model folder that has no run, and its splits."""
-        from widedeep.workflow.caching import cached_encoding, cached_splits
-        from widedeep.workflow.train import train
+        from widedeep.experiment.caching import cached_encoding, cached_splits
+        from widedeep.experiment.train import train
 
         config = validate(compose_settings(self.project) | sections)
         splits = cached_splits(self.project, config)
@@ -65,7 +65,7 @@ class Shop:
 
 def sit_exam_here(path):
     """Each model is loaded once for all tests."""
-    from widedeep.scoring.scorer import Scorer
+    from widedeep.inference.scorer import Scorer
 
     def loaded(folder):
         if folder.digest not in SCORERS:
@@ -73,7 +73,7 @@ def sit_exam_here(path):
         return SCORERS[folder.digest]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("widedeep.scoring.scorer.Scorer", loaded)
+        patch.setattr("widedeep.inference.scorer.Scorer", loaded)
         examiner.sit_exam(path)
 
 
@@ -92,7 +92,7 @@ def fresh_process():
 @pytest.fixture(scope="session")
 def three_versions(finished_project, tmp_path_factory):
     """1 is the pipeline's, 2 has another seed, and 3 knows only the city. There is no champion."""
-    from widedeep.workflow.recording import ensure_run, register_model
+    from widedeep.experiment.recording import ensure_run, register_model
 
     shop = Shop(shutil.copytree(finished_project, tmp_path_factory.mktemp("versions") / "shop"))
     for index, sections in enumerate(({"seed": 1}, CITY_ALONE)):

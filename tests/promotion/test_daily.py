@@ -5,8 +5,8 @@ import shutil
 import polars as pl
 
 from tests import kit
-from widedeep.data.splits import Splits
-from widedeep.scoring.folder import ModelFolder
+from widedeep.artifact.folder import ModelFolder
+from widedeep.sources.splits import Splits
 
 ROWS = 2500
 

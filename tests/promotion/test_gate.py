@@ -8,12 +8,12 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from tests import kit
 from widedeep.config.promotion import PromotionConfig
-from widedeep.data.values import canonical_frame
+from widedeep.experiment.recording import ensure_run, register_model
+from widedeep.inference.scorer import Scorer
 from widedeep.promotion import examiner
-from widedeep.scoring.scorer import Scorer
+from widedeep.sources.values import canonical_frame
 from widedeep.support.yaml_files import read_yaml
 from widedeep.tracking.locating import locate_model
-from widedeep.workflow.recording import ensure_run, register_model
 
 
 def verdicts_of(shop, version):

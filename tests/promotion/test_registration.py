@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from tests import kit
-from widedeep.data.ingest import ingest
-from widedeep.data.splits import Splits
-from widedeep.scoring.folder import ModelFolder, Record, write_folder
+from widedeep.artifact.folder import ModelFolder, Record, write_folder
+from widedeep.experiment.model_card import model_card
+from widedeep.experiment.recording import ensure_run, record_training, register_model
+from widedeep.sources.ingest import ingest
+from widedeep.sources.splits import Splits
 from widedeep.support import markdown
 from widedeep.tracking import registry, tags
 from widedeep.tracking.artifacts import fetch_artifact
 from widedeep.tracking.locating import locate_model
 from widedeep.tracking.runs import Run
-from widedeep.workflow.model_card import model_card
-from widedeep.workflow.recording import ensure_run, record_training, register_model
 
 
 def test_a_version_leads_to_its_run_config_commit_and_data(shop, tmp_path):

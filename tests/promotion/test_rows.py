@@ -9,12 +9,12 @@ import pytest
 
 from tests import kit
 from widedeep.config.data import InputType
-from widedeep.data.ingest import ingest
+from widedeep.experiment import seen_rows
 from widedeep.promotion.interface import check_inputs
 from widedeep.promotion.probes import _awkward_rows
 from widedeep.promotion.rows import SplitRows
+from widedeep.sources.ingest import ingest
 from widedeep.support.errors import InputError
-from widedeep.workflow import seen_rows
 
 
 def test_the_test_split_is_made_again_when_it_is_gone(shop):

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import kit
-from tests.scoring import models
+from tests.inference import models
 from tests.server.serving import client_of
 from widedeep.config.data import InputType
 from widedeep.config.project import Project

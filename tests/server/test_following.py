@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from tests import kit
-from tests.scoring import models
+from tests.inference import models
 from tests.server.serving import client_of
 from widedeep.config.project import Project
 from widedeep.server import following

@@ -12,7 +12,7 @@ from optuna.trial import TrialState
 from tests import kit
 from tests.services.dask_cluster import dask_cluster
 from tests.services.processes import HOST, Program
-from tests.sweep import helpers
+from tests.tuning import helpers
 from widedeep.tracking.listing import list_runs
 from widedeep.tracking.runs import Run
 

@@ -17,8 +17,8 @@ from tests import kit
 from tests.pipeline.test_dvc import commit, dvc, outputs, stages_run
 from tests.services import stores
 from tests.services.processes import HOST, Program, free_ports, is_listening
-from tests.sweep import helpers
-from widedeep.scoring.folder import ModelFolder
+from tests.tuning import helpers
+from widedeep.artifact.folder import ModelFolder
 from widedeep.tracking import registry
 from widedeep.tracking.champions import ChampionChangedError, Change, change_champion, read_champions
 from widedeep.tracking.runs import Run
@@ -116,7 +116,7 @@ def test_two_clones_share_one_study(team, clones, tmp_path):
 
 def test_eight_processes_start_one_study_in_postgresql(team, tmp_path):
     root = helpers.make_project(tmp_path / "shop")
-    subprocess.run([sys.executable, "-m", "tests.sweep.crowd", root, team.studies], cwd=kit.REPOSITORY, check=True)
+    subprocess.run([sys.executable, "-m", "tests.tuning.crowd", root, team.studies], cwd=kit.REPOSITORY, check=True)
     trials = optuna.load_study(study_name="s", storage=team.studies).trials
     assert len({trial.params["seed"] for trial in trials}) == len(trials) == len(helpers.family(root)[1]) == 14
 

@@ -149,7 +149,7 @@ def test_a_wrong_tracking_uri_gets_a_short_message(root, closed, uri, words, cap
     ],
 )
 def test_a_bad_override_is_refused_without_its_password(root, closed, overrides, words, capsys, monkeypatch):
-    monkeypatch.setattr("widedeep.sweep.dask_cluster._SECONDS_TO_CONNECT", 0.3)
+    monkeypatch.setattr("widedeep.tuning.dask_cluster._SECONDS_TO_CONNECT", 0.3)
     monkeypatch.setenv("STUDIES", f"postgresql://me:hunter2@{closed}/db")
     monkeypatch.setenv("PGPASSWORD", "hunter2")
     status, said = refusal(root, capsys, f"train {overrides.format(closed=closed)}")
@@ -170,7 +170,7 @@ def test_a_secret_in_conf_does_not_reach_params(tmp_path, capsys, monkeypatch):
 )
 def test_a_missing_extra_names_the_install_command(root, closed, module, override, extra, capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
-    monkeypatch.delitem(sys.modules, "widedeep.sweep.dask_cluster", raising=False)
+    monkeypatch.delitem(sys.modules, "widedeep.tuning.dask_cluster", raising=False)
     status, said = refusal(root, capsys, f"train -m hydra/sweeper=optuna seed=0,1 {override.format(closed)}")
     assert (status, said.endswith(f"pip install '.[{extra}]'")) == (2, True)
 

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 from mlflow.pyfunc import scoring_server
 
-from tests.scoring import models
+from tests.inference import models
 from widedeep.config.project import Project
-from widedeep.data.frames import as_frame
+from widedeep.sources.frames import as_frame
 from widedeep.support.errors import InputError
 from widedeep.tracking.locating import locate_model
 from widedeep.tracking.logged_models import log_model

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests import kit
-from widedeep.scoring.folder import ModelFolder
+from widedeep.artifact.folder import ModelFolder
 
 pytestmark = pytest.mark.services
 ADDRESSES = ["127.0.0.1:2001", "127.0.0.1:2002"]

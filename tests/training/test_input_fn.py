@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from widedeep.features.encoded import EncodedData, pack, write_split
-from widedeep.features.layout import EncodedColumn, Layout
-from widedeep.features.statistics import LabelStatistics, Statistics
+from widedeep.columns.encoded import EncodedData, pack, write_split
+from widedeep.columns.layout import EncodedColumn, Layout
+from widedeep.columns.statistics import LabelStatistics, Statistics
 from widedeep.training import input_fn
 from widedeep.training.input_fn import InputFn
 from widedeep.training.workers import ALONE, Workers

@@ -6,13 +6,13 @@ import pytest
 from tensorflow.core.protobuf import saved_model_pb2
 
 from tests import kit
-from widedeep.data.splits import Splits
-from widedeep.features.layout import build_layout
-from widedeep.scoring.scorer import Scorer
+from widedeep.columns.layout import build_layout
+from widedeep.experiment.train import set_up, train
+from widedeep.inference.scorer import Scorer
+from widedeep.sources.splits import Splits
 from widedeep.training.learner import wants_xla
 from widedeep.training.loop import train_steps
 from widedeep.training.workers import ALONE
-from widedeep.workflow.train import set_up, train
 
 NOISY = {"model__dropout": 0.3, "model__batch_norm": True, "training__eval_every_steps": 5}
 

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 from tests import kit
-from widedeep.data.values import canonical_frame
-from widedeep.scoring.scorer import Scorer
+from widedeep.inference.scorer import Scorer
+from widedeep.sources.values import canonical_frame
 
 
 def logits(model, frame):

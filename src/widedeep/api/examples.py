@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from widedeep.data.frames import as_frame
+from widedeep.sources.frames import as_frame
 from widedeep.support.errors import InputError
 
 Batches = Callable[[], Iterator[pl.DataFrame]]

@@ -9,11 +9,11 @@ from typing import Any
 
 from widedeep.api.examples import labelled_batches
 from widedeep.api.model import Model
+from widedeep.autoconfig.planning import make_plan, role_settings
+from widedeep.autoconfig.sampling import sample_frames
 from widedeep.config.overrides import Overrides, merged, nested
 from widedeep.config.project import Project
-from widedeep.data.ingest import ingest_frames
-from widedeep.scaffold.planning import make_plan, role_settings
-from widedeep.scaffold.sampling import sample_frames
+from widedeep.sources.ingest import ingest_frames
 from widedeep.support.terminal import warn
 
 
@@ -57,9 +57,9 @@ def fit(
         splits = ingest_frames(config.data, scratch / "work" / "splits", batches(), held_out)
 
         # Only now, so that bad input is refused without the wait for TensorFlow.
-        from widedeep.workflow.parents import find_parent
-        from widedeep.workflow.prepare import prepare
-        from widedeep.workflow.train import train
+        from widedeep.experiment.parents import find_parent
+        from widedeep.experiment.prepare import prepare
+        from widedeep.experiment.train import train
 
         root, parent = Path.cwd(), find_parent(Project.find(required=False), config)
         encoded = prepare(config, splits, scratch / "work" / "encoded", root=root, parent=parent)

@@ -11,14 +11,14 @@ from typing import Any
 import polars as pl
 
 from widedeep.api.examples import feature_batches, labelled_batches
+from widedeep.artifact.folder import ModelFolder
 from widedeep.config.project import Project
-from widedeep.data.columns import find_columns
-from widedeep.data.examples import example_types, parse_examples
-from widedeep.data.problems import refuse
-from widedeep.data.values import canonical_frame
-from widedeep.scoring.advice import for_callers
-from widedeep.scoring.folder import ModelFolder
-from widedeep.scoring.inputs import blank_row, canonical_inputs
+from widedeep.inference.advice import for_callers
+from widedeep.inference.inputs import blank_row, canonical_inputs
+from widedeep.sources.columns import find_columns
+from widedeep.sources.examples import example_types, parse_examples
+from widedeep.sources.problems import refuse
+from widedeep.sources.values import canonical_frame
 from widedeep.support.errors import InputError
 from widedeep.support.files import atomic_folder
 
@@ -27,7 +27,7 @@ class Model:
     """A trained model, as `widedeep.fit` and `widedeep.load` return it."""
 
     def __init__(self, folder: ModelFolder) -> None:
-        from widedeep.scoring.scorer import Scorer
+        from widedeep.inference.scorer import Scorer
 
         self._folder, self._scorer, self._history = folder, Scorer(folder), folder.record.history
 

@@ -17,10 +17,10 @@ def adopt(
     """Write the settings of a study's best trial, or of a run, into conf/."""
     from widedeep.config.project import Project
     from widedeep.support.terminal import say, warn
-    from widedeep.sweep import adoption
     from widedeep.tracking import tags
     from widedeep.tracking.listing import find_run
     from widedeep.tracking.store import Store
+    from widedeep.tuning import adoption
 
     project = Project.find()
     store = Store.of(project)

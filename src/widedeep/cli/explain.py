@@ -8,9 +8,9 @@ from widedeep.cli.predict import FilesArgument, KeepOption, ModelArgument, NoGua
 from widedeep.support.errors import InputError
 
 if TYPE_CHECKING:
-    from widedeep.scoring.files import FileRows
-    from widedeep.scoring.folder import ModelFolder
-    from widedeep.scoring.summary import Summary
+    from widedeep.artifact.folder import ModelFolder
+    from widedeep.explain.summary import Summary
+    from widedeep.inference.files import FileRows
 
 _SUMMARY_ROWS = 10_000
 
@@ -29,9 +29,9 @@ def explain(
 ) -> None:
     """Say why: each row's wide and deep logits, and what each column contributes to them."""
     from widedeep.config.project import Project
-    from widedeep.scoring.files import FileRows, files_to_score
-    from widedeep.scoring.streaming import explanations, stream
-    from widedeep.scoring.writers import table_writer
+    from widedeep.inference.files import FileRows, files_to_score
+    from widedeep.inference.streaming import explanations, stream
+    from widedeep.inference.writers import table_writer
     from widedeep.support.names import listed_names
     from widedeep.tracking.locating import locate_model
 
@@ -49,7 +49,7 @@ def explain(
 
 
 def _summarize(folder: "ModelFolder", rows: "FileRows") -> "Summary":
-    from widedeep.scoring.sampling import sample_rows, sample_size
+    from widedeep.inference.sampling import sample_rows, sample_size
     from widedeep.support.terminal import say
 
     size = sample_size(folder, _SUMMARY_ROWS)
@@ -61,8 +61,8 @@ def _summarize(folder: "ModelFolder", rows: "FileRows") -> "Summary":
     if sample.height < 2:
         raise InputError("--summary shuffles values among rows, so it needs two or more. Give a larger file.")
 
-    from widedeep.scoring.scorer import Scorer
-    from widedeep.scoring.summary import summarize
+    from widedeep.explain.summary import summarize
+    from widedeep.inference.scorer import Scorer
 
     return summarize(Scorer(folder), sample)
 

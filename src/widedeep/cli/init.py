@@ -56,11 +56,11 @@ def init(
     widedeep init churn --data customers.csv --label Churn
     cd churn && dvc repro
     """
+    from widedeep.autoconfig.planning import role_settings
+    from widedeep.autoconfig.starting import start_project
+    from widedeep.autoconfig.writing import summary
     from widedeep.config.overrides import merged, nested
     from widedeep.config.project import Project
-    from widedeep.scaffold.planning import role_settings
-    from widedeep.scaffold.starting import start_project
-    from widedeep.scaffold.writing import summary
     from widedeep.support.names import listed_names
     from widedeep.support.terminal import warn
 

@@ -42,9 +42,9 @@ def predict(
 ) -> None:
     """Score a file: one row out for each row in, in order."""
     from widedeep.config.project import Project
-    from widedeep.scoring.files import FileRows, files_to_score
-    from widedeep.scoring.streaming import predictions, stream
-    from widedeep.scoring.writers import table_writer
+    from widedeep.inference.files import FileRows, files_to_score
+    from widedeep.inference.streaming import predictions, stream
+    from widedeep.inference.writers import table_writer
     from widedeep.support.names import listed_names
     from widedeep.tracking.locating import locate_model
 

@@ -18,12 +18,12 @@ def runs(
     from widedeep.config.composition import compose_config
     from widedeep.config.metrics import watched_metric
     from widedeep.config.project import Project
+    from widedeep.experiment.deferring import reach_store
     from widedeep.support.terminal import say
-    from widedeep.sweep.leaderboard import Leaderboard
     from widedeep.tracking import tags
     from widedeep.tracking.listing import list_children, list_runs, list_studies
     from widedeep.tracking.store import Store
-    from widedeep.workflow.deferring import reach_store
+    from widedeep.tuning.leaderboard import Leaderboard
 
     project = Project.find()
     reach_store(project)

@@ -79,8 +79,8 @@ def _job(composed: Any) -> None:
     from widedeep.config.composition import plain_settings
     from widedeep.config.project import Project
     from widedeep.config.validation import validate
+    from widedeep.experiment.single_run import run_once
     from widedeep.support.terminal import say
-    from widedeep.workflow.single_run import run_once
 
     hydra = HydraConfig.get()
     if (sweep := hydra.runtime.choices.get("sweep")) or hydra.runtime.choices["hydra/sweeper"] != "basic":

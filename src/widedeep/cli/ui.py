@@ -19,9 +19,9 @@ def ui(
     from widedeep.config.composition import compose_config
     from widedeep.config.project import Project
     from widedeep.support.terminal import say
-    from widedeep.sweep.leaderboard import save_as_view
     from widedeep.tracking.store import Store
     from widedeep.tracking.ui import runs_page, ui_server
+    from widedeep.tuning.leaderboard import save_as_view
 
     project = Project.find()
     store, config = Store.of(project), compose_config(project)

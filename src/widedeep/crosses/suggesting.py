@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from widedeep.columns.encoded import BLOCK_ROWS, EncodedData
+from widedeep.columns.layout import Layout, build_layout, is_bag
 from widedeep.config.columns import Bucketized, Crossed, Numeric, RawKey
 from widedeep.config.composition import compose_config, compose_settings
 from widedeep.config.drafts import Keys, draft_of
@@ -17,12 +19,10 @@ from widedeep.config.schema import Config
 from widedeep.config.validation import validate
 from widedeep.crosses.boosting import Rows
 from widedeep.crosses.search import Parts, Suggestion, search_crosses
-from widedeep.features.encoded import BLOCK_ROWS, EncodedData
-from widedeep.features.layout import Layout, build_layout, is_bag
+from widedeep.experiment.caching import cached_encoding, cached_splits
+from widedeep.experiment.parents import find_parent
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import progress, say
-from widedeep.workflow.caching import cached_encoding, cached_splits
-from widedeep.workflow.parents import find_parent
 
 _SAMPLE_ROWS = {"train": 400_000, "validation": 100_000}
 _MAX_COLUMNS = 60
@@ -130,10 +130,10 @@ def _score_sample(
     project: Project, config: Config, data: EncodedData, layout: Layout, parent: Any
 ) -> tuple[Rows, np.ndarray]:
     """The current model's logits on a sample of the training and validation rows, and those rows' ids."""
-    from widedeep.scoring.saving import assemble
+    from widedeep.artifact.saving import assemble
+    from widedeep.experiment.train import train
     from widedeep.training.input_fn import Chunk
     from widedeep.training.learner import Learner
-    from widedeep.workflow.train import train
 
     with tempfile.TemporaryDirectory() as scratch:
         state = train(config, data, Path(scratch) / "model", root=project.root, parent=parent, export=False).state()

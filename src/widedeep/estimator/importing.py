@@ -7,6 +7,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from widedeep.artifact.folder import ModelFolder, Record
+from widedeep.artifact.saving import save_model
+from widedeep.columns.statistics import ColumnStatistics, LabelStatistics, Statistics
+from widedeep.columns.vocabularies import given_tokens
 from widedeep.config.columns import Bucketized, Vocabulary
 from widedeep.config.data import CLASSIFICATION_TASKS
 from widedeep.config.editing import escaped, rewrite
@@ -15,11 +19,7 @@ from widedeep.config.validation import validate
 from widedeep.estimator.checkpoint import EstimatorCheckpoint
 from widedeep.estimator.columns import Translation
 from widedeep.estimator.weights import fill_state
-from widedeep.features.statistics import ColumnStatistics, LabelStatistics, Statistics
-from widedeep.features.vocabularies import given_tokens
 from widedeep.model.assembly import Assembly
-from widedeep.scoring.folder import ModelFolder, Record
-from widedeep.scoring.saving import save_model
 from widedeep.support.errors import InputError
 from widedeep.support.files import atomic_folder, write_text
 from widedeep.support.functions import load_function

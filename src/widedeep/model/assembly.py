@@ -6,12 +6,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from widedeep.columns.batch import Bag, Features
+from widedeep.columns.layout import build_layout, known_ids
+from widedeep.columns.statistics import Statistics
 from widedeep.config.columns import Vocabulary
 from widedeep.config.features import Embedding
 from widedeep.config.schema import Config
-from widedeep.features.batch import Bag, Features
-from widedeep.features.layout import build_layout, known_ids
-from widedeep.features.statistics import Statistics
 from widedeep.model.heads import build_head
 from widedeep.model.model_fn import ModelFn, model_fn
 from widedeep.model.network import Network

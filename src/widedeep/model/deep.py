@@ -3,9 +3,9 @@
 import keras
 import tensorflow as tf
 
+from widedeep.columns.batch import Features
+from widedeep.columns.layout import Layout
 from widedeep.config.schema import Config
-from widedeep.features.batch import Features
-from widedeep.features.layout import Layout
 from widedeep.model.deep_inputs import DeepInputs, seed_for
 from widedeep.model.spec import Mode, RunConfig
 from widedeep.model.wide import consecutive_rows

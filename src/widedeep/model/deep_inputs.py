@@ -6,10 +6,10 @@ from itertools import groupby
 
 import tensorflow as tf
 
+from widedeep.columns.batch import Bag, Features
+from widedeep.columns.layout import Layout
 from widedeep.config.features import Embedding, Indicator, Value
 from widedeep.config.schema import Config
-from widedeep.features.batch import Bag, Features
-from widedeep.features.layout import Layout
 from widedeep.model.tables import Table, TableColumn
 from widedeep.support.errors import InputError
 

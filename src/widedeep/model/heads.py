@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import tensorflow as tf
 
+from widedeep.columns.statistics import LabelStatistics
 from widedeep.config.schema import Config
-from widedeep.features.statistics import LabelStatistics
 from widedeep.model.metrics import LARGEST_LOG_RATE, batch_loss, compute_metrics
 from widedeep.model.spec import Mode, ModelSpec
 from widedeep.support.errors import InputError, suggest

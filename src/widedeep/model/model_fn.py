@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from widedeep.features.batch import Features
+from widedeep.columns.batch import Features
 from widedeep.model.spec import Mode, ModelSpec, RunConfig
 
 ModelFn = Callable[[Features, tf.Tensor | None, Mode, Mapping[str, Any], RunConfig | None], ModelSpec]

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import keras
 import tensorflow as tf
 
+from widedeep.columns.layout import Layout
 from widedeep.config.model import Side
 from widedeep.config.schema import Config
-from widedeep.features.layout import Layout
 from widedeep.model.deep import Deep, layer_variables
 from widedeep.model.wide import Wide
 

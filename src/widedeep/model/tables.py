@@ -8,9 +8,9 @@ import numpy as np
 import psutil
 import tensorflow as tf
 
+from widedeep.columns.batch import Features
+from widedeep.columns.layout import Layout
 from widedeep.config.features import Combiner
-from widedeep.features.batch import Features
-from widedeep.features.layout import Layout
 from widedeep.model import xla_rows
 from widedeep.support.errors import InputError
 

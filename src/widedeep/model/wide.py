@@ -2,9 +2,9 @@
 
 import tensorflow as tf
 
+from widedeep.columns.batch import Features
+from widedeep.columns.layout import Layout
 from widedeep.config.schema import Config
-from widedeep.features.batch import Features
-from widedeep.features.layout import Layout
 from widedeep.model.tables import Table, TableColumn
 
 

@@ -10,8 +10,8 @@ from widedeep.support.terminal import say
 
 
 def compose(project: Project) -> None:
+    from widedeep.experiment.deferring import reach_store
     from widedeep.pipeline.stamps import write_stamps
-    from widedeep.workflow.deferring import reach_store
 
     config = compose_params(project)
     reach_store(project)
@@ -19,27 +19,27 @@ def compose(project: Project) -> None:
 
 
 def ingest(project: Project) -> None:
-    from widedeep.workflow.caching import ingest_project
+    from widedeep.experiment.caching import ingest_project
 
     splits = ingest_project(project, read_params(project), project.splits)
     say("Rows: " + ", ".join(f"{splits.rows(split):,} {split}" for split in ("train", "validation", "test")) + ".")
 
 
 def prepare(project: Project) -> None:
-    from widedeep.data.splits import Splits
-    from widedeep.workflow.parents import find_parent
-    from widedeep.workflow.prepare import prepare
+    from widedeep.experiment.parents import find_parent
+    from widedeep.experiment.prepare import prepare
+    from widedeep.sources.splits import Splits
 
     config = read_params(project)
     prepare(config, Splits(project.splits), project.encoded, root=project.root, parent=find_parent(project, config))
 
 
 def train(project: Project) -> None:
-    from widedeep.features.encoded import EncodedData
+    from widedeep.columns.encoded import EncodedData
+    from widedeep.experiment.parents import find_parent
+    from widedeep.experiment.tracked import train_tracked
     from widedeep.tracking import tags
     from widedeep.training.workers import joined_workers
-    from widedeep.workflow.parents import find_parent
-    from widedeep.workflow.tracked import train_tracked
 
     config, experiment = read_params(project), experiment_name()
     if (cluster := read_cluster()) and cluster.position:
@@ -60,19 +60,19 @@ def train(project: Project) -> None:
 
 
 def evaluate(project: Project) -> None:
-    from widedeep.data.splits import Splits
-    from widedeep.scoring.folder import ModelFolder
-    from widedeep.workflow.evaluate import evaluate
+    from widedeep.artifact.folder import ModelFolder
+    from widedeep.experiment.evaluate import evaluate
+    from widedeep.sources.splits import Splits
 
     evaluate(ModelFolder(project.model), Splits(project.splits), project.reports)
 
 
 def register(project: Project) -> None:
-    from widedeep.data.splits import Splits
-    from widedeep.scoring.folder import ModelFolder
+    from widedeep.artifact.folder import ModelFolder
+    from widedeep.experiment.recording import ensure_run, record_report, register_model
+    from widedeep.sources.splits import Splits
     from widedeep.tracking.registry import CHALLENGER, set_alias
     from widedeep.tracking.store import Store
-    from widedeep.workflow.recording import ensure_run, record_report, register_model
 
     name, store, model = read_params(project).name, Store.of(project), ModelFolder(project.model)
     run = ensure_run(store, name, model)

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
+from widedeep.experiment.fingerprints import fingerprint
 from widedeep.support.files import read_json, write_json
 from widedeep.tracking.registry import CHALLENGER, digest_at_alias
 from widedeep.tracking.store import Store
-from widedeep.workflow.fingerprints import fingerprint
 
 
 def write_stamps(project: Project, config: Config) -> None:
@@ -25,7 +25,7 @@ def write_stamps(project: Project, config: Config) -> None:
 def _parent_digest(project: Project, config: Config) -> str | None:
     if not config.training.warm_start:
         return None
-    from widedeep.workflow.parents import find_parent
+    from widedeep.experiment.parents import find_parent
 
     parent = find_parent(project, config)
     return parent.digest if parent else None

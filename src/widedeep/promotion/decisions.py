@@ -9,6 +9,7 @@ from pathlib import Path
 
 from widedeep.config.project import Project
 from widedeep.config.promotion import PromotionConfig
+from widedeep.experiment.lineage import scratch_folder
 from widedeep.promotion.gate import Gate
 from widedeep.promotion.rows import FileRows, Rows
 from widedeep.promotion.verdict import Check, Verdict
@@ -21,7 +22,6 @@ from widedeep.tracking import registry
 from widedeep.tracking.artifacts import store_artifacts
 from widedeep.tracking.champions import ChampionChangedError, Champions, Change, change_champion, read_champions
 from widedeep.tracking.locating import existing_store, require_model
-from widedeep.workflow.lineage import scratch_folder
 
 MAX_REASON_LENGTH = 1000
 

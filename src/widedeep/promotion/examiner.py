@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from widedeep.artifact.folder import ModelFolder
 from widedeep.config.promotion import PromotionConfig
 from widedeep.promotion.probes import check_dry_run, check_latency, first_line
 from widedeep.promotion.verdict import Check
-from widedeep.scoring.folder import ModelFolder
 from widedeep.support.errors import WideDeepError
 
 _PROBED_ROWS = 50
@@ -78,7 +78,7 @@ def sit_exam(path: Path) -> None:
 
 
 def _sit(sitting: Sitting) -> list[Check]:
-    from widedeep.scoring.scorer import Scorer
+    from widedeep.inference.scorer import Scorer
 
     scorer, rules, probed, logits = Scorer(ModelFolder(sitting.model)), sitting.rules, None, []
     for part in sitting.parts:

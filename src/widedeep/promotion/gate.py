@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from widedeep.artifact.folder import ModelFolder
+from widedeep.columns.checks import check_lists
+from widedeep.columns.targets import encode_labels, row_weights
 from widedeep.config.promotion import PromotionConfig
-from widedeep.features.checks import check_lists
-from widedeep.features.targets import encode_labels, row_weights
 from widedeep.promotion import rules as checks
 from widedeep.promotion.estimates import Sample
 from widedeep.promotion.examiner import Sitting, examine, write_parts
@@ -18,7 +19,6 @@ from widedeep.promotion.rows import Rows
 from widedeep.promotion.slices import find_slices, find_units
 from widedeep.promotion.verdict import Check, Verdict
 from widedeep.promotion.versions import Version
-from widedeep.scoring.folder import ModelFolder
 from widedeep.support.errors import InputError
 
 

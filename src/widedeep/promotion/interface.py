@@ -1,9 +1,9 @@
 """Whether the champion's callers could use the candidate as they are."""
 
+from widedeep.artifact.folder import ModelFolder
 from widedeep.config.data import InputType
-from widedeep.data.problems import shown
 from widedeep.promotion.verdict import Check
-from widedeep.scoring.folder import ModelFolder
+from widedeep.sources.problems import shown
 
 
 def check_labels(candidate: ModelFolder, champion: ModelFolder) -> Check:

@@ -10,11 +10,11 @@ import polars as pl
 
 from widedeep.config.columns import Categorical
 from widedeep.config.schema import Config
-from widedeep.data.values import canonical_frame, dtype_of
 from widedeep.promotion.verdict import Check
+from widedeep.sources.values import canonical_frame, dtype_of
 
 if TYPE_CHECKING:
-    from widedeep.scoring.scorer import Scorer
+    from widedeep.inference.scorer import Scorer
 
 _UNSEEN = {"text": "never seen ∅", "integer": 987_654_321, "number": -987_654.5, "datetime": 4_102_444_800.0}
 _WARM_UP_CALLS, _TIMED_CALLS = 3, 31

@@ -3,8 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 
+from widedeep.artifact.folder import ModelFolder
 from widedeep.config.project import Project
-from widedeep.scoring.folder import ModelFolder
+from widedeep.experiment.lineage import find_splits, scratch_folder, source_files_of
+from widedeep.experiment.recording import ensure_run, record_report, register_model
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import say
 from widedeep.tracking import registry, tags
@@ -13,8 +15,6 @@ from widedeep.tracking.listing import find_run
 from widedeep.tracking.locating import download_model, existing_store, is_uri, locate_model
 from widedeep.tracking.runs import Run
 from widedeep.tracking.store import Store
-from widedeep.workflow.lineage import find_splits, scratch_folder, source_files_of
-from widedeep.workflow.recording import ensure_run, record_report, register_model
 
 
 def register(project: Project, name: str | None, source: str) -> tuple[str, str, Run]:
@@ -26,7 +26,7 @@ def register(project: Project, name: str | None, source: str) -> tuple[str, str,
             say("This model was registered already.")
             return name, str(known.version), Run(store, known.run_id)
         if not model.is_exported:
-            from widedeep.scoring.saving import export_folder
+            from widedeep.artifact.saving import export_folder
 
             model = export_folder(model, scratch / "exported")
         run = run or ensure_run(store, name, model)
@@ -36,7 +36,7 @@ def register(project: Project, name: str | None, source: str) -> tuple[str, str,
         if splits is None:
             say("Its splits are not here. To promote it, give labelled rows with --data FILE.")
         elif tags.MODEL_URI not in run.tags():  # as for a trial, which hasn't met the test split yet
-            from widedeep.workflow.evaluate import evaluate
+            from widedeep.experiment.evaluate import evaluate
 
             evaluate(model, splits, scratch / "reports")
             record_report(run, model, splits, scratch / "reports")

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from widedeep.artifact.folder import ModelFolder
 from widedeep.config.data import DataConfig, InputType
-from widedeep.data.hashing import row_hashes
-from widedeep.data.ingest import ingest
-from widedeep.data.parts import stored_types
-from widedeep.data.reading import read_for_scoring
-from widedeep.data.splits import SPLITS, Splits
-from widedeep.data.values import canonical_frame
-from widedeep.scoring.folder import ModelFolder
+from widedeep.experiment.lineage import as_it_was
+from widedeep.sources.hashing import row_hashes
+from widedeep.sources.ingest import ingest
+from widedeep.sources.parts import stored_types
+from widedeep.sources.reading import read_for_scoring
+from widedeep.sources.splits import SPLITS, Splits
+from widedeep.sources.values import canonical_frame
 from widedeep.support.errors import InputError
-from widedeep.workflow.lineage import as_it_was
 
 Types = Mapping[str, InputType]
 

@@ -6,11 +6,11 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+from widedeep.artifact.folder import ModelFolder
 from widedeep.config.promotion import PromotionConfig
-from widedeep.data.parts import stored_types
-from widedeep.data.problems import shown
 from widedeep.promotion.rows import Rows, types_of
-from widedeep.scoring.folder import ModelFolder
+from widedeep.sources.parts import stored_types
+from widedeep.sources.problems import shown
 from widedeep.support.errors import InputError
 
 FEW_VALUES = 50

@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from widedeep.artifact.folder import ModelFolder
 from widedeep.config.project import Project
+from widedeep.experiment.lineage import find_splits, seen_rows_of, source_files_of
 from widedeep.promotion.rows import Rows, SplitRows, types_of
-from widedeep.scoring.folder import ModelFolder
 from widedeep.support.errors import InputError
 from widedeep.tracking import tags
 from widedeep.tracking.locating import download_model, resolve_version
 from widedeep.tracking.store import Store
-from widedeep.workflow.lineage import find_splits, seen_rows_of, source_files_of
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from widedeep.scoring.advice import for_callers
+from widedeep.inference.advice import for_callers
 from widedeep.server.bodies import MAX_BODY_BYTES, TooLargeError, UnsupportedTypeError, read_body
 from widedeep.server.following import Follower, Served
 from widedeep.support.environment import usable_cores

@@ -12,10 +12,10 @@ from typing import Any
 import polars as pl
 
 from widedeep.config.data import InputType
-from widedeep.data.columns import check_names, find_columns
-from widedeep.data.frames import from_values
-from widedeep.data.json_text import decode_json
-from widedeep.data.problems import shown
+from widedeep.sources.columns import check_names, find_columns
+from widedeep.sources.frames import from_values
+from widedeep.sources.json_text import decode_json
+from widedeep.sources.problems import shown
 from widedeep.support.errors import InputError
 
 MAX_BODY_BYTES = 16 << 20

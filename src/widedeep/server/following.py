@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from widedeep.config.project import Project
-from widedeep.scoring.inputs import blank_row, check_exported
+from widedeep.inference.inputs import blank_row, check_exported
 from widedeep.support.credentials import redacted
 from widedeep.support.errors import WideDeepError
 from widedeep.support.terminal import say, warn
@@ -22,7 +22,7 @@ from widedeep.tracking.pinning import Pin, names_alias, pin, prepare_to_poll
 from widedeep.tracking.store import Store
 
 if TYPE_CHECKING:
-    from widedeep.scoring.scorer import Scorer
+    from widedeep.inference.scorer import Scorer
 
 POLL_SECONDS = 1.0
 _RETRY_SECONDS = 30.0  # for a version that didn't load
@@ -105,7 +105,7 @@ class Follower:
     def _load(self, wanted: Pin | None) -> Served:
         folder = locate_model(wanted.uri if wanted else self.model, self._project)
         check_exported(folder)
-        from widedeep.scoring.scorer import Scorer
+        from widedeep.inference.scorer import Scorer
 
         scorer = Scorer(folder)
         # The first call is slow, and no request should pay for it.

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
+from widedeep.artifact.folder import ModelFolder
 from widedeep.config.project import Project
-from widedeep.scoring.folder import ModelFolder
 from widedeep.support.digests import digest_of
 from widedeep.support.errors import InputError, suggest
 from widedeep.support.files import atomic_folder, remove_unused

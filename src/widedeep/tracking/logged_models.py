@@ -13,8 +13,8 @@ from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
 
 from widedeep import __version__
-from widedeep.scoring.folder import ModelFolder
-from widedeep.scoring.predictions import prediction_columns
+from widedeep.artifact.folder import ModelFolder
+from widedeep.inference.predictions import prediction_columns
 from widedeep.tracking import tags
 from widedeep.tracking.runs import Run
 

@@ -12,10 +12,10 @@ from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import BAD_REQUEST
 from mlflow.types.schema import AnyType
 
+from widedeep.artifact.folder import ModelFolder
 from widedeep.config.data import InputType
-from widedeep.data.frames import as_frame
-from widedeep.scoring.advice import for_callers
-from widedeep.scoring.folder import ModelFolder
+from widedeep.inference.advice import for_callers
+from widedeep.sources.frames import as_frame
 from widedeep.support.errors import InputError
 
 _FIRST_INEXACT_INTEGER = 2**53
@@ -27,7 +27,7 @@ class _BadRowsError(MlflowException, InputError):
 
 class _PyfuncModel:
     def __init__(self, folder: ModelFolder) -> None:
-        from widedeep.scoring.scorer import Scorer
+        from widedeep.inference.scorer import Scorer
 
         self._scorer = Scorer(folder)
 

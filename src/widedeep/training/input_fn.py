@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from widedeep.features.batch import Bag, Features
-from widedeep.features.encoded import BLOCK_ROWS, EncodedData, unpack_bag, unpack_matrix
-from widedeep.features.layout import Layout
+from widedeep.columns.batch import Bag, Features
+from widedeep.columns.encoded import BLOCK_ROWS, EncodedData, unpack_bag, unpack_matrix
+from widedeep.columns.layout import Layout
 from widedeep.training.workers import ALONE, Workers
 
 # Rows are shuffled within a window of blocks, which are drawn from all over the file.

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from widedeep.columns.layout import Layout
 from widedeep.config.schema import Config
-from widedeep.features.layout import Layout
 from widedeep.model.assembly import Assembly
 from widedeep.model.optimizers import Optimizer, sum_repeated_rows
 from widedeep.model.spec import Mode, RunConfig

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from widedeep.data.background import ahead
+from widedeep.sources.background import ahead
 from widedeep.support.errors import WideDeepError
 from widedeep.support.terminal import progress, say
 from widedeep.training.checkpoints import Checkpoint, load_checkpoint, save_checkpoint

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from widedeep.columns.layout import known_ids
 from widedeep.config.features import Embedding
-from widedeep.data.values import canonical_text
-from widedeep.features.layout import known_ids
 from widedeep.model.assembly import Assembly
+from widedeep.sources.values import canonical_text
 from widedeep.support.errors import InputError
 
 

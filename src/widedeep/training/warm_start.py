@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from widedeep.columns.inheritance import parent_ids, same_label, same_meaning
+from widedeep.columns.statistics import Statistics
 from widedeep.config.features import Embedding
 from widedeep.config.schema import Config
-from widedeep.features.inheritance import parent_ids, same_label, same_meaning
-from widedeep.features.statistics import Statistics
 from widedeep.model.heads import build_head
 from widedeep.training.learner import Learner
 

@@ -1,0 +1,96 @@
+"""The SavedModel: the encoder and the model_fn in PREDICT mode, in TensorFlow ops alone."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import tensorflow as tf
+
+from widedeep.artifact.signatures import signature_names
+from widedeep.columns.encoder import Encoder
+from widedeep.columns.raw import MISSING_INTEGER, Raw, RawList, raw_specs
+from widedeep.config.columns import Crossed, Hashed, RawKey, Vocabulary
+from widedeep.config.data import InputType
+from widedeep.config.schema import Config
+from widedeep.model.assembly import Assembly
+from widedeep.model.spec import Mode
+
+# The types in a tf.Example, and what stands in for a feature that it lacks.
+_EXAMPLE_TYPES = {
+    "text": (tf.string, ""),
+    "number": (tf.float32, float("nan")),
+    "integer": (tf.int64, MISSING_INTEGER),
+    "datetime": (tf.int64, MISSING_INTEGER),
+}
+
+
+def export_saved_model(assembly: Assembly, folder: Path) -> None:
+    """`serving_default` takes raw features by name, and `predict` takes serialized tf.Examples as `examples`."""
+    encoder = Encoder(assembly.config, assembly.statistics, assembly.config.used_columns)
+    specs, names = raw_specs(encoder.inputs), signature_names(encoder.inputs)
+    named_specs = [
+        tf.TensorSpec(spec.shape, spec.dtype, signature_name)
+        for name in encoder.inputs
+        for spec, signature_name in zip(tf.nest.flatten(specs[name]), names[name], strict=True)
+    ]
+
+    @tf.function(autograph=False, input_signature=named_specs)
+    def from_features(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
+        spec = assembly(encoder(tf.nest.pack_sequence_as(specs, tensors)), None, Mode.PREDICT)
+        return spec.predictions | {f"{part}_logits": logits for part, logits in spec.parts.items()}
+
+    @tf.function(autograph=False, input_signature=[tf.TensorSpec([None], tf.string, "examples")])
+    def from_examples(examples: tf.Tensor) -> dict[str, tf.Tensor]:
+        return from_features(
+            *tf.nest.flatten(_parse_examples(examples, encoder.inputs, _spelt_inputs(assembly.config)))
+        )
+
+    module = tf.Module()
+    module.weights = list(assembly.network.variables().values())
+    module.tables = list(encoder.tables.values())
+    tf.saved_model.save(
+        module,
+        str(folder),
+        signatures={"serving_default": from_features, "predict": from_examples},
+        options=tf.saved_model.SaveOptions(experimental_custom_gradients=False),
+    )
+
+
+def _spelt_inputs(config: Config) -> set[str]:
+    """The inputs whose values are used as categories, where every digit of a number counts."""
+    columns = config.features.columns.values()
+    keys = {part.source for c in columns if isinstance(c, Crossed) for part in c.of if isinstance(part, RawKey)}
+    return keys | {column.source for column in columns if isinstance(column, Vocabulary | Hashed)}
+
+
+def _as_written(values: tf.Tensor) -> tf.Tensor:
+    """float32 to float64 by the fewest digits that give it back: 3.7, and not 3.70000004768372."""
+    widened = tf.cast(values, tf.float64)
+    for digits in (8, 7, 6):
+        short = tf.strings.to_number(tf.as_string(values, precision=digits, shortest=True), tf.float64)
+        widened = tf.where(tf.cast(short, tf.float32) == values, short, widened)
+    return widened
+
+
+def _parse_examples(examples: tf.Tensor, inputs: Mapping[str, InputType], spelt: set[str]) -> Raw:
+    wanted = {name: tf.io.VarLenFeature(_EXAMPLE_TYPES[type_.item][0]) for name, type_ in inputs.items()}
+    parsed, rows = tf.io.parse_example(examples, wanted), tf.size(examples, tf.int64)
+    raw: Raw = {}
+    for name, type_ in inputs.items():
+        values, in_rows = parsed[name].values, parsed[name].indices[:, 0]
+        if not type_.is_list:
+            # The op refuses repeated rows, and so a second value where one is expected.
+            default = tf.constant(_EXAMPLE_TYPES[type_.item][1], values.dtype)
+            values = tf.raw_ops.SparseToDense(
+                sparse_indices=in_rows[:, None], output_shape=[rows], sparse_values=values, default_value=default
+            )
+            values = tf.reshape(values, [-1])
+        if type_.item == "datetime":
+            values = tf.where(
+                values == MISSING_INTEGER, tf.constant(float("nan"), tf.float64), tf.cast(values, tf.float64)
+            )
+        elif type_.item == "number":
+            values = _as_written(values) if name in spelt else tf.cast(values, tf.float64)
+        if type_.is_list:
+            values = RawList(values, tf.math.unsorted_segment_sum(tf.ones_like(in_rows), in_rows, rows))
+        raw[name] = values
+    return raw

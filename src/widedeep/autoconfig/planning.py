@@ -1,0 +1,244 @@
+"""From a sample and the user's overrides to a whole config, with the reason for each choice."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from widedeep.autoconfig import recipe
+from widedeep.autoconfig.profiling import NUMBER, TEXT, Profile, profile_column
+from widedeep.autoconfig.sampling import Sample
+from widedeep.autoconfig.target import Target, acts_as_ids, gives_away, profile_label
+from widedeep.config import columns as kinds
+from widedeep.config.base import as_list
+from widedeep.config.data import InputType
+from widedeep.config.features import FeaturesConfig, sources_of
+from widedeep.config.overrides import Settings, merged
+from widedeep.config.schema import Config
+from widedeep.config.validation import validate, validate_section
+from widedeep.sources.columns import check_names, match_columns
+from widedeep.sources.hashing import row_hashes
+from widedeep.sources.problems import shown
+from widedeep.support.errors import InputError, suggest
+
+_MIN_ROWS = 20
+_FEW_DISTINCT_ROWS = 5000
+_DATETIME = InputType(type="datetime")
+
+
+@dataclass
+class Plan:
+    settings: Settings
+    rows: int
+    columns: list[Profile]
+    uses: dict[str, str]  # what became of each input
+    reasons: dict[str, str]  # by key of the data section
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def config(self) -> Config:
+        return validate(self.settings)
+
+
+def role_settings(
+    label: str, task: str | None, positive: object, time: str | None, group: str | None
+) -> dict[str, Settings]:
+    """The settings that the options of `init` and `fit` stand for."""
+    if time and group:
+        raise InputError("The rows can be split by time or by group, but not by both. Leave one out.")
+    split = {"by": "time" if time else "group", "column": time or group} if time or group else None
+    given = {"label": label, "task": task, "positive": positive, "split": split}
+    return {"data": {key: value for key, value in given.items() if value is not None}}
+
+
+def make_plan(sample: Sample, overrides: Settings, drop: Sequence[str] = (), test: Sample | None = None) -> Plan:
+    """`overrides` name the label, and win over whatever would be chosen."""
+    if sample.rows < _MIN_ROWS:
+        raise InputError(f"The data has {sample.rows} rows. Training and testing need at least {_MIN_ROWS}.")
+    check_names(sample.frame.columns, "The data")
+    # To Hydra ??? is no text, however it is quoted. Columns are found whatever their padding.
+    frame = sample.frame.rename({"???": "??? "}, strict=False)
+    given = _with_exact_names(overrides["data"], frame.columns)
+    label, missing = given["label"], given.get("missing", [])
+    tested = None if test is None else test.frame[_exact(label, test.frame.columns, "The test data has no column")]
+    target = profile_label(frame[label], given, tested)
+
+    own_features = _own_features(overrides)
+    dropped = {_exact(name, frame.columns, "There is nothing to drop by the name") for name in drop}
+    if label in dropped:
+        raise InputError(f"The label {label!r} can't be dropped.")
+    columns = [
+        _profile(frame[name], given, own_features) if name not in dropped else _unused(frame[name], "you dropped it")
+        for name in frame.columns
+        if name != label
+    ]
+    columns = [
+        replace(column, role="numbered", reason="the label jumps from one number to the next, as among ids")
+        if column.name not in given["types"] and acts_as_ids(column, target)
+        else column
+        for column in columns
+    ]
+    inputs = [column for column in columns if column.is_input]
+    if not inputs:
+        raise InputError(f"No column is left to predict {label!r} from: the others are ids, constant or dropped.")
+
+    split, why_split = _choose_split(given.get("split", {}), columns, sample)
+    markers = sorted({marker for column in inputs for marker in column.markers} - set(missing))
+    data = {"missing": [*missing, *markers], "types": {column.name: _short(column.type) for column in inputs}}
+    data |= {"label": label, **target.settings, "split": split}
+    if "classes" not in data and set(data["missing"]) & set(target.counts):  # a listed class is never missing
+        data["classes"] = sorted(target.counts)
+    data = merged(data, {key: given[key] for key in given if key not in ("types", "missing", "positive")})
+
+    features = recipe.choose_features(inputs, sample, by_time=split["by"] == "time")
+    settings = {
+        "features": {} if own_features else features.settings(),
+        "model": recipe.choose_model(sample.rows),
+        "training": recipe.choose_training(sample.rows),
+    }
+    settings = merged(settings, overrides) | {"data": data}
+    plan = Plan(settings, sample.rows, columns, {} if own_features else features.uses, target.reasons)
+    plan.reasons["split"] = why_split
+    plan.warnings = _warnings(plan.config, inputs, target, sample)
+    return plan
+
+
+def _exact(name: object, names: Sequence[str], complaint: str) -> str:
+    if found := match_columns(names, [str(name)]):
+        return names[found[str(name)]]
+    hint = suggest(name, names)
+    if list(names) == [f"column_{place + 1}" for place in range(len(names))]:
+        hint = f"The file has no header, so its columns are column_1 to {names[-1]}. Or list them in data.format.names."
+    elif len(names) == 1:
+        hint = f"Its only column is {shown(names[0])}. If there are more, set data.format.delimiter."
+    raise InputError(f"{complaint} {name!r}. {hint}")
+
+
+def _with_exact_names(data: Settings, names: Sequence[str]) -> Settings:
+    data = data | {"label": _exact(data.get("label"), names, "The data has no column")}
+    data["missing"] = [str(marker) for marker in as_list(data.get("missing"))]
+    types = data.get("types", {}).items()
+    data["types"] = {_exact(name, names, "data.types: there is no column"): kind for name, kind in types}
+    if data.get("weight") is not None:
+        data["weight"] = _exact(data["weight"], names, "data.weight: there is no column")
+    if (column := data.get("split", {}).get("column")) is not None:
+        data["split"] = data["split"] | {"column": _exact(column, names, "There is nothing to split by in the name")}
+    return data
+
+
+def _own_features(overrides: Settings) -> FeaturesConfig | None:
+    """A features section that stands by itself replaces the chosen one. Any other changes it."""
+    with suppress(InputError):
+        features = validate_section(FeaturesConfig, overrides.get("features", {}))
+        return features if features.wide or features.deep else None
+    return None
+
+
+def _unused(column: pl.Series, reason: str) -> Profile:
+    return Profile(column.name, "unused", reason, TEXT, column)
+
+
+def _profile(column: pl.Series, given: Settings, features: FeaturesConfig | None) -> Profile:
+    name, missing, split = column.name, given["missing"], given.get("split", {})
+    kind = _given_type(name, given["types"][name]) if name in given["types"] else None
+    if kind is None and name == given.get("weight"):
+        return _unused(column, "it is the rows' weight")
+    if kind is None and name == split.get("column") and split.get("by") == "time" and split.get("format"):
+        kind = InputType(type="datetime", format=split["format"])
+    profile = profile_column(column, missing, kind)
+    if kind is None and name == split.get("column"):
+        if split.get("by") == "group":
+            return replace(profile, role="unused", reason="it is the group, and new rows will have new ones")
+        if split.get("by") == "time" and profile.role != "date":
+            if profile_column(column, missing, NUMBER).values.count() < column.count() / 2:
+                raise InputError(f"The time column {name!r} holds {shown(column.drop_nulls()[0])}, which is no time. "
+                                 "Give the column a `format`, as for strptime.")  # fmt: skip
+            return _unused(column, "it only orders the rows")
+    if features is None:
+        return profile
+    if not any(name in sources_of(reader, features.columns) for reader in features.columns):
+        return profile if profile.role == "row id" else _unused(column, "no feature reads it")
+    kind = kind or _type_for(name, profile.type, features)
+    return profile if kind == profile.type and profile.is_input else profile_column(column, missing, kind)
+
+
+def _given_type(name: str, given: Any) -> InputType:
+    if isinstance(given, Mapping) and "type" not in given:
+        given = {"type": "datetime" if "format" in given else "text_list" if "delimiter" in given else "text", **given}
+    try:
+        return validate_section(InputType, given if isinstance(given, Mapping) else {"type": given})
+    except InputError as error:
+        raise InputError(f"data.types.{name}: {error}") from None
+
+
+def _type_for(name: str, found: InputType, features: FeaturesConfig) -> InputType:
+    """The found type, unless one of the user's features needs another."""
+    for column in features.columns.values():
+        if isinstance(column, kinds.Categorical) and column.weights == name:
+            return found.model_copy(update={"type": "number_list" if found.is_list else "number"})
+        if getattr(column, "source", None) != name:
+            continue
+        if isinstance(column, kinds.DatePart):
+            return found if found.type == "datetime" else _DATETIME
+        if isinstance(column, kinds.Identity):
+            return found.model_copy(update={"type": "integer_list" if found.is_list else "integer"})
+        if isinstance(column, kinds.Numeric | kinds.Bucketized):
+            wanted = "number_list" if column.size > 1 else "number"
+            return found if found.type == "datetime" else found.model_copy(update={"type": wanted})
+    return found.model_copy(update={"type": "text_list"}) if found.is_list else TEXT
+
+
+def _short(kind: InputType) -> str | Settings:
+    settings = kind.model_dump(exclude_defaults=True)
+    return kind.type if len(settings) == 1 else settings
+
+
+def _choose_split(given: Settings, columns: Sequence[Profile], sample: Sample) -> tuple[Settings, str]:
+    share = (
+        0.15 if sample.rows < recipe.SMALL_ROWS else 0.1 if sample.rows < 2e6 else 0.05 if sample.rows < 1e7 else 0.02
+    )
+    split = {"by": "random"} | {key: given[key] for key in ("by", "column") if key in given}
+    ids = (column.name for column in columns if column.role == "row id")
+    if split["by"] == "random" and "column" not in split and (key := next(ids, None)):
+        split["column"] = key
+    if "by" not in given and not split.get("column") and _rows_repeat(columns, sample):
+        split["by"] = "row"
+    hashed = repr(split["column"]) if split.get("column") else "the inputs"
+    reasons = {
+        "random": f"a hash of {hashed}, so new rows move no old ones",
+        "row": "a hash of each row's place in its file, as there is no id and the inputs repeat",
+        "group": f"rows with the same {hashed} stay together",
+        "time": f"the newest rows by {hashed} are held out",
+    }
+    return split | {"validation": share, "test": share}, reasons.get(str(split["by"]), "")
+
+
+def _rows_repeat(columns: Sequence[Profile], sample: Sample) -> bool:
+    """A hash of such inputs would hold out whole kinds of rows, or none."""
+    inputs = pl.DataFrame([column.values for column in columns if column.is_input])
+    return len(np.unique(row_hashes(inputs, inputs.columns))) < min(sample.frame.height / 2, _FEW_DISTINCT_ROWS)
+
+
+def _warnings(config: Config, inputs: Sequence[Profile], target: Target, sample: Sample) -> list[str]:
+    found = [
+        f"{column.name!r} alone all but gives the label away. If it isn't known when you predict, drop it."
+        for column in inputs
+        if gives_away(column, target)
+    ]
+    dates = [column.name for column in inputs if column.is_timestamp]
+    if dates and config.data.split.by == "random" and not config.data.test_files:
+        found.append(
+            f"The split is random, though {dates[0]!r} holds times. The model will train on the future of its test "
+            "rows, which flatters it. If it is to predict what comes next, split by that time."
+        )
+    rare = [name for name, count in target.counts.items() if count < 10]
+    if rare and sample.is_whole and config.data.task == "multiclass":
+        more = f" and {len(rare) - 3:,} more" if len(rare) > 3 else ""
+        found.append(
+            f"These classes have under 10 rows: {', '.join(map(shown, rare[:3]))}{more}. "
+            "If they are misspelt, map them in data.label_aliases."
+        )
+    return found

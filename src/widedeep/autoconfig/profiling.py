@@ -1,0 +1,231 @@
+"""What one column holds, judged from a sample of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from widedeep.autoconfig.dates import time_type
+from widedeep.autoconfig.names import hints_at_id, hints_at_row_number
+from widedeep.config.data import InputType
+from widedeep.sources.frames import list_items
+from widedeep.sources.numbers import NO_VALUE
+from widedeep.sources.problems import shown
+from widedeep.sources.texts import PADDING
+from widedeep.sources.values import parse_column
+
+Role = Literal["number", "numbered", "category", "date", "list", "words", "vector", "row id", "unused"]
+TEXT, NUMBER = InputType(type="text"), InputType(type="number")
+
+# Among numbers these mean that there is no value. Any other word there is for the user to look at.
+_MARKERS = ("?", "??", "-", "--", "—", "–", ".", "..", "n.a.", "n.a", "nil", "unknown", "missing", "not available")
+_SHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+_MIN_ROWS_FOR_IDS = 20
+FEW_VALUES = 32
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    role: Role
+    reason: str
+    type: InputType
+    values: pl.Series  # canonical
+    markers: tuple[str, ...] = ()  # spellings of a missing value that were found here
+
+    @property
+    def is_input(self) -> bool:
+        return self.role not in ("row id", "unused")
+
+    @property
+    def is_timestamp(self) -> bool:
+        """Times of day, and most dates of birth, reach back before 1970."""
+        return self.role == "date" and bool((self.values > 0).all())
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How often each value occurs, or each item of the lists, in the values' order."""
+        items = list_items(self.values)[0] if self.type.is_list else self.values
+        return items.drop_nulls().sort().unique_counts().to_numpy().astype(np.int64)
+
+
+def profile_column(column: pl.Series, missing: Sequence[str], given: InputType | None = None) -> Profile:
+    name = column.name
+    if given:
+        return _of_type(column, given, missing, "as you set it")
+    if name.startswith("^") and name.endswith("$"):
+        return Profile(name, "unused", "its name would be taken for a pattern", TEXT, column)
+    if column.dtype == pl.Duration:
+        return Profile(name, "unused", "durations aren't read; save them as numbers", TEXT, column)
+    if column.dtype in (pl.Date, pl.Datetime):
+        return _unless_constant(_of_type(column, InputType(type="datetime"), missing))
+    if column.dtype in (pl.List, pl.Array, pl.Object) and (lists := _native_lists(column, missing)):
+        return _unless_constant(lists)
+    if column.dtype.is_float():  # spelling them out first would be slow
+        return _unless_constant(_of_numbers(column, missing, None))
+    if column.dtype == pl.String:  # the value rule would unpad cell by cell
+        column = column.str.strip_chars(PADDING)
+    texts, problems = parse_column(column, TEXT, missing, ".")
+    if problems and column.dtype != pl.String:
+        return Profile(name, "unused", "it holds records or bytes, not plain values", TEXT, texts)
+    return _unless_constant(_of_texts(texts, missing))
+
+
+def markers_among(texts: pl.Series) -> tuple[str, ...]:
+    return tuple(texts.filter(texts.str.to_lowercase().is_in([*_MARKERS, *_SHEET_ERRORS])).unique().sort())
+
+
+def are_numbers(filled: pl.Series) -> bool:
+    """Whether these texts are numbers, but for a few strays, which will be reported rather than read as categories."""
+    few = filled.gather_every(len(filled) // 200 + 1)
+    if parse_column(few, NUMBER, (), ".")[0].count() < len(few) / 2:
+        return False
+    numbers = parse_column(filled, NUMBER, (), ".")[0]
+    strays = filled.filter(numbers.is_null())
+    if numbers.n_unique() > FEW_VALUES:
+        return len(strays) <= 0.05 * len(filled) and strays.n_unique() <= 10
+    return len(strays) <= min(2, len(filled) // 50)
+
+
+def filled_cells(texts: pl.Series) -> pl.Series:
+    """The cells that would be no missing value among numbers or times."""
+    return texts.filter(~texts.str.to_lowercase().is_in([*NO_VALUE, *_MARKERS, *_SHEET_ERRORS]))
+
+
+def _unless_constant(profile: Profile) -> Profile:
+    if profile.values.n_unique() > 1:
+        return profile
+    reason = "it never changes" if len(profile.counts) else "it is empty"
+    return Profile(profile.name, "unused", reason, profile.type, profile.values)
+
+
+def _of_type(
+    column: pl.Series, kind: InputType, missing: Sequence[str], reason: str = "", markers: tuple[str, ...] = ()
+) -> Profile:
+    values = parse_column(column, kind, [*missing, *markers], ".")[0]
+    if values.dtype == pl.Float64:  # an infinity is a bad row, to be reported with its line
+        values = values.set(values.is_infinite(), None)
+    role: Role
+    if kind.type == "number_list":
+        role = "vector"
+    elif kind.is_list:
+        role = "words" if kind.delimiter == " " else "list"
+    else:
+        role = "date" if kind.type == "datetime" else "category" if kind.type == "text" else "number"
+    return Profile(column.name, role, reason, kind, values, markers)
+
+
+def _native_lists(column: pl.Series, missing: Sequence[str], delimiter: str = "|") -> Profile | None:
+    kind = InputType(type="text_list", delimiter=delimiter)
+    lists, problems = parse_column(column, kind, missing, ".")
+    items, lengths = list_items(lists)
+    if problems or (lengths == 1).all():  # tf.Example and tensors of shape (n, 1) wrap single values
+        return None
+    numbers = items.cast(pl.Float64, strict=False)
+    if len(items) and not numbers.has_nulls():
+        sizes = np.unique(lengths[lengths > 0])
+        are_fractions = bool((numbers != numbers.floor()).any())
+        if len(sizes) == 1 and sizes[0] > 1 and (are_fractions or not hints_at_id(column.name)):
+            return _of_type(column, InputType(type="number_list", delimiter=delimiter), missing)
+        if are_fractions:
+            reason = "its lists of numbers differ in length"
+            return None if sizes.max() == 1 else Profile(column.name, "unused", reason, kind, lists)
+    return Profile(column.name, "list", "", kind, lists)
+
+
+def _of_texts(texts: pl.Series, missing: Sequence[str]) -> Profile:
+    name, filled = texts.name, filled_cells(texts)
+    if filled.is_empty():
+        return Profile(name, "category", "", TEXT, texts)
+    if filled.is_in(["true", "false"]).all():
+        return Profile(name, "category", "", TEXT, texts)
+    if kind := time_type(filled, missing):
+        return _of_type(texts, kind, missing, markers=markers_among(texts))
+    if are_numbers(filled):
+        return _of_numbers(texts, missing, filled)
+    if lists := _delimited_lists(texts, filled, missing):
+        return lists
+    distinct = filled.n_unique()
+    if len(filled) >= _MIN_ROWS_FOR_IDS and distinct > len(filled) / 2:
+        if filled.str.count_matches(" ").mean() >= 2:  # type: ignore[operator]
+            return _of_type(texts, InputType(type="text_list", delimiter=" "), missing)
+        if distinct >= 0.98 * len(filled):
+            return _all_different(texts)
+    numbers = filled.cast(pl.Float64, strict=False)
+    if distinct > FEW_VALUES and (numbers != numbers.floor()).sum() > len(filled) / 2:
+        word = shown(filled.filter(numbers.is_null()).first())
+        return Profile(name, "category", f"mostly numbers, but too many are like {word}", TEXT, texts)
+    return Profile(name, "category", "", TEXT, texts)
+
+
+def _all_different(texts: pl.Series) -> Profile:
+    if texts.null_count() > len(texts) / 10:  # whether there is a value may still say something
+        return Profile(texts.name, "category", "hardly a value repeats", TEXT, texts)
+    return Profile(texts.name, "row id", "every row has its own", TEXT, texts)
+
+
+def _delimited_lists(texts: pl.Series, filled: pl.Series, missing: Sequence[str]) -> Profile | None:
+    if (filled.str.starts_with("[") & filled.str.ends_with("]")).all() and filled.n_unique() > FEW_VALUES // 4:
+        return _native_lists(texts, missing)
+    distinct = filled.unique()
+    for delimiter in "|;,":
+        if distinct.str.contains(delimiter, literal=True).mean() < 0.3:  # type: ignore[operator]
+            continue
+        parts = distinct.str.split(delimiter)
+        items = list_items(parts)[0].str.strip_chars()
+        # Items recur in other company. "Oslo, Norway" always has two parts, and prose has commas but no such items.
+        recur = items.n_unique() <= len(items) / 2 and (delimiter != "," or parts.list.len().n_unique() > 1)
+        if recur or not items.cast(pl.Float64, strict=False).has_nulls():
+            return _native_lists(texts, missing, delimiter)
+    return None
+
+
+def _of_numbers(column: pl.Series, missing: Sequence[str], filled: pl.Series | None) -> Profile:
+    markers = markers_among(column) if filled is not None else ()
+    profile = _of_type(column, NUMBER, missing, markers=markers)
+    name, numbers = column.name, profile.values.drop_nulls()
+    if numbers.is_empty() or (numbers != numbers.floor()).any():
+        return profile
+    texts = parse_column(column, TEXT, missing, ".")[0]
+    if filled is None and (kind := time_type(texts.drop_nulls(), missing)):
+        return _of_type(column, kind, missing)
+
+    counts, ordered = profile.counts, numbers.unique().sort().to_numpy()
+    reason = ""
+    if texts.str.contains(r"\A0\d+\z").any():
+        reason = "codes with leading zeros"
+    elif np.abs(ordered).max() >= 1e15:
+        reason = "too long for a quantity"
+    elif hints_at_id(name):
+        reason = "ids, by its name"
+    if len(numbers) >= _MIN_ROWS_FOR_IDS:
+        distinct = texts.drop_nulls().n_unique()
+        is_unique = distinct >= 0.98 * len(numbers)
+        if (is_unique and (reason or hints_at_row_number(name))) or (distinct == len(numbers) and _count_up(numbers)):
+            return _all_different(texts)
+    if reason:
+        return Profile(name, "category", reason, TEXT, texts)
+    if _are_labels(ordered, counts):
+        return Profile(name, "numbered", "whole numbers that recur like ids", NUMBER, profile.values, markers)
+    return profile
+
+
+def _count_up(numbers: pl.Series) -> bool:
+    """Whether distinct whole numbers number the rows: they leave no gap, or rise from row to row in small steps."""
+    span = numbers.max() - numbers.min() + 1  # type: ignore[operator]
+    rise = (numbers.diff().drop_nulls() > 0).all()
+    return bool(span == len(numbers) or (rise and (span <= 10 * len(numbers) or len(numbers) >= 5000)))
+
+
+def _are_labels(ordered: np.ndarray, counts: np.ndarray) -> bool:
+    """Of a quantity, neighbouring values are about as common as each other. Of ids they aren't."""
+    if len(counts) <= 2 * FEW_VALUES or counts.mean() < 10 or np.median(np.diff(ordered)) > 2:
+        return False
+    if np.average(ordered % 5 == 0, weights=counts) > 0.5:  # people round quantities
+        return False
+    # By chance alone these average 1. One common value, such as a zero, accounts for the two largest.
+    jumps = np.sort(np.diff(counts) ** 2 / (counts[1:] + counts[:-1]))[:-2]
+    return bool(jumps.mean() > max(3, 0.05 * counts.mean()))

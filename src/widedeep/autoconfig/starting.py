@@ -1,0 +1,66 @@
+"""`init`: look at the files, decide, and only then write."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from widedeep.autoconfig.building import build_project, check_place
+from widedeep.autoconfig.names import plain_name
+from widedeep.autoconfig.planning import Plan, make_plan
+from widedeep.autoconfig.sampling import sample_files, with_rare_labels
+from widedeep.autoconfig.sources import Sources
+from widedeep.autoconfig.template import project_files
+from widedeep.config.overrides import Settings, merged
+from widedeep.support.errors import InputError
+from widedeep.support.terminal import progress
+
+_OR_SKIP = "To leave bad rows out and count them, pass -S data.bad_rows=skip."
+_NAME = re.compile(r"[^\W\d_][\w-]*")
+
+
+def start_project(
+    folder: Path, train: Sequence[str], test: Sequence[str], overrides: Settings, drop: Sequence[str] = ()
+) -> tuple[Plan, list[str]]:
+    """Returns the plan, and notes on how the project went into its folder."""
+    root = folder.expanduser().resolve()
+    check_place(root)
+    if files := [key for key in ("files", "test_files", "validation_files") if key in overrides["data"]]:
+        raise InputError(f"data.{files[0]} can't be set yet. Give --data and --test, or edit conf/data afterwards.")
+    name = str(overrides.get("name", root.name))
+    name = name if _NAME.fullmatch(name) else plain_name(name, otherwise="model")
+    try:
+        with progress("Looking at the data", None):
+            plan, places = _plan(root, Sources.find(train, test, overrides["data"]), overrides, drop)
+    except InputError as error:
+        raise InputError(_with_option(str(error))) from None
+    plan.settings["name"] = name
+    with progress("Copying the data", None):
+        return plan, build_project(root, project_files(plan), places)
+
+
+def _plan(root: Path, sources: Sources, overrides: Settings, drop: Sequence[str]) -> tuple[Plan, dict[Path, Path]]:
+    skips = overrides["data"].get("bad_rows") == "skip"
+    sample = with_rare_labels(sample_files(sources.train, skip_broken=skips), sources.train, overrides["data"]["label"])
+    tested = sample_files(sources.test, skip_broken=skips) if sources.test else None
+    places, files = sources.places(root)
+    overrides = merged(overrides, {"data": files})
+    overrides["data"]["format"] = sources.shared_format()
+    plan = make_plan(sample, overrides, drop, tested)
+    sources.check(plan.config.data, [sample, *filter(None, [tested])])
+    return plan, places
+
+
+def _with_option(message: str) -> str:
+    """Messages name settings of a project, and there is none yet."""
+    if "`format`" in message:
+        column = re.search(r"[Cc]olumn '(.+?)'[: ]", message)
+        setting = f"data.types.{column[1] if column else 'COLUMN'}.format=FORMAT"
+    elif "data.bad_rows" in message or re.search(r"the row has \d+ cell", message):
+        return f"{message} {_OR_SKIP}"
+    elif found := re.search(r"(?<!^)data\.(missing|label_aliases|format(\.[a-z_]+)?)", message):
+        setting = found[0] + {"format": ".KEY=VALUE", "label_aliases": ".SPELLING=CLASS"}.get(found[1], "=VALUE")
+    else:
+        return message
+    message = f"{message} Pass it as -S {shlex.quote(setting)}."
+    return f"{message} {_OR_SKIP}" if re.search(r", (line|row|record) \d+, column ", message) else message

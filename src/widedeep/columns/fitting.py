@@ -1,0 +1,107 @@
+"""Fitting the statistics of every column, in memory that doesn't grow with the number of rows."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from widedeep.columns.profile import PROFILE_ROWS, hashed_values, typical_values
+from widedeep.columns.quantiles import fit_boundaries, fit_normal_scores
+from widedeep.columns.statistics import ColumnStatistics, LabelStatistics, Statistics
+from widedeep.columns.vocabularies import fit_vocabulary
+from widedeep.config.columns import Bucketized, Numeric, Vocabulary
+from widedeep.config.data import CLASSIFICATION_TASKS, DataConfig
+from widedeep.config.schema import Config
+from widedeep.sources.splits import Splits
+
+SAMPLE_ROWS = 500_000  # boundaries and scaling come from at most about this many rows
+
+
+def fit_statistics(config: Config, splits: Splits, root: Path) -> Statistics:
+    """Statistics of all defined columns, from the training split. Vocabulary files are relative to `root`."""
+    definitions, types = config.features.columns, config.data.types
+    numeric_sources = sorted({c.source for c in definitions.values() if isinstance(c, Numeric | Bucketized)})
+    sample, whole_rows, missing_shares = _survey(splits, list(config.inputs(list(definitions))), numeric_sources)
+
+    columns = {}
+    for name, column in definitions.items():
+        if isinstance(column, Numeric):
+            columns[name] = _fit_scaling(column, _numbers(sample, column), missing_shares[column.source] > 0)
+        elif isinstance(column, Bucketized):
+            boundaries = column.boundaries or fit_boundaries(_numbers(sample, column), column.quantiles or 0)
+            columns[name] = ColumnStatistics(boundaries=boundaries)
+        elif isinstance(column, Vocabulary):
+            columns[name] = fit_vocabulary(name, column, types[column.source], splits.scan("train"), root)
+        else:
+            columns[name] = ColumnStatistics()
+    return Statistics(
+        rows=splits.rows("train"),
+        columns=columns,
+        label=_fit_label(config.data, splits),
+        missing_shares=missing_shares,
+        typical_values=typical_values(whole_rows),
+        hashed_values=hashed_values(whole_rows, definitions.values()),
+    )
+
+
+def _survey(
+    splits: Splits, inputs: Sequence[str], sampled: Sequence[str]
+) -> tuple[pl.DataFrame, pl.DataFrame, dict[str, float]]:
+    """One pass for a sample of some inputs, a small sample of all, and the share of missing values in each."""
+    rows = splits.rows("train")
+    random = np.random.default_rng(0)
+    missing = dict.fromkeys(inputs, 0)
+    samples, small_samples = [], []
+    for batch in splits.batches("train", inputs):
+        for name in inputs:
+            values = batch[name]
+            missing[name] += int((values.list.len() == 0).sum()) if values.dtype == pl.List else values.null_count()
+        draws = random.random(batch.height)
+        samples.append(batch.filter(draws < SAMPLE_ROWS / rows).select(sampled))
+        small_samples.append(batch.filter(draws < PROFILE_ROWS / rows))
+    return pl.concat(samples), pl.concat(small_samples), {name: count / rows for name, count in missing.items()}
+
+
+def _numbers(sample: pl.DataFrame, column: Numeric | Bucketized) -> np.ndarray:
+    values = sample[column.source]
+    values = (values.explode() if column.size > 1 else values).cast(pl.Float64)
+    return (values.drop_nulls() if column.default is None else values.fill_null(column.default)).to_numpy()
+
+
+def _fit_scaling(column: Numeric, values: np.ndarray, has_missing: bool) -> ColumnStatistics:
+    # Without missing values to learn from, a mark would only add an untrained weight.
+    marks_missing = has_missing and column.default is None
+    if column.normalize == "raw" or not len(values):
+        return ColumnStatistics(marks_missing=marks_missing)
+    if column.normalize == "quantile":
+        knots, levels = fit_normal_scores(values)
+        return ColumnStatistics(knots=knots, levels=levels, marks_missing=marks_missing)
+    if column.normalize == "log":
+        values = np.sign(values) * np.log1p(np.abs(values))
+    # Dividing first keeps the squares of huge values finite.
+    unit = float(np.abs(values).max()) or 1.0
+    mean, deviation = float(np.mean(values / unit)) * unit, float(np.std(values / unit)) * unit
+    return ColumnStatistics(mean=mean, deviation=deviation or 1.0, marks_missing=marks_missing)
+
+
+def _fit_label(data: DataConfig, splits: Splits) -> LabelStatistics:
+    rows, label = splits.scan("train"), pl.col(data.label)
+    weight = pl.col(data.weight) if data.weight else pl.lit(1.0)
+    if data.task in CLASSIFICATION_TASKS:
+        classes = splits.classes or []
+        weighted = rows.select(label.alias("class"), weight.alias("weight"))
+        weighted = weighted.explode("class") if data.task == "multilabel" else weighted
+        totals = dict(weighted.group_by("class").agg(pl.col("weight").sum()).collect(engine="streaming").iter_rows())
+        counts = np.array([totals.get(name, 0.0) for name in classes])
+        return LabelStatistics(classes=classes, class_shares=_rounded(counts / (counts.sum() or 1.0)))
+
+    items = [label] if data.label_dimension == 1 else [label.list.get(i) for i in range(data.label_dimension)]
+    means = rows.select(item.mean().alias(str(i)) for i, item in enumerate(items)).collect(engine="streaming").row(0)
+    spreads = rows.select(item.std(0).alias(str(i)) for i, item in enumerate(items)).collect(engine="streaming").row(0)
+    return LabelStatistics(mean=_rounded(means), deviation=_rounded([spread or 1.0 for spread in spreads]))
+
+
+def _rounded(values: Sequence[float] | np.ndarray) -> list[float]:
+    """Polars sums in parallel, so the last digits vary from run to run."""
+    return [float(f"{value:.7g}") for value in values]

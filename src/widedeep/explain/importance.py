@@ -1,0 +1,43 @@
+"""Permutation importance: what the model loses when one input's values are shuffled among the rows."""
+
+import numpy as np
+import polars as pl
+
+from widedeep.columns.targets import encode_labels, row_weights
+from widedeep.explain.contributions import input_groups
+from widedeep.inference.scorer import Scorer
+from widedeep.model.metrics import example_losses
+
+_SHUFFLES = 3
+
+
+def importance_measure(scorer: Scorer, rows: pl.DataFrame) -> str:
+    return "rise in the average loss" if scorer.config.data.label in rows else "mean change of the logit"
+
+
+def permutation_importance(scorer: Scorer, rows: pl.DataFrame) -> pl.DataFrame:
+    """`column`, `importance` and its `deviation` between shuffles, the most important first.
+
+    Rows without a label show only how far an input moves the logits, not whether it moves them the right way.
+    """
+    data, is_labelled = scorer.config.data, scorer.config.data.label in rows
+    logits = scorer.outputs(rows, ["logits"])["logits"].astype(np.float64)
+    labels = encode_labels(rows, data, scorer.classes) if is_labelled else None
+    weights = row_weights(rows, data) if is_labelled else np.ones(rows.height)
+
+    def harm(shuffled: np.ndarray) -> float:
+        if labels is None:
+            return float(np.abs(shuffled - logits).mean())
+        rises = example_losses(data.task, labels, shuffled) - example_losses(data.task, labels, logits)
+        return float(weights @ rises / (weights.sum() or 1.0))
+
+    random = np.random.default_rng(0)
+    shuffles = np.concatenate([random.permutation(rows.height) for _ in range(_SHUFFLES)])
+    repeated = {name: pl.concat([rows[name]] * _SHUFFLES, rechunk=True) for name in scorer.inputs}
+    found = []
+    for group, names in input_groups(scorer.config).items():
+        changed = pl.DataFrame(repeated | {name: rows[name].gather(shuffles) for name in names})
+        results = scorer.outputs(changed, ["logits"])["logits"].astype(np.float64)
+        harms = [harm(result) for result in np.split(results, _SHUFFLES)]
+        found.append({"column": group, "importance": np.mean(harms), "deviation": np.std(harms, ddof=1)})
+    return pl.DataFrame(found).sort("importance", descending=True, maintain_order=True)

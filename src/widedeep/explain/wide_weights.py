@@ -1,0 +1,60 @@
+"""The strongest weights of the wide side, by their values' names."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from widedeep.artifact.folder import ModelFolder
+from widedeep.config.columns import Numeric
+from widedeep.explain.id_names import IdNames
+from widedeep.inference.predictions import output_names
+from widedeep.model.heads import build_head
+
+_SCHEMA = {"name": pl.String, "column": pl.String, "output": pl.String, "weight": pl.Float64, "rows": pl.Int64}
+
+
+class _Weight(NamedTuple):
+    value: float
+    column: str
+    id: int
+    output: int
+
+
+def strongest_wide_weights(model: ModelFolder, rows: pl.DataFrame, count: int) -> pl.DataFrame:
+    """What each value adds to the logit of `output`, and how many of the canonical `rows` have it.
+
+    Of hashed and crossed columns, only the buckets that some row reaches can be named, and the others are left out.
+    """
+    variables = [name for name in ("wide/table", "wide/values") if name in model.rows]
+    if not variables:
+        return pl.DataFrame(schema=_SCHEMA)
+    config, names = model.config, IdNames(model, rows)
+    scale = build_head(config, model.statistics.label).scale
+    candidates = []
+    for variable, matrix in model.state(variables).items():
+        for column, place in model.rows[variable].items():
+            ids = np.unique(names.entries(column)[0]) if names.needs_rows(column) else np.arange(len(place))
+            ids = ids[ids >= 0]
+            weights = matrix[place.start + ids] * scale
+            strongest = np.argsort(-np.abs(weights), axis=None, kind="stable")[:count]
+            for index, output in zip(*np.unravel_index(strongest, weights.shape), strict=True):
+                candidates.append(_Weight(float(weights[index, output]), column, int(ids[index]), int(output)))
+
+    outputs, lines = output_names(config.data, model.statistics.label.classes), []
+    for weight in sorted((item for item in candidates if item.value), key=lambda item: -abs(item.value))[:count]:
+        definition = config.features.columns[weight.column]
+        if isinstance(definition, Numeric):
+            name, reached = _number_name(definition, weight.id), None
+        else:
+            ids, in_rows = names.entries(weight.column)
+            name, reached = names.name_of(weight.column, weight.id), len(np.unique(in_rows[ids == weight.id]))
+        lines.append((name, weight.column, outputs[weight.output], weight.value, reached))
+    return pl.DataFrame(lines, schema=_SCHEMA, orient="row")
+
+
+def _number_name(column: Numeric, place: int) -> str:
+    if place == column.size:
+        return f"{column.source}=(missing)"
+    source = f"{column.source}[{place}]" if column.size > 1 else column.source
+    return f"{source}, per {'unit' if column.normalize == 'raw' else 'scaled unit'}"

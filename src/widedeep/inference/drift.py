@@ -1,0 +1,119 @@
+"""Noticing that rows to score have far more, or fewer, missing or unseen values than the training rows had."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from widedeep.artifact.folder import ModelFolder
+from widedeep.columns.vocabularies import NUMBER_DIGITS
+from widedeep.config.columns import Identity, Vocabulary
+from widedeep.sources.problems import shown
+from widedeep.sources.texts import map_distinct
+
+_MIN_GAP = 0.05
+_ALWAYS_FAR_GAP = 0.2
+_MAX_CHANCE = 0.001
+_SMALLEST_SHARE = 0.005  # what training never showed may still happen now and then
+_FAR_WITHOUT_TRAINING_SHARE = 0.5
+_MAX_EXAMPLES = 10_000
+
+
+def is_far(count: int, total: int, trained: float | None) -> bool:
+    """Whether a share is 5 points from training's and double or half of it, or 20 points from it; and not by chance."""
+    if not total:
+        return False
+    share = count / total
+    if trained is None:  # as in an imported model
+        return share >= _FAR_WITHOUT_TRAINING_SHARE and is_far(count, total, 0.0)
+    gap = abs(share - trained)
+    if gap < _MIN_GAP or (gap < _ALWAYS_FAR_GAP and max(share, trained) < 2 * min(share, trained)):
+        return False
+    # Chernoff's bound on the chance of such a share, which unlike a normal approximation holds for a few rows too.
+    expected = min(max(trained, _SMALLEST_SHARE), 1 - _SMALLEST_SHARE)
+    divergence = sum(p * math.log(p / q) for p, q in ((share, expected), (1 - share, 1 - expected)) if p)
+    return math.exp(-total * divergence) < _MAX_CHANCE
+
+
+@dataclass
+class _Unseen:
+    known: pl.Series | range  # of an input's own type, or as the text that a vocabulary holds
+    trained: float = 0.0
+    count: int = 0
+    total: int = 0
+    examples: Counter[object] = field(default_factory=Counter)
+
+    def add(self, values: pl.Series) -> None:
+        unseen = values.filter(~self._are_known(values))
+        self.count, self.total = self.count + len(unseen), self.total + len(values)
+        self.examples.update(unseen.head(max(0, _MAX_EXAMPLES - self.examples.total())).to_list())
+
+    def misspelling(self) -> tuple[str, str] | None:
+        """An unseen text, and a known one that differs from it only in case, width or a last full stop."""
+        texts = pl.Series([text for text, _ in self.examples.most_common() if isinstance(text, str)], dtype=pl.String)
+        if texts.is_empty() or isinstance(self.known, range):
+            return None
+        known_keys, keys = _loosely(self.known), _loosely(texts)
+        for place in keys.is_in(known_keys.implode()).arg_true().head(1):
+            return texts[place], self.known.filter(known_keys == keys[place])[0]
+        return None
+
+    def _are_known(self, values: pl.Series) -> pl.Series:
+        if isinstance(self.known, range):
+            return values.is_between(0, len(self.known) - 1)
+        if values.dtype == pl.Float64 and self.known.dtype == pl.String:
+            values = map_distinct(values, lambda value: f"{value + 0.0:.{NUMBER_DIGITS}g}", pl.String)
+        return values.cast(self.known.dtype).is_in(self.known.implode())
+
+
+def _loosely(texts: pl.Series) -> pl.Series:
+    return texts.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+
+
+class DriftWatch:
+    """Counts over batches of canonical rows."""
+
+    def __init__(self, model: ModelFolder) -> None:
+        self._inputs, self._trained_missing = model.config.inputs(), model.statistics.missing_shares
+        self._rows = 0
+        self._missing = dict.fromkeys(self._inputs, 0)
+        self._unseen = {name: _Unseen(pl.Series(seen)) for name, seen in model.statistics.hashed_values.items() if seen}
+        for name, column in model.config.features.columns.items():
+            learned = model.statistics.columns[name]
+            if isinstance(column, Vocabulary):
+                watch = _Unseen(pl.Series(learned.vocabulary, dtype=pl.String), learned.unseen_share)
+                # Of an input's vocabularies, the fullest says most about what training has seen.
+                rivals = [watch, self._unseen.get(column.source, watch)]
+                self._unseen[column.source] = min(rivals, key=lambda rival: rival.trained)
+            elif isinstance(column, Identity):
+                self._unseen.setdefault(column.source, _Unseen(range(column.buckets)))
+
+    def add(self, rows: pl.DataFrame) -> None:
+        self._rows += rows.height
+        for name, kind in self._inputs.items():
+            values = rows[name]
+            self._missing[name] += int((values.list.len() == 0).sum()) if kind.is_list else values.null_count()
+            if watch := self._unseen.get(name):
+                watch.add((values.explode() if kind.is_list else values).drop_nulls())
+
+    def warnings(self) -> list[str]:
+        return [warning for name in self._inputs for warning in self._warnings_about(name)]
+
+    def _warnings_about(self, name: str) -> Iterator[str]:
+        trained = self._trained_missing.get(name)
+        if is_far(self._missing[name], self._rows, trained):
+            yield f"{name!r} is missing in {self._missing[name] / self._rows:.1%} of rows{_against(trained)}."
+        if not (watch := self._unseen.get(name)) or not watch.count:
+            return
+        share, trained = watch.count / watch.total, None if trained is None else watch.trained
+        if share > watch.trained and is_far(watch.count, watch.total, trained):
+            example = shown(watch.examples.most_common(1)[0][0])
+            yield f"{name!r} has {share:.1%} unseen values, such as {example}{_against(trained)}."
+        if pair := watch.misspelling():
+            yield f"{name!r} has {shown(pair[0])}, which the model doesn't know. It knows {shown(pair[1])}."
+
+
+def _against(trained: float | None) -> str:
+    return "" if trained is None else f", against {trained:.1%} in training"

@@ -1,0 +1,108 @@
+"""Scoring canonical rows with a folder's SavedModel."""
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import tensorflow as tf
+
+from widedeep.artifact.folder import ModelFolder
+from widedeep.artifact.signatures import signature_names
+from widedeep.columns.checks import check_lists
+from widedeep.columns.raw import raw_tensors
+from widedeep.columns.targets import encode_labels, row_weights
+from widedeep.config.columns import Crossed
+from widedeep.config.features import sources_of
+from widedeep.inference.inputs import canonical_inputs, check_exported
+from widedeep.inference.predictions import prediction_frame
+from widedeep.model.heads import build_head
+from widedeep.sources.problems import Locate, row_number
+from widedeep.support.errors import InputError
+
+_BATCH_ROWS = 8192
+_MAX_LOGITS = 1 << 21  # in a batch
+_MAX_COMBINATIONS = 1 << 22  # of a cross of lists, in a batch
+_FEW_ROWS = 512
+PREDICTION_KEYS = ("predictions", "probabilities", "logistic", "class_ids")
+
+
+class Scored(NamedTuple):
+    logits: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+
+
+class Scorer:
+    def __init__(self, folder: ModelFolder) -> None:
+        check_exported(folder)
+        self.folder, self.config = folder, folder.config
+        self.inputs = self.config.inputs()
+        self.classes = folder.statistics.label.classes
+        self._names = signature_names(self.inputs)
+        self._saved_model = tf.saved_model.load(str(folder.path / "saved_model"))
+        self._signature = self._saved_model.signatures["serving_default"]
+        self._keys = list(self._signature.structured_outputs)
+        self.parts = sorted(key.removesuffix("_logits") for key in self._keys if key.endswith("_logits"))
+        self._batch_rows = max(1, min(_BATCH_ROWS, _MAX_LOGITS // max(len(self.classes), 1)))
+        columns = self.config.features.columns
+        crosses = [sources_of(name, columns) for name in self.config.used_columns if isinstance(columns[name], Crossed)]
+        self._crossed_lists = [lists for names in crosses if (lists := [n for n in names if self.inputs[n].is_list])]
+
+    def outputs(
+        self, frame: pl.DataFrame, keys: Iterable[str] | None = None, locate: Locate = row_number
+    ) -> dict[str, np.ndarray]:
+        """The SavedModel's outputs: Estimator's keys, and PART_logits for each part. By default, all of them."""
+        check_lists(frame, self.config, self.config.used_columns, locate)
+        wanted = self._keys if keys is None else [key for key in keys if key in self._keys]
+        batches = [self._call(batch, wanted) for batch in self._batches(frame, self._batch_rows)]
+        return {key: np.concatenate([batch[key] for batch in batches]) for key in wanted}
+
+    def predict(self, frame: pl.DataFrame, locate: Locate = row_number) -> pl.DataFrame:
+        return prediction_frame(self.config.data, self.classes, self.outputs(frame, PREDICTION_KEYS, locate))
+
+    def predict_raw(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """`predict` for rows that haven't been through the value rule yet."""
+        return self.predict(canonical_inputs(frame, self.inputs, self.config.data.missing))
+
+    def score(self, batches: Iterable[pl.DataFrame]) -> Scored:
+        """The logits of labelled rows, beside their labels and weights."""
+        data = self.config.data
+        pieces = [
+            (
+                self.outputs(batch, ["logits"])["logits"],
+                encode_labels(batch, data, self.classes),
+                row_weights(batch, data),
+            )
+            for batch in batches
+        ]
+        if not sum(len(weights) for _, _, weights in pieces):
+            raise InputError("There are no rows to evaluate.")
+        return Scored(*(np.concatenate(arrays) for arrays in zip(*pieces, strict=True)))
+
+    def metrics(self, scored: Scored) -> dict[str, float]:
+        return build_head(self.config, self.folder.statistics.label).metrics(*scored)
+
+    def _batches(self, frame: pl.DataFrame, rows: int) -> Iterator[pl.DataFrame]:
+        """Shorter ones where long lists are crossed, as a few megabytes of those could fill the memory."""
+        for start in range(0, frame.height or 1, rows):
+            batch = frame.slice(start, rows)
+            sizes = (math.prod(batch[name].list.len().to_numpy() * 1.0 for name in n) for n in self._crossed_lists)
+            if batch.height > 1 and sum(map(np.sum, sizes)) > _MAX_COMBINATIONS:
+                yield from self._batches(batch, -(-batch.height // 2))
+            else:
+                yield batch
+
+    def _call(self, frame: pl.DataFrame, keys: list[str]) -> dict[str, np.ndarray]:
+        arguments = {
+            signature_name: tensor
+            for name, raw in raw_tensors(frame, self.inputs).items()
+            for signature_name, tensor in zip(self._names[name], tf.nest.flatten(raw), strict=True)
+        }
+        # For a few rows, handing ops to other threads costs more than running them. A user's own ops may need it.
+        is_light = frame.height <= _FEW_ROWS and not self.config.model.model_fn
+        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR") if is_light else nullcontext():
+            outputs = self._signature(**arguments)
+        return {key: outputs[key].numpy() for key in keys}

@@ -1,0 +1,196 @@
+"""Gathering the sources' parts into checked splits. A part is copied as it is, unless some of its rows must change."""
+
+import shutil
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from widedeep.config.data import DataConfig
+from widedeep.sources.classes import class_of, count_by_class, settle_classes
+from widedeep.sources.labels import parse_labels
+from widedeep.sources.parts import Part, Source, divided, stored_types, write_part
+from widedeep.sources.problems import shown
+from widedeep.sources.splits import FORMAT_VERSION, SPLITS, SUMMARY_FILE, part_name, read_part
+from widedeep.sources.splitting import Cutoffs, split_column_type, time_cutoffs
+from widedeep.sources.values import dtype_of
+from widedeep.support.digests import digest_of
+from widedeep.support.errors import InputError, suggest
+from widedeep.support.files import write_json
+from widedeep.support.terminal import warn
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A source whose parts lie in `folder`. `split` is None if its rows are divided among the splits."""
+
+    name: str
+    split: str | None
+    folder: Path
+    source: Source
+
+
+def assemble(stored: Sequence[Stored], config: DataConfig, out: Path, digests: dict[str, str]) -> None:
+    """Fill the empty folder `out` with the splits and their summary."""
+    for item in stored:
+        _report_skipped(item)
+    given = {item.split for item in stored if item.split}
+    cutoffs = _cutoffs(stored, config, given) if config.split.by == "time" else None
+    parts: dict[str, list[Part]] = {split: [] for split in SPLITS}
+    for split in SPLITS:
+        (out / split).mkdir()
+    for item in stored:
+        for part in item.source.parts:
+            for split, rows in _pieces(item.folder / part.file, part, config, cutoffs):
+                path = out / split / part_name(len(parts[split]))
+                if rows is None:
+                    shutil.copyfile(item.folder / part.file, path)
+                parts[split].append(
+                    replace(part, file=path.name) if rows is None else write_part(rows, path, split, config)
+                )
+
+    _refuse_empty_splits(parts, config, given)
+    classes = _classes(stored, parts["train"], config)
+    for split in SPLITS:
+        if classes:
+            parts[split] = [_with_class_names(out / split / part.file, part, config, classes) for part in parts[split]]
+        _check_labels(split, parts[split], config, classes)
+        if not parts[split]:  # so that an empty split still has its columns
+            schema = {name: dtype_of(kind) for name, kind in stored_types(config).items()}
+            parts[split] = [write_part(pl.DataFrame(schema=schema), out / split / part_name(0), split, config)]
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "inputs": list(config.types),
+        "classes": classes,
+        "sources": digests,
+        "skipped_rows": {item.name: item.source.skipped for item in stored if item.source.skipped},
+        "splits": {split: _summary(parts[split], classes) for split in SPLITS},
+    }
+    write_json(out / SUMMARY_FILE, summary)
+
+
+def _report_skipped(item: Stored) -> None:
+    source = item.source
+    if not source.parts:
+        cause = f"All {source.skipped:,} were skipped. The first: {source.first_skipped}" if source.skipped else ""
+        raise InputError(f"{item.name} has no rows to use. {cause or 'Add some, or leave it out.'}")
+    if source.skipped:
+        warn(f"Skipped bad rows of {item.name}: {source.skipped:,}. The first: {source.first_skipped}")
+
+
+def _cutoffs(stored: Sequence[Stored], config: DataConfig, given: Collection[str]) -> Cutoffs:
+    waiting = [(item.folder / part.file, part) for item in stored if not item.split for part in item.source.parts]
+
+    def times() -> Iterator[np.ndarray]:
+        for file, _ in waiting:
+            yield read_part(file, [config.split.column or ""]).to_series().cast(pl.Float64).to_numpy()
+
+    newest = max(part.times[1] for _, part in waiting if part.times)
+    return time_cutoffs(config, given, newest, sum(part.rows for _, part in waiting), times)
+
+
+def _pieces(
+    file: Path, part: Part, config: DataConfig, cutoffs: Cutoffs | None
+) -> Iterable[tuple[str, pl.DataFrame | None]]:
+    """The splits that a part goes to, with their rows, or with None where it goes whole."""
+    if part.split or not cutoffs:
+        return [(part.split or "train", None)]
+    first, last = cutoffs.split_of(np.array(part.times))
+    if first == last:
+        return [(SPLITS[first], None)]
+    frame = read_part(file)
+    return divided(frame, cutoffs.split_of(frame[config.split.column or ""].cast(pl.Float64).to_numpy()))
+
+
+def _label_counts(parts: Iterable[Part]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for part in parts:
+        counts.update(part.label_counts)
+    return counts
+
+
+def _classes(stored: Sequence[Stored], train: list[Part], config: DataConfig) -> list[str] | None:
+    seen = _label_counts(part for item in stored if item.split != "test" for part in item.source.parts)
+    places = {name: place for item in reversed(stored) for name, place in item.source.first_places.items()}
+    classes = settle_classes(config, seen, _label_counts(train), places)
+    for name in sorted(places.keys() - set(classes or ())):
+        if classes and class_of(name, classes) is None:
+            raise InputError(
+                f"{places[name]}, column {config.label!r}: the label {shown(name)} is not one of the classes. "
+                f"{suggest(name, classes)} Correct it, or map it to a class in data.label_aliases."
+            )
+    return classes
+
+
+def _with_class_names(path: Path, part: Part, config: DataConfig, classes: list[str]) -> Part:
+    """The part with each label spelt as its class is."""
+    if part.label_counts.keys() <= set(classes):
+        return part
+    frame = read_part(path)
+    labels, _ = parse_labels(frame[config.label], config.model_copy(update={"label_aliases": {}}), classes, ".")
+    frame.replace_column(frame.get_column_index(config.label), labels)
+    return write_part(frame, path, part.split, config)
+
+
+def _refuse_empty_splits(parts: dict[str, list[Part]], config: DataConfig, given: Collection[str]) -> None:
+    total = sum(part.rows for split in SPLITS if split not in given for part in parts[split])
+    for split in SPLITS:
+        asked = split == "train" or any(getattr(config.split, f"{split}{key}") for key in ("", "_from", "_period"))
+        if asked and not parts[split]:
+            raise InputError(f"The {split} split gets none of the {total:,} rows. {_way_to_more_rows(config, parts)}")
+
+
+def _way_to_more_rows(config: DataConfig, parts: dict[str, list[Part]]) -> str:
+    split = config.split
+    if split.by == "time":
+        times = _span(part.times for group in parts.values() for part in group) or []
+        dated = split_column_type(config).type == "datetime" and times[-1] > 1e8
+        oldest, newest = (f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M}" if dated else f"{at:g}" for at in times)
+        return (
+            f"Column {split.column!r} runs from {oldest} to {newest}. Choose cut-offs or periods in data.split to fit."
+        )
+    if split.column:
+        return f"Rows with the same {split.column!r} stay together. Add data, or change data.split's shares or column."
+    return (
+        "Rows with equal inputs stay together. Add data, change data.split's shares, or set its `column` to a row id."
+    )
+
+
+def _check_labels(split: str, parts: list[Part], config: DataConfig, classes: list[str] | None) -> None:
+    if not parts:
+        return
+    if config.weight and not any(part.weight for part in parts):
+        raise InputError(f"Every weight in column {config.weight!r} of the {split} split is 0. Check data.weight.")
+    counts, rows = _label_counts(parts), sum(part.rows for part in parts)
+    if config.task in ("binary", "multiclass") and len(counts) < 2:
+        raise InputError(
+            f"All {rows:,} rows of the {split} split have the label {shown(next(iter(counts)))}, and it needs two "
+            "classes or more. Add rows of another class, or change data.split."
+        )
+    if split != "train":
+        return
+    values = _span(part.label_range for part in parts)
+    if values and values[0] == values[1]:
+        raise InputError(f"The label {config.label!r} is {values[0]:g} in every training row. Check data.label.")
+    if absent := [name for name in classes or () if name not in counts]:
+        warn(f"The model can't learn classes that have no training rows: {shown(absent)}.")
+
+
+def _span(ranges: Iterable[list[float] | None]) -> list[float] | None:
+    ends = [end for pair in ranges for end in pair or ()]
+    return [min(ends), max(ends)] if ends else None
+
+
+def _summary(parts: list[Part], classes: list[str] | None) -> dict[str, Any]:
+    return {
+        "rows": sum(part.rows for part in parts),
+        "files": len(parts),
+        "digest": digest_of([part.digest for part in parts]),
+        "class_counts": count_by_class(_label_counts(parts), classes or []),
+        "times": _span(part.times for part in parts),
+    }

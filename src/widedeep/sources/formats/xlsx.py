@@ -1,0 +1,99 @@
+"""Excel workbooks. A sheet has about a million rows at most, and is read whole."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from widedeep.config.data import FileFormat
+from widedeep.sources.formats.cells import Row, blank_rows
+from widedeep.sources.formats.decimals import find_decimal
+from widedeep.sources.formats.layout import Layout, find_layout, named_header
+from widedeep.sources.formats.raw import RawBatch, Request, pick_columns
+from widedeep.sources.times import SERIAL_DAYS
+from widedeep.support.errors import InputError, suggest
+
+_HEAD_ROWS = 200
+_BATCH_ROWS = 65_536
+_DAY_OF_1970 = 25_569
+
+# It warns of every empty column.
+logging.getLogger("fastexcel").setLevel(logging.ERROR)
+
+
+def detect(path: Path, request: Request, given: FileFormat) -> FileFormat:
+    with _open_workbook(path, request.name) as book:
+        sheet, rows, layout = _find_table(book, request, given)
+    names = None if layout.has_header else layout.names
+    return given.model_copy(update={"sheet": sheet, "skip_rows": rows[layout.start].line - 1, "names": names})
+
+
+def read(path: Path, request: Request, given: FileFormat) -> Iterator[RawBatch]:
+    with _open_workbook(path, request.name) as book:
+        sheet, rows, layout = _find_table(book, request, given)
+        skipped = rows[layout.start].line - 1 + layout.has_header
+        cells = _load(book, sheet, skipped)
+    columns = cells.get_columns()[: len(layout.names)]
+    if cells.height and not layout.has_header and cells.width != len(layout.names):
+        raise InputError(f"{request.name} has {cells.width} columns, not the {len(layout.names)} of data.format.names.")
+    columns += [pl.repeat(None, cells.height, dtype=pl.String, eager=True)] * (len(layout.names) - len(columns))
+    request.positions(layout.names)
+    frame = pick_columns(pl.DataFrame(dict(zip(layout.names, columns, strict=True))), request)
+    filled = ~blank_rows(cells)
+    frame, lines = _with_dates(frame.filter(pl.Series(filled)), request), np.flatnonzero(filled) + skipped + 1
+    decimal = given.decimal or (find_decimal(frame, request, None) if request.types else None) or "."
+    for start in range(0, max(frame.height, 1), _BATCH_ROWS):
+        locate = request.locator("row", lines[start : start + _BATCH_ROWS])
+        yield RawBatch(frame.slice(start, _BATCH_ROWS), locate, decimal=decimal)
+
+
+def _with_dates(frame: pl.DataFrame, request: Request) -> pl.DataFrame:
+    """A date in a cell that has lost its format is a count of days."""
+    for name, kind in request.types.items():
+        days = frame[name]
+        counted = kind.type == "datetime" and not kind.format and days.dtype.is_float()
+        if counted and days.is_between(*SERIAL_DAYS).all():
+            milliseconds = ((days - _DAY_OF_1970) * 86_400_000).round().cast(pl.Int64)
+            frame = frame.with_columns(milliseconds.cast(pl.Datetime("ms")))
+    return frame
+
+
+@contextmanager
+def _open_workbook(path: Path, name: str) -> Iterator[fastexcel.ExcelReader]:
+    try:
+        # As bytes, since by name it would go by the file's suffix.
+        yield fastexcel.read_excel(path.read_bytes())
+    except fastexcel.FastExcelError as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(
+            f"{name} can't be read as a workbook ({cause}). If it is a zip archive, unpack it; otherwise save it again."
+        ) from None
+
+
+def _load(book: fastexcel.ExcelReader, sheet: str, skipped: int) -> pl.DataFrame:
+    return book.load_sheet(sheet, header_row=None, skip_rows=skipped, schema_sample_rows=None).to_polars()
+
+
+def _head(book: fastexcel.ExcelReader, sheet: str, skipped: int) -> list[Row]:
+    cells = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=skipped + _HEAD_ROWS, dtypes="string")
+    rows = [Row(line, [cell or "" for cell in row]) for line, row in enumerate(cells.to_polars().iter_rows(), 1)]
+    return [row for row in rows[skipped:] if row.filled]
+
+
+def _find_table(book: fastexcel.ExcelReader, request: Request, given: FileFormat) -> tuple[str, list[Row], Layout]:
+    """The given sheet, or else the first with most of the wanted columns, or else the first that holds a table."""
+    if given.sheet is not None and given.sheet not in book.sheet_names:
+        raise InputError(f"{request.name} has no sheet {given.sheet!r}. {suggest(given.sheet, book.sheet_names)}")
+    sheets = book.sheet_names if given.sheet is None else [given.sheet]
+    heads = {sheet: _head(book, sheet, given.skip_rows or 0) for sheet in sheets}
+
+    def fit(sheet: str) -> tuple[int, bool, int]:
+        full_rows = sum(row.filled > 1 for row in heads[sheet])
+        return named_header(heads[sheet], request.wanted)[1], sheet == request.fallback.sheet, min(full_rows, 10)
+
+    sheet = max(sheets, key=fit)
+    return sheet, heads[sheet], find_layout(heads[sheet], request, given)

@@ -1,0 +1,147 @@
+"""Tables from Python, as Polars frames."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from widedeep.sources.texts import spell
+from widedeep.support.errors import InputError
+
+_NATIVE: dict[type, type[pl.DataType]] = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
+_SEQUENCES = (list, tuple, np.ndarray, pl.Series)
+
+
+def as_frame(table: Any) -> pl.DataFrame:
+    """A pandas, Polars or Arrow table, a mapping of columns or a list of records, as a frame that has lost nothing."""
+    if isinstance(table, pl.DataFrame):
+        return table
+    if isinstance(table, pl.LazyFrame):
+        return table.collect()
+    pandas = sys.modules.get("pandas")
+    if isinstance(table, Mapping) or (pandas and isinstance(table, pandas.DataFrame)):
+        return _from_columns([(str(name), column) for name, column in table.items()])
+    if hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__"):
+        return pl.DataFrame(table)
+    if isinstance(table, np.ndarray) and table.dtype.names:
+        return _from_columns([(name, table[name]) for name in table.dtype.names])
+    if isinstance(table, list | tuple) and all(isinstance(record, Mapping) for record in table):
+        return from_records(table, dict.fromkeys(name for record in table for name in record))
+    raise InputError(
+        f"Can't read this {type(table).__name__} as a table. "
+        "Give a pandas, Polars or Arrow table, a mapping of names to columns, or a list of mappings, one a row."
+    )
+
+
+def from_records(records: Sequence[Mapping[Any, Any]], names: Iterable[Any]) -> pl.DataFrame:
+    columns = [from_values(str(name), [record.get(name) for record in records]) for name in names]
+    return pl.DataFrame(columns, height=len(records))
+
+
+def from_values(name: str, values: Sequence[Any]) -> pl.Series:
+    """Python values as a column: of their own type if they share one, else as text, which keeps every digit.
+
+    Values that no one type can hold (lists beside single values, mappings) stay objects, for the value rule to judge.
+    """
+    kinds = set(map(type, values)) - {type(None)}
+    try:
+        if len(kinds) == 1 and (dtype := _NATIVE.get(next(iter(kinds)))):
+            return pl.Series(name, values, dtype=dtype)
+    except (OverflowError, TypeError, UnicodeError):
+        pass
+    try:
+        if not any(issubclass(kind, (*_SEQUENCES, Mapping, set)) for kind in kinds):
+            return pl.Series(name, [spell(value) for value in values], dtype=pl.String)
+        if all(isinstance(value, _SEQUENCES) or spell(value) is None for value in values):
+            items = from_values(name, [item for value in values if isinstance(value, _SEQUENCES) for item in value])
+            if items.dtype != pl.Object:
+                lengths = np.array([len(value) if isinstance(value, _SEQUENCES) else 0 for value in values])
+                absent = pl.Series([not isinstance(value, _SEQUENCES) for value in values])
+                return pl.select(pl.when(~absent).then(as_lists(items, lengths)).alias(name)).to_series()
+    except UnicodeError:
+        pass
+    return as_objects(name, values)
+
+
+def as_objects(name: str, values: Sequence[Any]) -> pl.Series:
+    # Polars goes by the first value whatever type it is told, so that one is a plain object.
+    return pl.Series(name, [object(), *values], dtype=pl.Object).gather(np.arange(1, len(values) + 1))
+
+
+def as_lists(items: pl.Series, lengths: np.ndarray) -> pl.Series:
+    """A column whose rows take `lengths` of the items in turn."""
+    import pyarrow as pa
+
+    offsets = pl.Series(np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])).to_arrow()
+    return pl.Series(items.name, pa.LargeListArray.from_arrays(offsets, items.rechunk().to_arrow()))
+
+
+def list_items(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """The inverse of `as_lists`. A null counts as an empty list."""
+    lengths = column.list.len().fill_null(0).to_numpy().astype(np.int64)
+    return column.explode(empty_as_null=False, keep_nulls=False), lengths
+
+
+def rebatched(frames: Iterable[pl.DataFrame], rows: int, most_bytes: float = float("inf")) -> Iterator[pl.DataFrame]:
+    """The same rows in frames of `rows` rows. The last is shorter, as is any that has grown to `most_bytes`."""
+    held: list[pl.DataFrame] = []
+    held_rows = held_bytes = 0.0
+    for frame in frames:
+        while frame.height:
+            held.append(frame.head(int(rows - held_rows)))
+            frame = frame.slice(held[-1].height)
+            held_rows, held_bytes = held_rows + held[-1].height, held_bytes + held[-1].estimated_size()
+            if held_rows == rows or held_bytes >= most_bytes:
+                yield pl.concat(held, rechunk=True)
+                held, held_rows, held_bytes = [], 0, 0
+    if held:
+        yield pl.concat(held, rechunk=True)
+
+
+def _from_columns(named: list[tuple[str, Any]]) -> pl.DataFrame:
+    for name, count in Counter(name for name, _ in named).items():
+        if count > 1:
+            raise InputError(f"The table has {count} columns named {name!r}. Rename or remove all but one.")
+    columns = [_as_column(name, values) for name, values in named]
+    for column in columns:
+        if len(column) != len(columns[0]):
+            raise InputError(
+                f"Column {column.name!r} has {len(column)} values, but {columns[0].name!r} has {len(columns[0])}. "
+                "Give every column one value a row."
+            )
+    return pl.DataFrame(columns)
+
+
+def _as_column(name: str, values: Any) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if hasattr(values, "dense_shape"):  # a tf.SparseTensor, as input_fns give lists
+        lengths = np.bincount(values.indices.numpy()[:, 0], minlength=int(values.dense_shape[0]))
+        order = np.argsort(values.indices.numpy()[:, 0], kind="stable")
+        return as_lists(_as_column(name, values.values.numpy()[order]), lengths)
+    if hasattr(values, "numpy"):
+        values = values.numpy()
+    if type(values).__module__.startswith("pyarrow"):
+        return pl.Series(name, values)
+    if hasattr(values, "iloc") and values.ndim == 1:
+        if hasattr(values, "sparse"):
+            values = values.sparse.to_dense()
+        if values.dtype.kind in "biufMU" or str(values.dtype) in ("str", "string"):
+            return pl.Series(name, values, nan_to_null=True)
+        return _listed(name, values)
+    if hasattr(values, "__array__"):
+        values = np.asarray(values)
+        if values.ndim == 1 and values.dtype.kind in "biuf":
+            return pl.Series(name, values)
+        if values.ndim == 2 and values.dtype.kind in "biuf":
+            return as_lists(pl.Series(name, values.ravel()), np.full(len(values), values.shape[1]))
+    return _listed(name, values)
+
+
+def _listed(name: str, values: Any) -> pl.Series:
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
+        raise InputError(f"Column {name!r} is a single {type(values).__name__}. Give a list with one value a row.")
+    return from_values(name, list(values))

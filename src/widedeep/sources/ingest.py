@@ -1,0 +1,150 @@
+"""From source files, or tables in memory, to typed splits."""
+
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from widedeep.config.data import DataConfig
+from widedeep.sources.assembly import Stored, assemble
+from widedeep.sources.background import ahead
+from widedeep.sources.cache import RowCache, open_cache
+from widedeep.sources.formats.raw import RawBatch, Request, pick_columns
+from widedeep.sources.frames import as_frame
+from widedeep.sources.parts import Source, store_source, stored_types
+from widedeep.sources.reading import raw_batches
+from widedeep.sources.sources import resolve_files, source_name
+from widedeep.sources.splits import FORMAT_VERSION, SPLITS, SUMMARY_FILE, Splits
+from widedeep.support.digests import digest_of
+from widedeep.support.errors import InputError
+from widedeep.support.files import atomic_folder
+from widedeep.support.terminal import progress
+
+_SLICE_ROWS = 65_536
+_SHAPE_NO_ROW = {"files", "validation_files", "test_files", "keep_negatives", "positive", "split"}
+
+
+def ingest(config: DataConfig, root: Path, out: Path, *, cache: Path | None = None, code_version: str = "") -> Splits:
+    """Write the splits of the files that `config` names under `root`. With a `cache` folder, no file is read twice."""
+    files = _source_files(config, root)
+    shares = _shares(config, {split for split in files.values() if split})
+    with _drafting(out) as (draft, scratch), open_cache(cache or scratch) as rows:
+        stored, digests = [], {}
+        done = 0
+        with progress("Reading", sum(path.stat().st_size for path in files)) as update:
+            for path, split in files.items():
+                name, size = source_name(path, root), path.stat().st_size
+                digests[name] = rows.digest(path)
+                batches = _reported(raw_batches(path, _request(config, split, name), config.format), update, done, name)
+                key = digest_of(digests[name], _row_settings(config, split, shares), code_version)
+                build = partial(_store_file, batches, path, digests[name], rows, config, split, shares)
+                stored.append(Stored(name, split, *rows.fetch(name, key, build)))
+                done += size
+                update(done, name)
+        assemble(stored, config, draft, digests)
+    return Splits(out)
+
+
+def ingest_frames(
+    config: DataConfig,
+    out: Path,
+    train: Iterable[Any],
+    validation: Iterable[Any] | None = None,
+    test: Iterable[Any] | None = None,
+) -> Splits:
+    """Like `ingest`, for runs of tables that `as_frame` accepts. A split that isn't given is taken from `train`."""
+    runs = {split: run for split, run in ((None, train), ("validation", validation), ("test", test)) if run is not None}
+    shares = _shares(config, {split for split in runs if split})
+    with _drafting(out) as (draft, scratch):
+        stored = []
+        for split, tables in runs.items():
+            name, folder = f"The {split or 'training'} data", scratch / str(split)
+            folder.mkdir(parents=True)
+            batches = _table_batches(tables, _request(config, split, name))
+            source = store_source(batches, folder, config, split, shares)
+            stored.append(Stored(name, split, folder, source))
+        assemble(stored, config, draft, {})
+    return Splits(out)
+
+
+@contextmanager
+def _drafting(out: Path) -> Iterator[tuple[Path, Path]]:
+    """Yield the folder that will become `out`, and a scratch folder on the same disk."""
+    if out.exists() and not (out.is_dir() and {path.name for path in out.iterdir()} <= {SUMMARY_FILE, *SPLITS}):
+        raise InputError(f"{out} holds something other than splits, which they would replace. Move it away.")
+    with atomic_folder(out) as draft:
+        yield draft, draft / "scratch"
+        shutil.rmtree(draft / "scratch", ignore_errors=True)
+
+
+def _source_files(config: DataConfig, root: Path) -> dict[Path, str | None]:
+    """Each file, with the split that it is given for."""
+    if not config.files:
+        raise InputError("data.files is empty. Name a file, a folder or a glob there.")
+    files: dict[Path, str | None] = {}
+    keys: dict[Path, str] = {}
+    for key, split in (("files", None), ("validation_files", "validation"), ("test_files", "test")):
+        for path in resolve_files(getattr(config, key), root):
+            if keys.setdefault(path.resolve(), key) != key:
+                raise InputError(
+                    f"{source_name(path, root)} is in both data.{keys[path.resolve()]} and data.{key}, "
+                    "so its rows would be in two splits. Leave it out of one."
+                )
+            files[path] = split
+    return files
+
+
+def _shares(config: DataConfig, given: Collection[str]) -> dict[str, float]:
+    return {split: 0.0 if split in given else getattr(config.split, split) for split in ("validation", "test")}
+
+
+def _request(config: DataConfig, split: str | None, name: str) -> Request:
+    """Rows whose split is given need no column to decide it."""
+    column = config.split.column
+    only_divides = column and column not in config.types and column != config.weight
+    return Request(name, stored_types(config), optional=[column] if split and column and only_divides else [])
+
+
+def _row_settings(config: DataConfig, split: str | None, shares: dict[str, float]) -> list[Any]:
+    """All that shapes a file's parts. A split by time leaves out its cut-offs, which are applied afterwards."""
+    settings = config.model_dump(mode="json", exclude=_SHAPE_NO_ROW)
+    division = [config.split.by, config.split.column, config.split.format]
+    by_hash = split is None and config.split.by != "time"
+    return [FORMAT_VERSION, pa.__version__, settings, list(config.types), division, split, shares if by_hash else None]
+
+
+def _store_file(
+    batches: Iterable[RawBatch],
+    path: Path,
+    digest: str,
+    cache: RowCache,
+    config: DataConfig,
+    split: str | None,
+    shares: dict[str, float],
+    folder: Path,
+) -> Source:
+    source = store_source(ahead(batches), folder, config, split, shares)
+    if cache.digest(path) != digest:
+        raise InputError(f"{path} changed while it was being read. Run again when it is complete.")
+    return source
+
+
+def _reported(batches: Iterable[RawBatch], update: Callable[..., None], done: int, name: str) -> Iterator[RawBatch]:
+    for batch in batches:
+        update(done + batch.bytes_read, name)
+        yield batch
+
+
+def _table_batches(tables: Iterable[Any], request: Request) -> Iterator[RawBatch]:
+    first_row = 1
+    for table in tables:
+        frame = as_frame(table)
+        if frame.is_empty():
+            continue
+        for piece in pick_columns(frame, request).iter_slices(_SLICE_ROWS):
+            yield RawBatch(piece, request.locator("row", range(first_row, first_row + piece.height)))
+            first_row += piece.height

@@ -1,0 +1,123 @@
+"""Numbers, as programs and spreadsheets write them."""
+
+import math
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+
+import polars as pl
+
+from widedeep.sources.texts import PADDING, as_strings, map_where
+
+CURRENCY_SIGNS = "$€£¥￥₹"
+
+# These mean "missing" only where a number or a time is expected: in text, NA is Namibia.
+NO_VALUE = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none", "\\n")
+_PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
+_SPACERS = " \u00a0\u202f\u2009'’"
+_GROUPED = {
+    ".": re.compile(rf"[+-]?[1-9][0-9]{{0,2}}((,[0-9]{{2}})*,[0-9]{{3}}|([,{_SPACERS}][0-9]{{3}})+)(\.[0-9]*)?"),
+    ",": re.compile(rf"[+-]?[1-9][0-9]{{0,2}}([.{_SPACERS}][0-9]{{3}})+(,[0-9]*)?"),
+}
+_LOOKALIKES = str.maketrans("０１２３４５６７８９．，－＋％−–", "0123456789.,-+%--")
+_ACCOUNTING = re.compile(r"\((.+)\)|(.+)-")
+_CURRENCY = re.compile(rf"(^|(?<=^[-+]))[{CURRENCY_SIGNS}]\s*|(?<=\d)\s*[{CURRENCY_SIGNS}]$")
+_FLAGS = {"true": "1", "false": "0"}
+
+
+def plain_digits(text: str, decimal: str) -> str | None:
+    """A number as a spreadsheet may show it, in the form that `float` reads. None if the text is no number."""
+    text = _FLAGS.get(text.lower(), text).translate(_LOOKALIKES)
+    if text.endswith("%"):
+        digits = _ungrouped(text[:-1].rstrip(), decimal)
+        return digits and str(Decimal(digits).scaleb(-2))
+    if negative := _ACCOUNTING.fullmatch(text):
+        text = f"-{negative[1] or negative[2]}"
+    return _ungrouped(_CURRENCY.sub("", text, count=1), decimal)
+
+
+def _ungrouped(text: str, decimal: str) -> str | None:
+    thousands = "," if decimal == "." else "."
+    if _GROUPED[decimal].fullmatch(text):
+        text = re.sub(f"[{thousands}{_SPACERS}]", "", text)
+    elif thousands in text:
+        return None
+    text = text.replace(",", ".")
+    return text if _PLAIN.fullmatch(text) else None
+
+
+def without_blanks(column: pl.Series, missing: Sequence[str]) -> pl.Series:
+    """Text that should be numbers or times, unpadded, and null where it says that there is no value."""
+    column = column.str.strip_chars(PADDING)
+    markers = [text.strip(PADDING) for text in missing]
+    return column.set(column.str.to_lowercase().is_in(NO_VALUE) | column.is_in(markers), None)
+
+
+def to_numbers(column: pl.Series, missing: Sequence[str], decimal: str) -> tuple[pl.Series, pl.Series | None]:
+    """The column as Float64, and which of its cells are no finite numbers, if any may not be."""
+    if column.dtype.is_float() or column.dtype.is_integer() or column.dtype == pl.Boolean:
+        values = column.cast(pl.Float64)
+    else:
+        column, decimal = _as_text(column, decimal)
+        values = _cast(column, pl.Float64, decimal)
+        if values.null_count() > column.null_count():
+            column = without_blanks(column, missing)
+            values = _cast(column, pl.Float64, decimal)
+            values = map_where(values.is_null(), column, lambda text: _parse_float(text, decimal), values)
+    kept = _without_markers(values, missing)
+    if values.null_count() == column.null_count() and math.isfinite(kept.sum()):
+        return kept, None
+    return kept.fill_nan(None), (values.is_null() & column.is_not_null()) | kept.is_infinite().fill_null(False)
+
+
+def to_integers(column: pl.Series, missing: Sequence[str], decimal: str) -> tuple[pl.Series, pl.Series]:
+    """The column as Int64, and which of its cells are no whole numbers of 64 bits."""
+    # Beyond 2^53 a float goes by its shortest digits, as it does when it is written out.
+    if column.dtype == pl.Float64 and not (column.abs() > 2**53).any():
+        column = _without_markers(column.fill_nan(None), missing)
+        values = column.set(column != column.floor(), None).cast(pl.Int64, strict=False)
+    elif column.dtype.is_integer() or column.dtype == pl.Boolean:
+        values = column.cast(pl.Int64, strict=False)
+    else:
+        column, decimal = _as_text(column, decimal)
+        values = column.cast(pl.Int64, strict=False)
+        if values.null_count() > column.null_count():
+            column = without_blanks(column, missing)
+            values = column.cast(pl.Int64, strict=False)
+            values = map_where(values.is_null(), column, lambda text: _parse_integer(text, decimal), values)
+    return _without_markers(values, missing), values.is_null() & column.is_not_null()
+
+
+def _as_text(column: pl.Series, decimal: str) -> tuple[pl.Series, str]:
+    return (column, decimal) if column.dtype == pl.String else (as_strings(column), ".")
+
+
+def _cast(column: pl.Series, dtype: type[pl.DataType], decimal: str) -> pl.Series:
+    if decimal == ",":  # a point here separates thousands, which is left to `plain_digits`
+        column = column.str.replace_many([".", ","], ["?", "."])
+    return column.cast(dtype, strict=False)
+
+
+def _parse_float(text: str, decimal: str) -> float | None:
+    digits = plain_digits(text, decimal)
+    return float(digits) if digits else None
+
+
+def _parse_integer(text: str, decimal: str) -> int | None:
+    digits = plain_digits(text, decimal)
+    if digits is None:
+        return None
+    number = Decimal(digits)
+    return int(number) if -(2**63) <= number < 2**63 and number == int(number) else None
+
+
+def _without_markers(values: pl.Series, missing: Sequence[str]) -> pl.Series:
+    """Null where a number such as -999 stands for a missing value, however it is spelt."""
+    missing = [text for text in missing if re.search(r"\d|inf", text, re.IGNORECASE)]
+    if not missing:
+        return values
+    if values.dtype == pl.Int64:
+        markers = pl.Series([_parse_integer(text.strip(), ".") for text in missing], dtype=pl.Int64)
+    else:
+        markers = pl.Series([text.strip() for text in missing]).cast(pl.Float64, strict=False)
+    return values.set(values.is_in(markers.drop_nulls().to_list()), None)

@@ -1,0 +1,201 @@
+"""The one rule that gives a value its canonical form, whether it comes from a file, a frame or a request."""
+
+import ast
+import json
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from widedeep.config.data import InputType
+from widedeep.sources.columns import find_columns
+from widedeep.sources.frames import as_lists, as_objects, from_values, list_items
+from widedeep.sources.limits import MAX_CELL_BYTES, MAX_LIST_ITEMS
+from widedeep.sources.numbers import to_integers, to_numbers
+from widedeep.sources.problems import Locate, Problem, problems_where, refuse, row_number, shown
+from widedeep.sources.texts import PADDING, as_strings, normalize_text, spell, to_texts
+from widedeep.sources.times import to_times
+
+_DTYPES = {"number": pl.Float64, "integer": pl.Int64, "text": pl.String, "datetime": pl.Float64}
+_QUOTED_WITHOUT_COMMA = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(\s+(?=['"]))?""")
+_IF_MISSING = "Correct it, or add it to data.missing if it means that there is no value."
+
+
+def canonical_frame(
+    frame: pl.DataFrame,
+    types: Mapping[str, InputType],
+    *,
+    missing: Sequence[str] = (),
+    decimal: str = ".",
+    locate: Locate = row_number,
+) -> pl.DataFrame:
+    """The columns of `types`, in that order and in canonical form, which a second pass leaves as it is."""
+    canonical, problems = parse_frame(frame, types, missing, decimal)
+    refuse(problems, locate)
+    return canonical
+
+
+def canonical_text(value: object) -> str | None:
+    """The category that a value stands for: 7, 7.0 and " 7" are all "7". None if it is missing."""
+    text = spell(value)
+    return None if text is None else normalize_text(text)
+
+
+def dtype_of(kind: InputType) -> pl.DataType:
+    return pl.List(_DTYPES[kind.item]) if kind.is_list else _DTYPES[kind.item]()
+
+
+def parse_frame(
+    frame: pl.DataFrame, types: Mapping[str, InputType], missing: Sequence[str], decimal: str
+) -> tuple[pl.DataFrame, list[Problem]]:
+    """Like `canonical_frame`, but returns what is wrong with rows instead of refusing them."""
+    positions = find_columns(frame.columns, list(types), "The table")
+    judged = [
+        parse_column(frame.to_series(positions[name]).alias(name), kind, missing, decimal)
+        for name, kind in types.items()
+    ]
+    canonical = pl.DataFrame([values for values, _ in judged], height=frame.height)
+    return canonical, [problem for _, problems in judged for problem in problems]
+
+
+def parse_column(
+    column: pl.Series, kind: InputType, missing: Sequence[str], decimal: str
+) -> tuple[pl.Series, list[Problem]]:
+    column, problems = _readable(column, kind, missing)
+    if kind.is_list:
+        values, found = _judge_lists(column, kind, missing, decimal)
+    elif column.dtype == pl.List:  # tf.Example and tensors of shape (n, 1) wrap single values
+        advice = "Give one value, or a list type in data.types."
+        problems += problems_where(column.list.len() > 1, column, lambda cell: f"{shown(cell)} is a list. {advice}")
+        values, found = parse_column(column.list.first(), kind, missing, decimal)
+    else:
+        values, found = _judge_single_values(column, kind, missing, decimal)
+    return values.alias(column.name), problems + found
+
+
+def _readable(column: pl.Series, kind: InputType, missing: Sequence[str]) -> tuple[pl.Series, list[Problem]]:
+    """The column in a type that the rules know, with null for the cells that hold no such thing."""
+    if column.dtype == pl.Array:
+        return column.arr.to_list(), []
+    if column.dtype in (pl.Categorical, pl.Enum, pl.Null):
+        return column.cast(pl.String), []
+    if column.dtype == pl.Binary:
+        with suppress(pl.exceptions.PolarsError):
+            return column.cast(pl.String), []
+    if column.dtype not in (pl.Object, pl.Struct, pl.Binary):
+        return column, []
+    cells, bad = [], []
+    for cell in column.to_list():
+        try:
+            cells.append(_items_of(cell, kind, missing) if kind.is_list else _single(cell))
+            bad.append(False)
+        except ValueError:
+            cells.append(None)
+            bad.append(True)
+    problems = problems_where(
+        pl.Series(bad, dtype=pl.Boolean),
+        column,
+        lambda cell: f"{shown(cell)} can't be read as {kind.type}. Give numbers, UTF-8 text or flat lists of them.",
+    )
+    return from_values(column.name, cells), problems
+
+
+def _single(cell: Any) -> str | None:
+    if isinstance(cell, list | tuple | np.ndarray) and len(cell) <= 1:
+        return _single(cell[0]) if len(cell) else None
+    if isinstance(cell, list | tuple | np.ndarray | pl.Series | set | Mapping):
+        raise ValueError("not a single value")
+    text = spell(cell)
+    return text and text.encode().decode()  # refuses the lone surrogates that JSON can spell
+
+
+def _items_of(cell: Any, kind: InputType, missing: Sequence[str]) -> list[str | None]:
+    if isinstance(cell, list | tuple | np.ndarray | pl.Series | set):
+        return [_single(item) for item in (sorted(cell, key=str) if isinstance(cell, set) else cell)]
+    text = _single(cell)
+    if text is None or text.strip(PADDING) in ("", *missing):
+        return []
+    items = _bracketed_items(text.strip(PADDING), kind)
+    return [_single(item) for item in (text.split(kind.delimiter) if items is None else items)]
+
+
+def _bracketed_items(text: str, kind: InputType) -> list[Any] | None:
+    """The items of a list as JSON, Python or NumPy prints it, which is how pandas saves lists in a CSV file."""
+    if not (text.startswith("[") and text.endswith("]")):
+        return None
+    if kind.item != "text" and kind.delimiter not in text.replace(",", "").replace(" ", ""):
+        return [item.strip("'\"") for item in re.findall(r"[^\s,]+", text[1:-1])]
+    for parse in (json.loads, lambda source: ast.literal_eval(_QUOTED_WITHOUT_COMMA.sub(_with_comma, source))):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            if isinstance(items := parse(text), list):
+                return items
+    return None
+
+
+def _with_comma(match: re.Match[str]) -> str:
+    return f"{match[1]}," if match[2] else match[1]
+
+
+def _judge_single_values(
+    column: pl.Series, kind: InputType, missing: Sequence[str], decimal: str
+) -> tuple[pl.Series, list[Problem]]:
+    if kind.item == "text":
+        values, bad = to_texts(column, missing, decimal, verbatim=kind.verbatim)
+    elif kind.item == "datetime":
+        values, bad = to_times(column, missing, decimal, kind.format)
+    else:
+        values, bad = (to_numbers if kind.item == "number" else to_integers)(column, missing, decimal)
+    return values, problems_where(bad, column, lambda cell: f"{shown(cell)} {_complaint(cell, kind, decimal)}")
+
+
+def _complaint(cell: object, kind: InputType, decimal: str) -> str:
+    if kind.item == "text":
+        return f"is longer than the limit of {MAX_CELL_BYTES:,} bytes. Shorten it, or leave the column out."
+    if kind.item == "datetime":
+        if kind.format and kind.format != "%s":
+            return f"doesn't fit the time format {kind.format!r}. Correct it, or the column's `format`."
+        if re.fullmatch(r"\s*\d{4,5}([.,]\d+)?\s*", str(cell)):
+            return "may be a year, days or seconds. Save it as a date, or give the column a `format` (%Y, or %s)."
+        return "is not a time with just one reading. Write it as 2024-01-31, or give the column a `format` (%d/%m/%Y)."
+    if re.fullmatch(r"[-+\d\s]*[.,][\d.,\s]+", str(cell)) and ("," if decimal == "." else ".") in str(cell):
+        return f"is not a number with the decimal mark {decimal!r}. Correct it, or set data.format.decimal."
+    if kind.item == "integer":
+        return "is not a whole number of 64 bits. Correct it, or make the column a number or text in data.types."
+    return f"is not a finite number. {_IF_MISSING}"
+
+
+def _split_text(column: pl.Series, kind: InputType, missing: Sequence[str]) -> tuple[pl.Series, list[Problem]]:
+    text = as_strings(column)
+    unpadded = text.str.strip_chars(PADDING)
+    if unpadded.str.starts_with("[").any():
+        return _readable(as_objects(column.name, text.to_list()), kind, missing)
+    text = text if kind.verbatim else unpadded
+    return text.set(unpadded.is_in(["", *missing]), None).str.split(kind.delimiter), []
+
+
+def _judge_lists(
+    column: pl.Series, kind: InputType, missing: Sequence[str], decimal: str
+) -> tuple[pl.Series, list[Problem]]:
+    problems: list[Problem] = []
+    from_text = column.dtype != pl.List
+    if from_text:
+        decimal = decimal if column.dtype == pl.String and kind.delimiter != "," else "."
+        column, problems = _split_text(column, kind, missing)
+    items, lengths = list_items(column.cast(pl.List(pl.String)) if column.dtype != pl.List else column)
+    too_long = f"the list has more than {MAX_LIST_ITEMS:,} items, which is the limit. Shorten it."
+    problems += problems_where(pl.Series(lengths > MAX_LIST_ITEMS), column, lambda _: too_long)
+
+    values, item_problems = parse_column(items, kind.model_copy(update={"type": kind.item}), missing, decimal)
+    rows = np.repeat(np.arange(len(column)), lengths)
+    problems += [replace(problem, rows=np.unique(rows[problem.rows])) for problem in item_problems]
+    if values.has_nulls():
+        # In a vector or a list of weights an item's place matters, so a gap stays. A cell that says NA is no list.
+        kept = values.is_not_null().to_numpy()
+        if kind.item == "number":
+            kept = kept | (lengths[rows] > 1 if from_text else True)
+        values, lengths = values.filter(kept), np.bincount(rows[kept], minlength=len(column))
+    return as_lists(values, lengths), problems

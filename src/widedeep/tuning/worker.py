@@ -1,0 +1,102 @@
+"""A worker: the job that Hydra's launcher runs. It takes one trial after another, so that none waits for a batch."""
+
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from optuna.trial import TrialState
+
+from widedeep.config.project import Project
+from widedeep.config.schema import Config
+from widedeep.experiment.caching import cached_encoding, cached_splits
+from widedeep.experiment.parents import find_parent
+from widedeep.sources.splits import Splits
+from widedeep.support.terminal import say, warn
+from widedeep.tracking.groups import Group
+from widedeep.training.history import History
+from widedeep.tuning.jobs import Job, run_job
+from widedeep.tuning.launching import with_share_of_cores
+from widedeep.tuning.naming import describe_values
+from widedeep.tuning.settings import SweeperSettings
+from widedeep.tuning.space import Space, Values, layer_of
+from widedeep.tuning.storage import Storage
+from widedeep.tuning.study import Claim, SharedStudy, error_of
+from widedeep.tuning.summary import mark_best
+from widedeep.tuning.trainers import WorkerLostError, load_libraries, train_here
+
+if TYPE_CHECKING:
+    from widedeep.tuning.dask_cluster import DaskCluster
+
+_MAX_FAILURES_WITHOUT_SUCCESS = 3
+
+
+@dataclass(frozen=True)
+class Worker:
+    project: Project
+    storage: Storage
+    group: Group
+    space: Space
+    settings: SweeperSettings
+    metric: str
+    splits: Splits  # as they were at the start, whatever happens to the files
+    workers: int
+    first_number: int  # of the trials that this command starts
+    deadline: float | None  # in epoch seconds
+    cluster: "DaskCluster | None" = None  # which trains, while this worker does all else
+
+    def __call__(self, _composed: Any = None) -> None:
+        study = SharedStudy(self.storage, self.group.name, self.metric, self.space, self.settings)
+        current = self._config({})
+        if not self.cluster:
+            load_libraries()  # outside the encoding's lock, or the workers would import one after another
+        # Bad data is the command's failure, not a trial's.
+        cached_encoding(self.project, current, self.splits, find_parent(self.project, current))
+        while not self.is_hopeless(study):
+            with study.claim(self.first_number) as claim:
+                if claim is None:
+                    return
+                try:
+                    self._run(study, claim, current)
+                except WorkerLostError as error:  # the next claim finds the trial abandoned
+                    warn(f"{error} Trial {claim.trial.number} was interrupted, and is tried again.")
+            if self.is_out_of_time():
+                return
+
+    def is_out_of_time(self) -> bool:
+        return self.deadline is not None and time.time() >= self.deadline
+
+    def is_hopeless(self, study: SharedStudy) -> bool:
+        trials = study.trials()
+        failures = sum(error_of(trial) is not None for trial in trials[self.first_number :])
+        has_success = any(trial.state in (TrialState.COMPLETE, TrialState.PRUNED) for trial in trials)
+        return failures >= _MAX_FAILURES_WITHOUT_SUCCESS and not has_success
+
+    def _config(self, changes: Values) -> Config:
+        return with_share_of_cores(self.space.config(changes), 1 if self.cluster else self.workers)
+
+    def _run(self, study: SharedStudy, claim: Claim, current: Config) -> None:
+        changes, number = {} if claim.is_current else claim.values, claim.trial.number
+
+        def should_stop(history: History) -> bool:
+            return claim.should_stop(len(history.validations), history.best.metrics[self.metric])
+
+        job = Job(
+            number=number,
+            name=f"{number:02} {'current config' if claim.is_current else describe_values(claim.values)}",
+            values=claim.values,
+            overrides=self.space.overrides(changes),
+            make_config=lambda: self._config(changes),
+            splits_for=lambda project, c: self.splits if c.data == current.data else cached_splits(project, c),
+            should_stop=should_stop,
+            unused_parameters=[parameter.key for parameter in self.space.parameters if layer_of(parameter.key)],
+            trainer=self.cluster.train if self.cluster else train_here,
+        )
+        outcome = run_job(self.project, self.group, job)
+        if outcome.history:
+            claim.finish(outcome.history.best.metrics[self.metric], is_pruned=outcome.is_pruned)
+        else:
+            claim.fail(str(outcome.error))
+        with study.lock():
+            if is_best := study.best_number() == number:
+                mark_best(self.group, self.metric)
+        say(f"Trial {job.name}: {outcome.describe(self.metric)}{'. The best so far' * is_best}")

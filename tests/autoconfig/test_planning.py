@@ -1,0 +1,191 @@
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests import kit
+from widedeep.autoconfig.planning import make_plan
+from widedeep.autoconfig.profiling import profile_column
+from widedeep.autoconfig.sampling import Sample
+from widedeep.config.overrides import merged, nested
+from widedeep.sources.ingest import ingest_frames
+from widedeep.support.errors import InputError
+
+ROWS = 600
+RANDOM = np.random.default_rng(0)
+MOMENTS = [datetime(2023, 1, 1) + timedelta(minutes=int(minutes)) for minutes in RANDOM.integers(0, 10**6, ROWS)]
+AMOUNTS = RANDOM.normal(5000, 900, ROWS).round(2)
+GENRES = ["Drama", "Comedy", "Horror", "Music", "War", "Crime"]
+FILMS = [list(map(str, RANDOM.choice(GENRES, RANDOM.integers(1, 4), replace=False))) for _ in range(ROWS)]
+
+
+def drawn(values):
+    return np.random.default_rng(1).choice(values, ROWS).tolist()
+
+
+def spelt(format):
+    return [moment.strftime(format) for moment in MOMENTS]
+
+
+def plan_of(frame, label, *settings, rows=None, **options):
+    overrides = merged({"data": {"label": label}}, nested(settings))
+    return make_plan(Sample(frame, rows or frame.height), overrides, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "role", "type_"),
+    [
+        ("price", AMOUNTS, "number", "number"),
+        ("price", [f"${amount:,.2f}" for amount in AMOUNTS], "number", "number"),
+        ("price", [" ", "NA", "?", *map(str, AMOUNTS)], "number", "number"),
+        ("salary", RANDOM.choice(90_000, ROWS, replace=False), "number", "number"),
+        ("salary", np.sort(RANDOM.choice(90_000, ROWS, replace=False)), "number", "number"),
+        ("age", ["inf", *map(str, drawn(range(18, 80)))], "number", "number"),
+        ("age", [-np.inf, *map(float, drawn(range(18, 80)))], "number", "number"),
+        ("paid", drawn(range(5)), "number", "number"),
+        ("rooms", drawn(["1", "2", "3", "4", "5+"]), "category", "text"),
+        ("country", drawn(["NA", "DE", "FR"]), "category", "text"),
+        ("active", drawn([True, False]), "category", "text"),
+        ("storeID", drawn(range(40)), "category", "text"),
+        ("store_id", drawn([1.0, 2.0, 3.0, None]), "category", "text"),
+        ("Store", drawn(range(40)), "category", "text"),
+        ("waited", [moment - MOMENTS[0] for moment in MOMENTS], "unused", "text"),
+        ("area", drawn(["007", "120", "950"]), "category", "text"),
+        ("device", drawn([10**18 + 1, 10**18 + 2]), "category", "text"),
+        ("place", drawn([f"{a}, {b}" for a in "ABCDEF" for b in "uvwxyz"]), "category", "text"),
+        ("version", drawn(["1.2.3", "1.2.4", "10.1.12"]), "category", "text"),
+        ("app", np.repeat(np.arange(90), RANDOM.zipf(1.5, 90).clip(0, 40) * 6), "numbered", "number"),
+        ("age", RANDOM.normal(45, 12, 20_000).round(), "number", "number"),
+        ("customer", [f"C-{number:x}" for number in RANDOM.permutation(ROWS)], "row id", "text"),
+        ("n", RANDOM.permutation(ROWS), "row id", "text"),
+        ("Id", RANDOM.choice(10**7, ROWS, replace=False), "row id", "text"),
+        ("plan", ["free"] * ROWS, "unused", "text"),
+        ("notes", [None, " "] * 50, "unused", "text"),
+        ("record", [{"a": number} for number in range(50)], "unused", "text"),
+        ("flag", drawn(["x", None]), "category", "text"),
+        ("when", MOMENTS, "date", "datetime"),
+        ("ts", [int(moment.timestamp() * 1000) for moment in MOMENTS], "date", "datetime"),
+        ("bytes", [int(moment.timestamp()) for moment in MOMENTS], "number", "number"),
+        ("genres", FILMS, "list", "text_list"),
+        ("genres", ["|".join(film) for film in FILMS], "list", "text_list"),
+        ("genres", [", ".join(film) for film in FILMS], "list", "text_list"),
+        ("genres", list(map(str, FILMS)), "list", "text_list"),
+        ("vector", RANDOM.random((ROWS, 3)), "vector", "number_list"),
+        ("wrapped", RANDOM.random((ROWS, 1)), "number", "number"),
+        ("review", [" ".join(RANDOM.choice(GENRES, 9)) for _ in range(ROWS)], "words", "text_list"),
+    ],
+)
+def test_what_a_column_holds(name, values, role, type_):
+    profile = profile_column(pl.Series(name, values), ())
+    assert (profile.role, profile.type.type) == (role, type_)
+
+
+@pytest.mark.parametrize(
+    "format",
+    [
+        *("%Y-%m-%d %H:%M", "%d/%m/%Y", "%m/%d/%Y %H:%M", "%m/%d/%y", "%d.%m.%Y", "%d-%m-%Y %H:%M:%S"),
+        *(
+            "%m/%d/%Y %I:%M %p",
+            "%d-%b-%Y",
+            "%d-%b-%y",
+            "%b %d, %Y",
+            "%Y-%m",
+            "%H:%M",
+            "%Y%m%d",
+            "%y%m%d%H",
+            "%Y年%m月%d日",
+        ),
+    ],
+)
+def test_dates_are_read_as_they_were_written(format):
+    profile = profile_column(pl.Series("date", spelt(format)), ())
+    expected = [(datetime.strptime(text, format) - datetime(1970, 1, 1)).total_seconds() for text in spelt(format)]
+    assert profile.values.to_list() == expected
+
+
+def test_dates_with_two_readings_need_a_format():
+    frame = kit.examples(ROWS).with_columns(pl.Series("day", drawn(["01/02/2024", "03/04/2024"])))
+    with pytest.raises(InputError, match="%d/%m/%Y or %m/%d/%Y"):
+        plan_of(frame, "bought")
+    types = plan_of(frame, "bought", "data.types.day.format=%m/%d/%Y").settings["data"]["types"]
+    assert types["day"] == {"type": "datetime", "format": "%m/%d/%Y"}
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "task", "positive"),
+    [
+        ("y", drawn(["Yes", "yes", "YES", "No"]), "binary", "yes"),
+        ("y", drawn([1.0, 1.0, 1.0, 0.0]), "binary", "1"),
+        ("y", drawn([True, True, False]), "binary", "true"),
+        ("y", drawn(["ham", "ham", "spam"]), "binary", "spam"),
+        ("y", drawn(["yes", "no", "maybe"]), "multiclass", None),
+        ("y", drawn(range(10)), "multiclass", None),
+        ("rating", drawn(range(1, 6)), "regression", None),
+        ("y", drawn(range(200)), "regression", None),
+        ("y", [f"${amount:,.2f}" for amount in AMOUNTS], "regression", None),
+        ("y", FILMS, "multilabel", None),
+    ],
+)
+def test_the_task_and_the_positive_class(name, values, task, positive):
+    data = plan_of(pl.DataFrame({"x": AMOUNTS, name: values}), name).config.data
+    assert (data.task, data.positive and data.positive.lower()) == (task, positive)
+
+
+def test_columns_that_give_the_label_away_are_named_and_others_are_not():
+    frame = kit.examples()
+    bought = pl.col("bought") == "yes"
+    frame = frame.drop("tier", "spend").with_columns(
+        receipt=pl.when(bought).then(pl.col("id") * 0.37),
+        status=pl.when(bought).then(pl.col("city") + " shop").otherwise(pl.lit("none")),
+    )
+    assert [text.split("'")[1] for text in plan_of(frame, "bought").warnings] == ["receipt", "status"]
+    frame = kit.examples().with_columns(tax=(pl.col("spend") / 1e5).exp())
+    assert [text.split("'")[1] for text in plan_of(frame, "spend").warnings] == ["tax"]
+
+
+def test_times_become_parts_and_a_random_split_of_them_is_warned_of():
+    frame = kit.examples(ROWS).select("age", "bought", pl.Series("seen at", MOMENTS))
+    plan = plan_of(frame, "bought")
+    assert {"seen_at_hour", "seen_at_weekday"} <= set(plan.config.features.deep)
+    assert "'seen at' holds times" in plan.warnings[0]
+    assert not plan_of(frame, "bought", "data.split.by=time", "data.split.column=seen at").warnings
+
+
+def test_whole_numbers_are_ids_if_the_label_jumps_between_neighbours():
+    random = np.random.default_rng(0)
+    seller, size = random.integers(0, 300, (2, 6000))
+    price = random.normal(size=300)[seller] + size / 100 + random.normal(size=6000)
+    plan = plan_of(pl.DataFrame({"seller": seller, "size": size, "price": price}), "price")
+    assert [column.role for column in plan.columns] == ["numbered", "number"]
+
+
+def test_a_row_id_is_the_splits_key_and_no_input():
+    data = plan_of(kit.examples(), "bought", drop=["Tier", "spend"]).config.data
+    assert (data.split.column, list(data.types)) == ("id", ["age", "city", "plan"])
+
+
+def test_rows_that_mostly_repeat_are_still_split_evenly(tmp_path):
+    frame = kit.examples(4000).select("plan", "bought")
+    splits = ingest_frames(plan_of(frame, "bought").config.data, tmp_path / "splits", [frame])
+    for split in ("validation", "test"):
+        assert splits.rows(split) == pytest.approx(600, rel=0.15)
+        assert splits.scan(split).collect()["plan"].n_unique() == 3
+
+
+def test_cardinality_and_size_shape_the_settings():
+    frame = kit.examples(5000).select("city", "bought", user=pl.Series(RANDOM.zipf(1.1, 5000)).cast(pl.String) + "u")
+    small, large = (plan_of(frame, "bought", rows=rows).config for rows in (5000, 50_000_000))
+    assert [config.features.columns["user"].kind for config in (small, large)] == ["vocabulary", "hashed"]
+    assert large.features.columns["city"].kind == "vocabulary"
+    assert small.training.batch_size < large.training.batch_size
+    assert small.training.max_epochs > large.training.max_epochs
+
+
+def test_settings_may_be_texts_dotted_keys_or_nested():
+    expected = {"model": {"dropout": 0.2, "hidden_units": [4, 2]}, "data": {"types": {"a.b": {"type": "text"}}}}
+    assert nested(["model.dropout=0.2", "+model.hidden_units=[4,2]", "data.types.a.b=text"]) == expected
+    assert nested({"model.dropout": 0.2, "model": {"hidden_units": [4, 2]}, "data.types.a.b": "text"}) == expected
+    assert nested(["data.missing=?", "data.missing=[-,n/a]", "data.format.delimiter=,"]) == {
+        "data": {"missing": ["?", "-", "n/a"], "format": {"delimiter": ","}}
+    }
