@@ -26,6 +26,14 @@ class Section(BaseModel):
         return self.model_dump(mode="json")
 
 
+def later(default: Any, **constraints: Any) -> Any:
+    """A setting that the first release lacks.
+
+    At its default it is left out of dumps, so the digests that name older studies and checkpoints stay the same.
+    """
+    return Field(default, exclude_if=lambda value: value == default, **constraints)
+
+
 def _as_text(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
