@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from widedeep.config.data import DataConfig, FileFormat, InputType
-from widedeep.sources.formats.raw import Request
+from widedeep.sources.formats.source import Request
 from widedeep.sources.reading import KEPT_PREFIX, detect_format, raw_batches, read_for_scoring, read_sample
 from widedeep.support.errors import InputError
 

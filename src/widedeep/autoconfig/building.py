@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from widedeep.autoconfig.sources import RAW
+from widedeep.autoconfig.data_files import RAW
 from widedeep.config.project import Project
 from widedeep.support.errors import InputError, WideDeepError
 from widedeep.support.git import git_output

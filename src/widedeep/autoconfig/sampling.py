@@ -14,7 +14,7 @@ from widedeep.config.data import FileFormat
 from widedeep.sources.columns import match_columns
 from widedeep.sources.formats.decimals import find_decimal
 from widedeep.sources.formats.decoding import Lines, count_lines
-from widedeep.sources.formats.raw import Request
+from widedeep.sources.formats.source import Request
 from widedeep.sources.frames import from_values
 from widedeep.sources.numbers import to_numbers
 from widedeep.sources.reading import raw_batches, read_sample

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from widedeep.autoconfig.building import build_project, check_place
+from widedeep.autoconfig.data_files import DataFiles
 from widedeep.autoconfig.names import plain_name
 from widedeep.autoconfig.planning import Plan, make_plan
 from widedeep.autoconfig.sampling import sample_files, with_rare_labels
-from widedeep.autoconfig.sources import Sources
 from widedeep.autoconfig.template import project_files
 from widedeep.config.overrides import Settings, merged
 from widedeep.support.errors import InputError
@@ -31,7 +31,7 @@ def start_project(
     name = name if _NAME.fullmatch(name) else plain_name(name, otherwise="model")
     try:
         with progress("Looking at the data", None):
-            plan, places = _plan(root, Sources.find(train, test, overrides["data"]), overrides, drop)
+            plan, places = _plan(root, DataFiles.find(train, test, overrides["data"]), overrides, drop)
     except InputError as error:
         raise InputError(_with_option(str(error))) from None
     plan.settings["name"] = name
@@ -39,7 +39,7 @@ def start_project(
         return plan, build_project(root, project_files(plan), places)
 
 
-def _plan(root: Path, sources: Sources, overrides: Settings, drop: Sequence[str]) -> tuple[Plan, dict[Path, Path]]:
+def _plan(root: Path, sources: DataFiles, overrides: Settings, drop: Sequence[str]) -> tuple[Plan, dict[Path, Path]]:
     skips = overrides["data"].get("bad_rows") == "skip"
     sample = with_rare_labels(sample_files(sources.train, skip_broken=skips), sources.train, overrides["data"]["label"])
     tested = sample_files(sources.test, skip_broken=skips) if sources.test else None

@@ -11,7 +11,7 @@ from widedeep.config.columns import Vocabulary
 from widedeep.config.features import Embedding
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
-from widedeep.sources.sources import resolve_files
+from widedeep.sources.paths import resolve_files
 from widedeep.support.digests import digest_of, file_digest
 from widedeep.support.errors import InputError
 from widedeep.support.functions import function_file

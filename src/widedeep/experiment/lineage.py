@@ -11,7 +11,7 @@ from widedeep.config.data import DataConfig
 from widedeep.config.project import Project
 from widedeep.experiment.seen_rows import SeenRows, hash_seen_rows, load_seen_rows, save_seen_rows
 from widedeep.sources.ingest import ingest
-from widedeep.sources.sources import resolve_files, source_name
+from widedeep.sources.paths import resolve_files, source_name
 from widedeep.sources.splits import SPLITS, Splits
 from widedeep.support.errors import InputError
 from widedeep.support.files import read_json, remove_unused, write_json

@@ -15,7 +15,7 @@ from widedeep.columns.layout import known_ids
 from widedeep.columns.raw import raw_tensors
 from widedeep.config import columns as kinds
 from widedeep.config.features import cross_parts
-from widedeep.sources.texts import spell
+from widedeep.sources.texts import value_text
 
 _MAX_ENTRIES_READ = 200
 _MAX_NAMES = 3
@@ -89,7 +89,7 @@ class IdNames:
 
 
 def _value_name(source: str, value: object) -> str:
-    return f"{source}={'(missing)' if value is None else spell(value)}"
+    return f"{source}={'(missing)' if value is None else value_text(value)}"
 
 
 def _date_part_name(part: str, id_: int) -> str:

@@ -16,9 +16,9 @@ from widedeep.artifact.folder import ModelFolder
 from widedeep.config.overrides import file_overrides
 from widedeep.inference.advice import for_commands
 from widedeep.sources.formats.streams import read_head
+from widedeep.sources.paths import resolve_files, source_name
 from widedeep.sources.reading import KEPT_PREFIX, read_for_scoring
-from widedeep.sources.sources import resolve_files, source_name
-from widedeep.sources.texts import as_strings, spell
+from widedeep.sources.texts import as_strings, value_text
 from widedeep.support.errors import InputError
 
 _MAX_OUTPUT_CELLS = 1 << 21  # of one batch's predictions
@@ -71,7 +71,7 @@ class FileRows:
     ) -> None:
         self._files, self._keep, self._classes = files, keep, model.statistics.label.classes
         self._data, self._types, self._format = file_overrides(settings, model.config.data, model.config.inputs())
-        self._most_rows = max(1, _MAX_OUTPUT_CELLS // max(len(self._classes), self._data.label_dimension))
+        self._max_rows = max(1, _MAX_OUTPUT_CELLS // max(len(self._classes), self._data.label_dimension))
 
     def batches(self, *, labelled: bool = False) -> Iterator[Batch]:
         """At least one, so that a file with only a header gives an output with only a header."""
@@ -82,7 +82,7 @@ class FileRows:
                 kept = [frame.drop_in_place(KEPT_PREFIX + column).alias(column) for column in self._keep]
                 # Only Parquet promises that a column has one type from its first row to its last.
                 kept = kept if are_typed else [as_text(column) for column in kept]
-                yield from Batch(frame, kept, name, start).pieces(self._most_rows)
+                yield from Batch(frame, kept, name, start).pieces(self._max_rows)
                 start += frame.height
 
     def _read(self, path: Path, name: str, labelled: bool) -> Iterator[pl.DataFrame]:
@@ -110,5 +110,7 @@ def as_text(column: pl.Series) -> pl.Series:
 def _cell_text(cell: Any) -> str | None:
     if isinstance(cell, bytes):
         return cell.hex()
-    text = json.dumps(cell, ensure_ascii=False, default=_cell_text) if isinstance(cell, list | dict) else spell(cell)
+    text = (
+        json.dumps(cell, ensure_ascii=False, default=_cell_text) if isinstance(cell, list | dict) else value_text(cell)
+    )
     return text and text.encode(errors="backslashreplace").decode()

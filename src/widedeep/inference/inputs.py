@@ -37,14 +37,14 @@ def canonical_inputs(frame: pl.DataFrame, types: Mapping[str, InputType], missin
     if not 0 < frame.height <= _FEW_ROWS:
         return canonical_frame(frame, types, missing=missing)
     positions = find_columns(frame.columns, list(types), "The table")
-    judged: dict[str, pl.Series] = {}
+    parsed: dict[str, pl.Series] = {}
     alike: dict[object, dict[str, pl.Series]] = {}
     markers = {canonical_text(text) for text in missing}
     for name, kind in types.items():
         column = frame.to_series(positions[name])
         stored = type(column.dtype)
         if (texts := _few_short_texts(column, kind) if stored is pl.String else None) is not None:
-            judged[name] = pl.Series(name, [None if text in markers else text for text in texts], pl.String)
+            parsed[name] = pl.Series(name, [None if text in markers else text for text in texts], pl.String)
         else:
             alike.setdefault((stored, *vars(kind).values()) if stored in _STACKABLE else name, {})[name] = column
 
@@ -56,8 +56,8 @@ def canonical_inputs(frame: pl.DataFrame, types: Mapping[str, InputType], missin
         if problems:  # which the usual way reports by their row and column
             return canonical_frame(frame, types, missing=missing)
         for place, name in enumerate(columns):
-            judged[name] = values.slice(place * frame.height, frame.height).alias(name)
-    return pl.DataFrame([judged[name] for name in types])
+            parsed[name] = values.slice(place * frame.height, frame.height).alias(name)
+    return pl.DataFrame([parsed[name] for name in types])
 
 
 def _few_short_texts(column: pl.Series, kind: InputType) -> list[str | None] | None:

@@ -14,7 +14,7 @@ import polars as pl
 from widedeep.config.data import DataConfig
 from widedeep.sources.classes import class_of, count_by_class, settle_classes
 from widedeep.sources.labels import parse_labels
-from widedeep.sources.parts import Part, Source, divided, stored_types, write_part
+from widedeep.sources.parts import Part, StoredRows, by_split, stored_types, write_part
 from widedeep.sources.problems import shown
 from widedeep.sources.splits import FORMAT_VERSION, SPLITS, SUMMARY_FILE, part_name, read_part
 from widedeep.sources.splitting import Cutoffs, split_column_type, time_cutoffs
@@ -32,7 +32,7 @@ class Stored:
     name: str
     split: str | None
     folder: Path
-    source: Source
+    source: StoredRows
 
 
 def assemble(stored: Sequence[Stored], config: DataConfig, out: Path, digests: dict[str, str]) -> None:
@@ -104,7 +104,7 @@ def _pieces(
     if first == last:
         return [(SPLITS[first], None)]
     frame = read_part(file)
-    return divided(frame, cutoffs.split_of(frame[config.split.column or ""].cast(pl.Float64).to_numpy()))
+    return by_split(frame, cutoffs.split_of(frame[config.split.column or ""].cast(pl.Float64).to_numpy()))
 
 
 def _label_counts(parts: Iterable[Part]) -> Counter[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from widedeep.sources.parts import Source
+from widedeep.sources.parts import StoredRows
 from widedeep.support.digests import digest_of, file_digest
 from widedeep.support.files import atomic_folder, read_json, write_json
 
@@ -29,12 +29,12 @@ class RowCache:
     def digest(self, path: Path) -> str:
         return file_digest(path, self._digests)
 
-    def fetch(self, name: str, key: str, build: Callable[[Path], Source]) -> tuple[Path, Source]:
+    def fetch(self, name: str, key: str, build: Callable[[Path], StoredRows]) -> tuple[Path, StoredRows]:
         """The folder and description of a file's rows, which `build` writes unless they are there, undamaged."""
         entry = self._entries / f"{digest_of(name)}-{key}"
         self._used.add(entry)
         with suppress(OSError, ValueError, TypeError, KeyError):
-            source = Source.from_plain(read_json(entry / _ENTRY_FILE))
+            source = StoredRows.from_plain(read_json(entry / _ENTRY_FILE))
             if all(self.digest(entry / part.file) == part.digest for part in source.parts):
                 entry.touch()
                 return entry, source

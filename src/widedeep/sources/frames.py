@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from widedeep.sources.texts import spell
+from widedeep.sources.texts import value_text
 from widedeep.support.errors import InputError
 
 _NATIVE: dict[type, type[pl.DataType]] = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
@@ -54,8 +54,8 @@ def from_values(name: str, values: Sequence[Any]) -> pl.Series:
         pass
     try:
         if not any(issubclass(kind, (*_SEQUENCES, Mapping, set)) for kind in kinds):
-            return pl.Series(name, [spell(value) for value in values], dtype=pl.String)
-        if all(isinstance(value, _SEQUENCES) or spell(value) is None for value in values):
+            return pl.Series(name, [value_text(value) for value in values], dtype=pl.String)
+        if all(isinstance(value, _SEQUENCES) or value_text(value) is None for value in values):
             items = from_values(name, [item for value in values if isinstance(value, _SEQUENCES) for item in value])
             if items.dtype != pl.Object:
                 lengths = np.array([len(value) if isinstance(value, _SEQUENCES) else 0 for value in values])
@@ -85,8 +85,8 @@ def list_items(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
     return column.explode(empty_as_null=False, keep_nulls=False), lengths
 
 
-def rebatched(frames: Iterable[pl.DataFrame], rows: int, most_bytes: float = float("inf")) -> Iterator[pl.DataFrame]:
-    """The same rows in frames of `rows` rows. The last is shorter, as is any that has grown to `most_bytes`."""
+def rebatched(frames: Iterable[pl.DataFrame], rows: int, max_bytes: float = float("inf")) -> Iterator[pl.DataFrame]:
+    """The same rows in frames of `rows` rows. The last is shorter, as is any that has grown to `max_bytes`."""
     held: list[pl.DataFrame] = []
     held_rows = held_bytes = 0.0
     for frame in frames:
@@ -94,7 +94,7 @@ def rebatched(frames: Iterable[pl.DataFrame], rows: int, most_bytes: float = flo
             held.append(frame.head(int(rows - held_rows)))
             frame = frame.slice(held[-1].height)
             held_rows, held_bytes = held_rows + held[-1].height, held_bytes + held[-1].estimated_size()
-            if held_rows == rows or held_bytes >= most_bytes:
+            if held_rows == rows or held_bytes >= max_bytes:
                 yield pl.concat(held, rechunk=True)
                 held, held_rows, held_bytes = [], 0, 0
     if held:

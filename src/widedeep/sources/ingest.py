@@ -13,11 +13,11 @@ from widedeep.config.data import DataConfig
 from widedeep.sources.assembly import Stored, assemble
 from widedeep.sources.background import ahead
 from widedeep.sources.cache import RowCache, open_cache
-from widedeep.sources.formats.raw import RawBatch, Request, pick_columns
+from widedeep.sources.formats.source import RawBatch, Request, pick_columns
 from widedeep.sources.frames import as_frame
-from widedeep.sources.parts import Source, store_source, stored_types
+from widedeep.sources.parts import StoredRows, store_source, stored_types
+from widedeep.sources.paths import resolve_files, source_name
 from widedeep.sources.reading import raw_batches
-from widedeep.sources.sources import resolve_files, source_name
 from widedeep.sources.splits import FORMAT_VERSION, SPLITS, SUMMARY_FILE, Splits
 from widedeep.support.digests import digest_of
 from widedeep.support.errors import InputError
@@ -126,7 +126,7 @@ def _store_file(
     split: str | None,
     shares: dict[str, float],
     folder: Path,
-) -> Source:
+) -> StoredRows:
     source = store_source(ahead(batches), folder, config, split, shares)
     if cache.digest(path) != digest:
         raise InputError(f"{path} changed while it was being read. Run again when it is complete.")

@@ -13,7 +13,7 @@ from widedeep.config.data import DataConfig, InputType
 from widedeep.sources.background import in_threads
 from widedeep.sources.classes import check_class_count
 from widedeep.sources.examples import example_types, parse_examples
-from widedeep.sources.formats.raw import RawBatch
+from widedeep.sources.formats.source import RawBatch
 from widedeep.sources.frames import list_items, rebatched
 from widedeep.sources.problems import Locate, Problem, problems_where
 from widedeep.sources.splits import SPLITS
@@ -40,7 +40,7 @@ class Part:
 
 
 @dataclass
-class Source:
+class StoredRows:
     """What has become of one file, or of one run of tables."""
 
     parts: list[Part] = field(default_factory=list)
@@ -69,9 +69,9 @@ def store_source(
     config: DataConfig,
     split: str | None,
     shares: Mapping[str, float],
-) -> Source:
+) -> StoredRows:
     """Type a source's rows and write them into `folder`: all for one `split`, or else divided by the `shares`."""
-    source = Source()
+    source = StoredRows()
     types = stored_types(config)
     typed = (_usable_rows(batch, config, types, source, divided=split is None) for batch in batches)
     rows = min(_MAX_PART_ROWS, _CELLS_PER_PART // len(types))
@@ -79,7 +79,7 @@ def store_source(
     def write(number: int, frame: pl.DataFrame) -> list[Part]:
         pieces: Iterable[tuple[str | None, pl.DataFrame]] = [(split, frame)]
         if split is None and config.split.by != "time":
-            pieces = divided(frame, split_by_hash(frame, config, shares["validation"], shares["test"], number * rows))
+            pieces = by_split(frame, split_by_hash(frame, config, shares["validation"], shares["test"], number * rows))
         return [
             write_part(piece, folder / f"{number:06}-{name or 'all'}.parquet", name, config) for name, piece in pieces
         ]
@@ -89,7 +89,7 @@ def store_source(
     return source
 
 
-def divided(frame: pl.DataFrame, places: np.ndarray) -> Iterator[tuple[str, pl.DataFrame]]:
+def by_split(frame: pl.DataFrame, places: np.ndarray) -> Iterator[tuple[str, pl.DataFrame]]:
     for place, name in enumerate(SPLITS):
         if (chosen := places == place).any():
             yield name, frame.filter(pl.Series(chosen))
@@ -128,7 +128,7 @@ def _range(column: pl.Series) -> list[float] | None:
 
 
 def _usable_rows(
-    batch: RawBatch, config: DataConfig, types: Mapping[str, InputType], source: Source, *, divided: bool
+    batch: RawBatch, config: DataConfig, types: Mapping[str, InputType], source: StoredRows, *, divided: bool
 ) -> pl.DataFrame:
     frame, problems = parse_examples(batch.frame, config, types, None, batch.decimal)
     if divided and config.split.by == "time":
@@ -144,7 +144,7 @@ def _usable_rows(
     return frame.filter(pl.Series(usable)) if problems else frame
 
 
-def _count_skipped(batch: RawBatch, problems: list[Problem], source: Source) -> np.ndarray:
+def _count_skipped(batch: RawBatch, problems: list[Problem], source: StoredRows) -> np.ndarray:
     usable = np.ones(batch.frame.height, bool)
     for problem in problems:
         usable[problem.rows] = False
@@ -153,7 +153,7 @@ def _count_skipped(batch: RawBatch, problems: list[Problem], source: Source) -> 
     return usable
 
 
-def _note_first_places(labels: pl.Series, usable: np.ndarray, locate: Locate, source: Source) -> None:
+def _note_first_places(labels: pl.Series, usable: np.ndarray, locate: Locate, source: StoredRows) -> None:
     """Remember where each label first stands, as only the whole data shows which of them is a stray one."""
     rows = np.flatnonzero(usable)
     labels = labels.gather(rows)

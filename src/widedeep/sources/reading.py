@@ -9,9 +9,9 @@ import polars as pl
 
 from widedeep.config.data import DataConfig, FileFormat, InputType
 from widedeep.sources.examples import example_types, parse_examples
-from widedeep.sources.formats import delimited, jsonl, parquet, tfrecord, xlsx
+from widedeep.sources.formats import csv, jsonl, parquet, tfrecord, xlsx
 from widedeep.sources.formats.decoding import wide_or_marked_encoding
-from widedeep.sources.formats.raw import RawBatch, Request
+from widedeep.sources.formats.source import RawBatch, Request
 from widedeep.sources.formats.streams import read_head
 from widedeep.sources.frames import from_values
 from widedeep.sources.values import parse_frame
@@ -20,7 +20,7 @@ from widedeep.support.terminal import warn
 
 KEPT_PREFIX = "kept:"
 
-_READERS = {"csv": delimited, "jsonl": jsonl, "parquet": parquet, "tfrecord": tfrecord, "xlsx": xlsx}
+_READERS = {"csv": csv, "jsonl": jsonl, "parquet": parquet, "tfrecord": tfrecord, "xlsx": xlsx}
 _DETECTED = FileFormat()
 _SAMPLE_BLOCK_BYTES = 1 << 20
 _MAX_SAMPLE_BYTES = 256 << 20

@@ -36,32 +36,32 @@ def text_bytes(column: pl.Series) -> tuple[bytes, np.ndarray]:
     return content.to_pybytes(), np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1]
 
 
-def spell(value: object) -> str | None:
+def value_text(value: object) -> str | None:
     """A single Python or NumPy value as text, with nothing lost. None if it is missing."""
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float | np.floating):
-        return _spell_float(value)
+        return _float_text(value)
     if isinstance(value, Decimal):
         return None if value.is_nan() else format(value, "f")
     if isinstance(value, bytes):
         return value.decode()
     if isinstance(value, np.datetime64):
-        return spell(value.astype("datetime64[us]").item())
+        return value_text(value.astype("datetime64[us]").item())
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return None
-    return _spell_date(value) if isinstance(value, date) else str(value)
+    return _date_text(value) if isinstance(value, date) else str(value)
 
 
-def _spell_float(value: float | np.floating) -> str | None:
+def _float_text(value: float | np.floating) -> str | None:
     if math.isnan(value):
         return None
     return np.format_float_positional(value, trim="-") if value else "0"
 
 
-def _spell_date(value: date) -> str:
+def _date_text(value: date) -> str:
     if not isinstance(value, datetime):
         return value.isoformat()
     if value.tzinfo:
@@ -77,7 +77,7 @@ def normalize_text(text: str, decimal: str = ".") -> str | None:
         number = number.rstrip("0").removesuffix(".")
         return "0" if number == "-0" else number
     if _EXPONENT.fullmatch(number) and math.isfinite(float(number)):
-        return _spell_float(float(number))
+        return _float_text(float(number))
     return text.lower() if text.lower() in ("true", "false") else text or None
 
 
@@ -102,11 +102,11 @@ def map_where(
 
 
 def as_strings(column: pl.Series) -> pl.Series:
-    """A column of single values of any type, as `spell` writes them."""
+    """A column of single values of any type, as `value_text` writes them."""
     if column.dtype == pl.Float32:  # by its own shortest digits, so that 0.1 isn't 0.10000000149
         column = column.cast(pl.String).cast(pl.Float64)
     if column.dtype.is_float() or column.dtype.is_temporal():
-        return map_distinct(column, spell, pl.String)
+        return map_distinct(column, value_text, pl.String)
     return column.cast(pl.String)
 
 

@@ -17,7 +17,7 @@ from widedeep.sources.frames import as_lists, as_objects, from_values, list_item
 from widedeep.sources.limits import MAX_CELL_BYTES, MAX_LIST_ITEMS
 from widedeep.sources.numbers import to_integers, to_numbers
 from widedeep.sources.problems import Locate, Problem, problems_where, refuse, row_number, shown
-from widedeep.sources.texts import PADDING, as_strings, normalize_text, spell, to_texts
+from widedeep.sources.texts import PADDING, as_strings, normalize_text, to_texts, value_text
 from widedeep.sources.times import to_times
 
 _DTYPES = {"number": pl.Float64, "integer": pl.Int64, "text": pl.String, "datetime": pl.Float64}
@@ -41,7 +41,7 @@ def canonical_frame(
 
 def canonical_text(value: object) -> str | None:
     """The category that a value stands for: 7, 7.0 and " 7" are all "7". None if it is missing."""
-    text = spell(value)
+    text = value_text(value)
     return None if text is None else normalize_text(text)
 
 
@@ -54,12 +54,12 @@ def parse_frame(
 ) -> tuple[pl.DataFrame, list[Problem]]:
     """Like `canonical_frame`, but returns what is wrong with rows instead of refusing them."""
     positions = find_columns(frame.columns, list(types), "The table")
-    judged = [
+    parsed = [
         parse_column(frame.to_series(positions[name]).alias(name), kind, missing, decimal)
         for name, kind in types.items()
     ]
-    canonical = pl.DataFrame([values for values, _ in judged], height=frame.height)
-    return canonical, [problem for _, problems in judged for problem in problems]
+    canonical = pl.DataFrame([values for values, _ in parsed], height=frame.height)
+    return canonical, [problem for _, problems in parsed for problem in problems]
 
 
 def parse_column(
@@ -67,13 +67,13 @@ def parse_column(
 ) -> tuple[pl.Series, list[Problem]]:
     column, problems = _readable(column, kind, missing)
     if kind.is_list:
-        values, found = _judge_lists(column, kind, missing, decimal)
+        values, found = _parse_lists(column, kind, missing, decimal)
     elif column.dtype == pl.List:  # tf.Example and tensors of shape (n, 1) wrap single values
         advice = "Give one value, or a list type in data.types."
         problems += problems_where(column.list.len() > 1, column, lambda cell: f"{shown(cell)} is a list. {advice}")
         values, found = parse_column(column.list.first(), kind, missing, decimal)
     else:
-        values, found = _judge_single_values(column, kind, missing, decimal)
+        values, found = _parse_single_values(column, kind, missing, decimal)
     return values.alias(column.name), problems + found
 
 
@@ -109,8 +109,8 @@ def _single(cell: Any) -> str | None:
         return _single(cell[0]) if len(cell) else None
     if isinstance(cell, list | tuple | np.ndarray | pl.Series | set | Mapping):
         raise ValueError("not a single value")
-    text = spell(cell)
-    return text and text.encode().decode()  # refuses the lone surrogates that JSON can spell
+    text = value_text(cell)
+    return text and text.encode().decode()  # refuses the lone surrogates that JSON can hold
 
 
 def _items_of(cell: Any, kind: InputType, missing: Sequence[str]) -> list[str | None]:
@@ -140,7 +140,7 @@ def _with_comma(match: re.Match[str]) -> str:
     return f"{match[1]}," if match[2] else match[1]
 
 
-def _judge_single_values(
+def _parse_single_values(
     column: pl.Series, kind: InputType, missing: Sequence[str], decimal: str
 ) -> tuple[pl.Series, list[Problem]]:
     if kind.item == "text":
@@ -177,7 +177,7 @@ def _split_text(column: pl.Series, kind: InputType, missing: Sequence[str]) -> t
     return text.set(unpadded.is_in(["", *missing]), None).str.split(kind.delimiter), []
 
 
-def _judge_lists(
+def _parse_lists(
     column: pl.Series, kind: InputType, missing: Sequence[str], decimal: str
 ) -> tuple[pl.Series, list[Problem]]:
     problems: list[Problem] = []

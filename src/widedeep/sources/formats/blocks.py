@@ -7,7 +7,7 @@ import polars as pl
 
 from widedeep.config.data import FileFormat
 from widedeep.sources.formats.cells import Row, Rows, blank_rows
-from widedeep.sources.formats.raw import RawBatch, Request, completed
+from widedeep.sources.formats.source import RawBatch, Request, completed
 
 
 @dataclass(frozen=True)

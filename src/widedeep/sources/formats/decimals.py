@@ -5,7 +5,7 @@ from typing import Literal
 
 import polars as pl
 
-from widedeep.sources.formats.raw import Request
+from widedeep.sources.formats.source import Request
 from widedeep.sources.numbers import CURRENCY_SIGNS, without_blanks
 from widedeep.sources.texts import PADDING, text_bytes
 from widedeep.support.errors import InputError

@@ -7,7 +7,7 @@ from typing import Any
 
 from widedeep.config.data import FileFormat
 from widedeep.sources.formats.decoding import Lines
-from widedeep.sources.formats.raw import RawBatch, Record, Request, record_batches
+from widedeep.sources.formats.source import RawBatch, Record, Request, record_batches
 from widedeep.sources.json_text import decode_json
 from widedeep.sources.problems import shown
 from widedeep.support.errors import InputError

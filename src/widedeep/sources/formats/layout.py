@@ -9,7 +9,7 @@ from itertools import pairwise
 from widedeep.config.data import FileFormat
 from widedeep.sources.columns import name_key
 from widedeep.sources.formats.cells import Row
-from widedeep.sources.formats.raw import Request
+from widedeep.sources.formats.source import Request
 from widedeep.sources.numbers import NO_VALUE, plain_digits
 from widedeep.sources.texts import PADDING
 from widedeep.support.errors import InputError

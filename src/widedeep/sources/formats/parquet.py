@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from widedeep.config.data import FileFormat
-from widedeep.sources.formats.raw import RawBatch, Request, pick_columns
+from widedeep.sources.formats.source import RawBatch, Request, pick_columns
 from widedeep.support.errors import InputError
 
 _MAX_ROWS = 65_536

@@ -12,7 +12,7 @@ from typing import Any
 import google_crc32c
 
 from widedeep.config.data import FileFormat
-from widedeep.sources.formats.raw import RawBatch, Record, Request, record_batches
+from widedeep.sources.formats.source import RawBatch, Record, Request, record_batches
 from widedeep.sources.formats.streams import Stream, open_stream
 from widedeep.sources.limits import MAX_ROW_BYTES
 from widedeep.support.errors import InputError

@@ -13,7 +13,7 @@ from widedeep.config.data import FileFormat
 from widedeep.sources.formats.cells import Row, blank_rows
 from widedeep.sources.formats.decimals import find_decimal
 from widedeep.sources.formats.layout import Layout, find_layout, named_header
-from widedeep.sources.formats.raw import RawBatch, Request, pick_columns
+from widedeep.sources.formats.source import RawBatch, Request, pick_columns
 from widedeep.sources.times import SERIAL_DAYS
 from widedeep.support.errors import InputError, suggest
 

@@ -13,23 +13,23 @@ from widedeep.config.overrides import Settings
 from widedeep.config.validation import validate_section
 from widedeep.sources.columns import match_columns
 from widedeep.sources.examples import example_types, parse_examples
-from widedeep.sources.formats.raw import Request
+from widedeep.sources.formats.source import Request
 from widedeep.sources.formats.streams import read_head
 from widedeep.sources.parts import stored_types
+from widedeep.sources.paths import resolve_files
 from widedeep.sources.reading import detect_format, raw_batches, read_sample
-from widedeep.sources.sources import resolve_files
 from widedeep.support.errors import InputError
 
 RAW = Path("data/raw")
 
 
 @dataclass(frozen=True)
-class Sources:
+class DataFiles:
     train: dict[Path, FileFormat]
     test: dict[Path, FileFormat]
 
     @classmethod
-    def find(cls, train: Sequence[str], test: Sequence[str], data: Settings) -> "Sources":
+    def find(cls, train: Sequence[str], test: Sequence[str], data: Settings) -> "DataFiles":
         """`data` is what the user has set of the data section."""
         try:
             format = validate_section(FileFormat, data.get("format", {}))

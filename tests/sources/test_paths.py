@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from widedeep.sources.sources import resolve_files
+from widedeep.sources.paths import resolve_files
 from widedeep.support.errors import InputError
 
 
@@ -27,7 +27,7 @@ def test_no_match_offers_a_way_out(tmp_path):
 
 def test_heavy_libraries_stay_unloaded():
     code = (
-        "import sys, widedeep.data.sources; assert 'polars' not in sys.modules;"
+        "import sys, widedeep.sources.paths; assert 'polars' not in sys.modules;"
         "import widedeep.sources.ingest; assert not {'pandas', 'tensorflow', 'mlflow'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

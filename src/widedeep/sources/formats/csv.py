@@ -12,7 +12,7 @@ from widedeep.sources.formats.cells import Row, Rows
 from widedeep.sources.formats.decimals import find_decimal
 from widedeep.sources.formats.decoding import Lines, count_lines
 from widedeep.sources.formats.layout import find_layout, named_header, usual_width
-from widedeep.sources.formats.raw import RawBatch, Request
+from widedeep.sources.formats.source import RawBatch, Request
 from widedeep.sources.limits import MAX_ROW_BYTES
 from widedeep.sources.texts import PADDING
 from widedeep.support.errors import InputError
