@@ -1,17 +1,16 @@
 """A real server on loopback, in a thread of the test's process."""
 
 import threading
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import httpx
 
-from widedeep.server.listening import bound_socket, make_server
+from widedeep.server.listening import listening
 
 
 @contextmanager
 def client_of(follower):
-    with closing(bound_socket("127.0.0.1", 0)) as listener, follower.following():
-        server = make_server(follower, listener)
+    with listening(lambda: follower, "127.0.0.1", 0) as (server, listener):
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

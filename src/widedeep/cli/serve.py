@@ -1,6 +1,6 @@
 """`widedeep serve`."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -16,9 +16,10 @@ def serve(
     """Answer MLflow's /invocations requests. Given an alias, swap to whichever version it moves to."""
     from widedeep.config.project import Project
     from widedeep.server.following import Follower
-    from widedeep.server.listening import bound_socket, make_server
+    from widedeep.server.listening import listening
 
-    with closing(bound_socket(host, port)) as listener:  # first, so that a taken port is refused at once
-        follower = Follower(model, Project.find(required=False))
-        with follower.following(), suppress(KeyboardInterrupt):
-            make_server(follower, listener).run([listener])
+    with (
+        listening(lambda: Follower(model, Project.find(required=False)), host, port) as (server, listener),
+        suppress(KeyboardInterrupt),
+    ):
+        server.run([listener])
