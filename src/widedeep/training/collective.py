@@ -14,9 +14,9 @@ from widedeep.config.training import TrainingConfig
 from widedeep.model.optimizers import sum_repeated_rows
 from widedeep.support.errors import InputError, WideDeepError
 from widedeep.support.terminal import say
+from widedeep.training.exchange import Workers
 from widedeep.training.threads import use_threads
 from widedeep.training.watchdog import await_peers, watching
-from widedeep.training.workers import Workers
 
 _PIECE_BYTES = 2**24
 
@@ -121,7 +121,9 @@ def joined(cluster: Cluster, training: TrainingConfig) -> Iterator[Workers]:
             workers = _Collective(cluster, training.batch_size)
         except tf.errors.OpError as error:
             address = cluster.addresses[cluster.position]
-            raise InputError(f"TF_CONFIG: this worker can't start at {address}: {error.message[:200]}") from None
+            raise InputError(
+                f"this worker can't start at {address}: {error.message[:200]}", place="TF_CONFIG"
+            ) from None
         try:
             yield workers
             workers.gather(np.zeros(1))  # a worker that left early would look like a failure to the others
