@@ -8,7 +8,7 @@ from tests import kit
 from widedeep.config.project import Project
 from widedeep.tracking import registry
 from widedeep.tracking.locating import locate_model
-from widedeep.tracking.relocation import local_path
+from widedeep.tracking.mlflow_internals import local_path
 from widedeep.tracking.store import Store
 
 

@@ -60,6 +60,10 @@ def server():
             self.end_headers()
             self.wfile.write(body)
 
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.do_GET()
+
         def log_message(self, *_):
             pass
 
@@ -87,26 +91,32 @@ def test_every_command_reports_a_server_that_is_down(root, closed, command, caps
 
 
 def test_a_server_that_never_answers_is_given_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(outages, "_SECONDS_TO_ANSWER", 0.2)
+    monkeypatch.setattr(outages, "TIMEOUT_SECONDS", 1)
     with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(outages.OutageError, match="timed out"):
-        Store(f"http://127.0.0.1:{mute.getsockname()[1]}", tmp_path).check()
+        Store(f"http://127.0.0.1:{mute.getsockname()[1]}", tmp_path).client  # noqa: B018
 
 
 def test_credentials_come_from_the_uri_or_the_environment(root, server, capsys, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@{server.address}")
     status, said = refusal(root, capsys, "stage compose")
     assert (status, "refuses access (HTTP 401)" in said) == (2, True)
-    Store(f"http://me:right@{server.address}", root).check()
+    assert Store(f"http://me:right@{server.address}", root).client
     with pytest.raises(InputError, match="MLFLOW_TRACKING_PASSWORD"):
-        Store(f"http://{server.address}", root).check()
+        Store(f"http://{server.address}", root).client  # noqa: B018
     monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "me")
     monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", "right")
-    Store(f"http://{server.address}", root).check()
+    assert Store(f"http://{server.address}", root).client
 
 
 @pytest.mark.parametrize(
     ("answer", "status", "words"),
-    [((404, b""), 2, "no MLflow server"), ((200, b"<html>"), 2, "no MLflow server"), ((502, b""), 1, "HTTP 502")],
+    [
+        ((404, b""), 2, "no MLflow server"),
+        ((200, b"<html>"), 2, "no MLflow server"),
+        ((502, b""), 1, "HTTP 502"),
+        ((500, b'{"error_code": "INTERNAL_ERROR"}'), 1, "HTTP 500"),
+        ((403, b"Invalid Host header"), 2, "--allowed-hosts"),
+    ],
 )
 def test_what_answers_must_be_a_working_mlflow(root, server, answer, status, words, capsys, monkeypatch):
     server.answer = answer

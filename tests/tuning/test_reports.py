@@ -1,12 +1,14 @@
+import json
 import socket
 
 import pytest
 
 from tests import kit
+from widedeep.tracking import tags
 from widedeep.tracking.listing import Listed
 from widedeep.tuning.leaderboard import Leaderboard
 from widedeep.tuning.naming import describe_values, short_keys
-from widedeep.tuning.plots import Point, draw_parallel_coordinates, importances
+from widedeep.tuning.plots import draw_sweep
 
 
 def listed(name, score, status="FINISHED", **parameters):
@@ -38,14 +40,15 @@ def test_many_differing_settings_are_listed_instead_of_squeezed(capsys):
 
 @pytest.mark.parametrize("metric", ["auc", "rmse"])
 def test_the_parameter_that_decides_the_score_is_the_most_important(metric, tmp_path):
-    points = [
-        Point(n, {"noise": n * 7 % 24, "rate": n, "kind": ["$a", [1], None][n % 3]}, n / 24, n % 5 == 1, n == 0)
-        for n in range(24)
-    ]
-    shares = importances(points, metric)
+    def trial(n):
+        values = {"noise": n * 7 % 24, "rate": n, "kind": ["$a^$", [1], None][n % 3]} | ({"rare": n} if n < 2 else {})
+        labels = {tags.TRIAL: str(n), tags.TRIAL_VALUES: json.dumps(values)} | ({tags.PRUNED: "true"} if n % 5 else {})
+        return Listed(str(n), "", "1", "FINISHED", 0, labels, {}, {f"validation/{metric}": n / 24})
+
+    shares = draw_sweep([trial(n) for n in range(24) if n != 11], metric, {"rate"}, tmp_path)
     assert shares["rate"] > 0.6
-    draw_parallel_coordinates(points, metric, {"rate"}, tmp_path / "lines.png")
-    assert (tmp_path / "lines.png").read_bytes().startswith(b"\x89PNG")
+    for name in ("history", "importances", "parallel_coordinates"):
+        assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_runs_in_a_new_project_makes_no_store(untouched, capsys):

@@ -6,6 +6,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import given
 from hypothesis import strategies as st
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import FixedTrial
 
 from tests import kit
 from tests.tuning.helpers import space_of, write_sweep
@@ -37,9 +38,9 @@ def test_the_released_plugins_spelling(text, distribution):
 
 
 def test_drawn_numbers_are_rounded_but_stay_inside_a_narrow_range():
-    assert parameter("tag(log, interval(1e-5, 1))").value_of(0.00123456) == 0.00123
-    assert parameter("interval(0.999, 0.9999)").value_of(0.99912345) == 0.999123
-    assert parameter("interval(0, 1)").value_of(0.9999) == 0.9999
+    assert parameter("tag(log, interval(1e-5, 1))").suggest(FixedTrial({"key": 0.00123456})) == 0.00123
+    assert parameter("interval(0.999, 0.9999)").suggest(FixedTrial({"key": 0.99912345})) == 0.999123
+    assert parameter("interval(0, 1)").suggest(FixedTrial({"key": 0.9999})) == 0.9999
     assert parameter("range(0, 0.3, 0.1)").values(10) == [0, 0.1, 0.2, 0.3]
 
 

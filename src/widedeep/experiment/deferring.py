@@ -1,8 +1,7 @@
-"""Outliving an outage of the store: training goes on, and a later command completes the record."""
+"""Training through an outage of the MLflow store. A later command logs what the run then lacks."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,7 @@ from widedeep.support.credentials import redacted
 from widedeep.support.errors import InputError
 from widedeep.support.files import write_text
 from widedeep.support.terminal import say, warn
-from widedeep.tracking.outages import impatiently, outage_behind
+from widedeep.tracking.outages import outage_behind, short_timeouts
 from widedeep.tracking.store import Store
 
 if TYPE_CHECKING:
@@ -45,11 +44,14 @@ class CurveLogger:
     def __call__(self, validation: "Validation") -> None:
         if time.monotonic() < self._next_try:
             return
-        with _outages() as found, impatiently():
-            self._run.log_validation(validation)
-        if found:
+        try:
+            with short_timeouts():
+                self._run.log_validation(validation)
+        except Exception as error:
+            if not (outage := outage_behind(error)):
+                raise
             if not self._next_try:
-                warn(f"{found[0]} Training goes on.")
+                warn(f"{outage} Training goes on.")
             self._next_try = time.monotonic() + _SECONDS_BETWEEN_TRIES
 
 
@@ -60,19 +62,21 @@ def record_or_defer(
     from widedeep.experiment.recording import record_report, record_training
 
     note = _notes(project) / f"{run.id}.json"
-    with _outages() as found:
-        with impatiently():
+    try:
+        with short_timeouts():
             run.tags()  # a server that hangs is found out here, and not in a long upload
         if note.exists() or not reports:
             record_training(run, model)
         if splits and reports:
             record_report(run, model, splits, reports)
         note.unlink(missing_ok=True)
-    if not found:
         return
+    except Exception as error:
+        if not (outage := outage_behind(error)):
+            raise
     if not note.exists():
         warn(
-            f"{found[0]} The model is written, but the record of run {run.id} is incomplete. When the server is back, "
+            f"{outage} The model is written, but the record of run {run.id} is incomplete. When the server is back, "
             "the next dvc repro, widedeep train or widedeep runs completes it."
         )
     given = {"model": model.path, "splits": splits.folder if splits else None, "reports": reports}
@@ -112,18 +116,6 @@ def _complete(project: Project, store: Store, run_id: str, deferred: _Deferred) 
         warn(f"The record of run {run_id} stays incomplete. {error}")
     else:
         say(f"Completed the record of run {run.id}.")
-
-
-@contextmanager
-def _outages() -> Iterator[list[Exception]]:
-    """Yields a list that gets the outage, if one ends the block."""
-    found: list[Exception] = []
-    try:
-        yield found
-    except Exception as error:
-        if not (outage := outage_behind(error)):
-            raise
-        found.append(outage)
 
 
 def _notes(project: Project) -> Path:

@@ -27,11 +27,6 @@ class Group:
         parent.set_status("RUNNING")
         return cls(parent, store.client.get_experiment(found[-1].experiment_id).name, name)
 
-    def __reduce__(self) -> tuple[object, ...]:
-        # Another process opens the store anew, as a client's connections can't be sent.
-        store = self.parent.store
-        return Group, (Run(Store(store.uri, store.home), self.parent.id), self.experiment, self.name)
-
     def start_child(self, number: int, name: str, labels: Mapping[str, object]) -> Run:
         labels = {tags.PARENT_RUN: self.parent.id, tags.TRIAL: number, **labels}
         return Run.start(self.parent.store, self.experiment, name=name, tags=labels)
@@ -39,17 +34,10 @@ class Group:
     def children(self) -> list[Listed]:
         """In the order of their numbers."""
         found = [run for run in list_children(self.parent.store, self.parent.id) if tags.TRIAL in run.tags]
-        return sorted(found, key=number_of)
+        return sorted(found, key=lambda run: run.number)
 
     def end_child(self, child: Listed, status: str, reason: str | None = None) -> None:
         """Close the run of a trial whose own process couldn't."""
         run = Run(self.parent.store, child.id)
         run.set_tags({tags.ERROR: reason})
         run.set_status(status)
-
-    def logged_steps(self, metric: str) -> set[int]:
-        return {point.step for point in self.parent.store.client.get_metric_history(self.parent.id, metric)}
-
-
-def number_of(child: Listed) -> int:
-    return int(child.tags[tags.TRIAL])

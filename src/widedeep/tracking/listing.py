@@ -1,8 +1,10 @@
 """Reading runs back: listing them, and finding the one that a person names."""
 
+import json
 import re
 import tempfile
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ _SHORTEST_ID = 4
 
 @dataclass(frozen=True)
 class Listed:
+    """A run, as it was when it was listed."""
+
     id: str
     name: str
     experiment_id: str
@@ -29,6 +33,16 @@ class Listed:
     def state(self) -> str:
         """running, finished, pruned, failed or killed."""
         return "pruned" if self.status == "FINISHED" and tags.PRUNED in self.tags else self.status.lower()
+
+    @property
+    def number(self) -> int:
+        """The number of a study's trial, or of a grid's job."""
+        return int(self.tags[tags.TRIAL])
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """What a trial has for each key that its sweep varies."""
+        return json.loads(self.tags[tags.TRIAL_VALUES])
 
     def score(self, metric: str) -> float | None:
         return self.metrics.get(f"validation/{metric}") if self.status == "FINISHED" else None

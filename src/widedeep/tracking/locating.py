@@ -9,8 +9,8 @@ from widedeep.support.digests import digest_of
 from widedeep.support.errors import InputError, suggest
 from widedeep.support.files import atomic_folder, remove_unused
 from widedeep.tracking import registry, tags
-from widedeep.tracking.relocation import local_path
-from widedeep.tracking.store import Store
+from widedeep.tracking.mlflow_internals import local_path
+from widedeep.tracking.store import Store, if_found
 
 REGISTERED_URI = re.compile(r"models:/(?P<name>[^/@]+)(?:@(?P<alias>.+)|/(?P<version>[^/]+))")
 _OF_RUN = re.compile(r"runs:/(?P<run>\w+)(?:/model)?/?")
@@ -28,10 +28,8 @@ def locate_model(model: str, project: Project) -> ModelFolder:
         version = resolve_version(store, match["name"], alias=match["alias"], version=match["version"])
         return download_model(store, project, store.client.get_model_version(match["name"], version).source)
     if match := _OF_RUN.fullmatch(model):
-        from widedeep.tracking.runs import Run
-
-        run = Run.find(store, match["run"])
-        if not run or not (uri := run.tags().get(tags.MODEL_URI)):
+        run = if_found(store.client.get_run, match["run"])
+        if not run or run.info.lifecycle_stage != "active" or not (uri := run.data.tags.get(tags.MODEL_URI)):
             raise InputError(f"The store has no run {match['run']} with a logged model.")
         return download_model(store, project, uri)
     if re.fullmatch(r"models:/m-\w+", model):
@@ -73,15 +71,10 @@ def resolve_version(store: Store, name: str, *, alias: str | None = None, versio
 def download_model(store: Store, project: Project, model_uri: str) -> ModelFolder:
     """A logged model never changes, so one in remote storage is fetched once, and one on this disk is read in place."""
     from mlflow.artifacts import download_artifacts
-    from mlflow.exceptions import MlflowException
 
-    try:
-        location = store.client.get_logged_model(model_uri.removeprefix("models:/")).artifact_location
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
-        raise InputError(f"The store has no logged model {model_uri}. It may have been deleted.") from None
-    if path := local_path(location):
+    if not (logged := if_found(store.client.get_logged_model, model_uri.removeprefix("models:/"))):
+        raise InputError(f"The store has no logged model {model_uri}. It may have been deleted.")
+    if path := local_path(location := logged.artifact_location):
         if not path.exists():
             raise InputError(f"The files of {model_uri} are gone from {path}. Restore that folder.")
         return _folder_in(path)

@@ -1,67 +1,73 @@
-"""A store that is somewhere else: finding out quickly whether it answers, and recognizing when it has stopped."""
+"""Short messages for a remote store that is down, in place of the errors of MLflow's and SQLAlchemy's clients."""
 
 import os
 import re
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from urllib.parse import urlsplit
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING
 
 from widedeep.support.credentials import redacted
 from widedeep.support.errors import InputError, WideDeepError, causes, is_full_disk, missing_extra
 
-_PLACE = "MLFLOW_TRACKING_URI"
-_SECONDS_TO_ANSWER = 5
-_IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": str(_SECONDS_TO_ANSWER)}
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+TIMEOUT_SECONDS = 5
 _REMOTE_LIBRARIES = ("requests", "boto3", "botocore")
 _SERVER_FAILURES = ("INTERNAL_ERROR", "TEMPORARILY_UNAVAILABLE", "UNAUTHENTICATED", "PERMISSION_DENIED")
+_environment_lock = threading.RLock()
 
 
 class OutageError(WideDeepError):
     """A store doesn't answer. The same command may work later."""
 
 
-def check_server(uri: str) -> None:
-    from mlflow.utils.credentials import get_default_host_creds
-    from mlflow.utils.rest_utils import http_request
+@contextmanager
+def mlflow_settings(**variables: object) -> Iterator[None]:
+    """Set environment variables for the block. MLflow takes most of its options in no other way."""
+    with _environment_lock:
+        earlier = {name: os.environ.get(name) for name in variables}
+        os.environ.update({name: str(value) for name, value in variables.items()})
+        try:
+            yield
+        finally:
+            for name, value in earlier.items():
+                os.environ.pop(name) if value is None else os.environ.update({name: value})
 
-    address = redacted(uri)
+
+def short_timeouts(retries: int = 1) -> AbstractContextManager[None]:
+    """Within the block, MLflow's client gives a request up after seconds instead of minutes."""
+    return mlflow_settings(MLFLOW_HTTP_REQUEST_MAX_RETRIES=retries, MLFLOW_HTTP_REQUEST_TIMEOUT=TIMEOUT_SECONDS)
+
+
+def check_server(client: "MlflowClient", uri: str) -> None:
+    """Make a first request, which needs the server, the credentials and the database."""
+    from mlflow.exceptions import MlflowException, RestException
+
+    server = f"The MLflow server at {redacted(uri)}"
     try:
-        parts = urlsplit(uri)
-        is_valid = bool(parts.hostname) and parts.port != 0 and "@" not in parts.path + parts.query + parts.fragment
-    except ValueError:
-        is_valid = False
-    if not is_valid:
-        raise InputError(
-            f"{_PLACE} is no valid address. Write http://HOST:PORT, and give credentials in "
-            "MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
-        )
-    try:
-        answer = http_request(
-            get_default_host_creds(uri),
-            "/api/2.0/mlflow/experiments/search",  # unlike /health, this needs the credentials and the database
-            "GET",
-            params={"max_results": 1},
-            max_retries=0,
-            retry_codes=(),
-            timeout=_SECONDS_TO_ANSWER,
-        )
-    except Exception as error:
-        raise OutageError(
-            f"The MLflow server at {address} can't be reached: {_reason(error)}. Start it, or correct {_PLACE}."
-        ) from None
-    if answer.status_code in (401, 403):
-        raise InputError(
-            f"The MLflow server at {address} refuses access (HTTP {answer.status_code}). Check "
-            "MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN"
-            + (", and the server's --allowed-hosts." if answer.status_code == 403 else ".")
-        )
-    if answer.status_code >= 500:
-        raise OutageError(f"The MLflow server at {address} is failing (HTTP {answer.status_code}). See its log.")
-    if answer.status_code not in (200, 429) or (answer.ok and not answer.text.lstrip().startswith("{")):
-        raise InputError(f"{address} answers, but is no MLflow server. Correct {_PLACE}.")
+        with short_timeouts(retries=0):
+            client.search_experiments(max_results=1)
+    except MlflowException as error:
+        if error.message.startswith("API request to http") and "error responses" not in error.message:
+            fix = "Start it, or correct MLFLOW_TRACKING_URI"
+            raise OutageError(f"{server} can't be reached: {_reason(error)}.", fix=fix) from None
+        stated = re.search(r"(?:error code|too many) (\d{3})", error.message)  # where the answer isn't MLflow's JSON
+        status = int(stated[1]) if stated else error.get_http_status_code() if isinstance(error, RestException) else 200
+        if status in (401, 403):
+            fix = "Check MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN"
+            fix += ", and the server's --allowed-hosts" * (status == 403)
+            raise InputError(f"{server} refuses access (HTTP {status}).", fix=fix) from None
+        if status >= 500:
+            raise OutageError(f"{server} is failing (HTTP {status}).", fix="See its log") from None
+        if status != 429:  # with which it is only busy, and later requests wait for it
+            fix = "Correct MLFLOW_TRACKING_URI"
+            raise InputError(f"{redacted(uri)} answers, but is no MLflow server.", fix=fix) from None
 
 
-def check_postgresql(uri: str, place: str = _PLACE) -> None:
+def check_postgresql(uri: str, place: str) -> None:
+    """Connect once. `place` is the setting that holds `uri`. MLflow itself would retry for minutes."""
     from sqlalchemy import NullPool, create_engine, make_url
     from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError
 
@@ -69,20 +75,21 @@ def check_postgresql(uri: str, place: str = _PLACE) -> None:
         url = make_url(uri)
         if "@" in f"{url.host}{url.database}":  # the rest of a password, which the driver's message would show
             raise ValueError
-        create_engine(url, poolclass=NullPool, connect_args={"connect_timeout": _SECONDS_TO_ANSWER}).connect().close()
+        create_engine(url, poolclass=NullPool, connect_args={"connect_timeout": TIMEOUT_SECONDS}).connect().close()
     except (ImportError, NoSuchModuleError):
-        raise missing_extra(f"{place}: PostgreSQL", "team") from None
+        raise missing_extra("PostgreSQL", "team").replace(place=place) from None
     except (ArgumentError, ValueError):
-        raise InputError(f"{place}: write postgresql://USER@HOST/DATABASE, and the password in PGPASSWORD.") from None
+        raise InputError(
+            "write postgresql://USER@HOST/DATABASE, and the password in PGPASSWORD.", place=place
+        ) from None
     except DBAPIError as error:
         reason = str(error.orig).splitlines()[0].rpartition("failed: ")[2]
-        raise InputError(
-            f"{place}: {redacted(uri)} can't be opened: {reason}. Check the address, the user and PGPASSWORD."
-        ) from None
+        fix = "Check the address, the user and PGPASSWORD"
+        raise InputError(f"{redacted(uri)} can't be opened: {reason}.", place=place, fix=fix) from None
 
 
 def outage_behind(error: BaseException) -> OutageError | None:
-    """A short error in place of a library's, if a remote store caused that one."""
+    """An OutageError if a remote store caused `error`, and otherwise None."""
     if isinstance(error, WideDeepError):
         return error if isinstance(error, OutageError) else None
     for cause in causes(error):
@@ -94,18 +101,6 @@ def outage_behind(error: BaseException) -> OutageError | None:
         if is_refusal or (is_failed_call and not is_full_disk(cause)) or library in _REMOTE_LIBRARIES:
             return OutageError(f"The MLflow server or its storage stopped answering: {_reason(error)}.")
     return None
-
-
-@contextmanager
-def impatiently() -> Iterator[None]:
-    """For small requests that can be made up for later, and so must not hold the work up."""
-    earlier = {name: os.environ.get(name) for name in _IMPATIENT}
-    os.environ.update(_IMPATIENT)
-    try:
-        yield
-    finally:
-        for name, value in earlier.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
 
 
 def _reason(error: BaseException) -> str:

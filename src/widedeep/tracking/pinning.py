@@ -4,12 +4,7 @@ import os
 from typing import NamedTuple
 
 from widedeep.tracking.locating import REGISTERED_URI, require_store, resolve_version
-from widedeep.tracking.store import Store
-
-_POLLING_DEFAULTS = {
-    # A pooled connection would go on reading a SQLite file that has been deleted or replaced.
-    "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",
-}
+from widedeep.tracking.store import Store, if_found
 
 
 class Pin(NamedTuple):
@@ -29,24 +24,17 @@ def names_alias(model: str) -> bool:
 
 def prepare_to_poll() -> None:
     """For a process that will ask the store again and again. Call it before the store is opened."""
-    for name, value in _POLLING_DEFAULTS.items():
-        os.environ.setdefault(name, value)
+    # A pooled connection would go on reading a SQLite file that has been deleted or replaced.
+    os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
 
 
 def pin(model: str, store: Store) -> Pin | None:
-    """None unless MODEL names a registered model."""
+    """The version that a URI such as models:/NAME@ALIAS means now. None for a folder, or any other URI."""
     if not (match := REGISTERED_URI.fullmatch(model)):
         return None
     require_store(store, model)
-    from mlflow.exceptions import MlflowException
-
-    name, alias = match["name"], match["alias"]
-    try:
-        found = store.client.get_model_version_by_alias(name, alias) if alias else None
-    except MlflowException:
-        found = None  # the longer way says what is wrong, and what exists
-    if found is None:
-        found = store.client.get_model_version(
-            name, resolve_version(store, name, alias=alias, version=match["version"])
-        )
+    name, alias, client = match["name"], match["alias"], store.client
+    found = alias and if_found(client.get_model_version_by_alias, name, alias)
+    # The longer way says what is wrong, and what exists.
+    found = found or client.get_model_version(name, resolve_version(store, name, alias=alias, version=match["version"]))
     return Pin(name, str(found.version), found.source)

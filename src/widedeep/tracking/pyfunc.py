@@ -1,8 +1,6 @@
 """What `mlflow.pyfunc.load_model` calls. Logged models name this module, so it must keep its name."""
 
-import sys
 from collections.abc import Mapping
-from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +8,13 @@ import pandas as pd
 import polars as pl
 from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import BAD_REQUEST
-from mlflow.types.schema import AnyType
 
 from widedeep.artifact.folder import ModelFolder
 from widedeep.config.data import InputType
 from widedeep.inference.advice import for_callers
 from widedeep.sources.frames import as_frame
 from widedeep.support.errors import InputError
+from widedeep.tracking.mlflow_internals import replace_csv_parser
 
 _FIRST_INEXACT_INTEGER = 2**53
 
@@ -64,25 +62,13 @@ def _refuse_rounded_ids(rows: pl.DataFrame, inputs: Mapping[str, InputType]) -> 
                 )
 
 
-def _let_mlflow_read_csv() -> None:
-    """MLflow's server refuses any CSV for a signature of `any` columns. For just those, make it read cells as text."""
-    server = sys.modules.get("mlflow.pyfunc.scoring_server")
-    original = getattr(server, "parse_csv_input", None)
-    if server is None or original is None or hasattr(original, "__wrapped__"):
-        return
-
-    @wraps(original)
-    def parse_csv_input(csv_input: Any, schema: Any = None) -> pd.DataFrame:
-        if schema is None or not all(isinstance(kind, AnyType) for kind in schema.input_types()):
-            return original(csv_input, schema)
-        try:
-            return pd.read_csv(csv_input, dtype=str, keep_default_na=False)
-        except ValueError as error:
-            raise _BadRowsError(f"The body is not valid CSV: {error}", BAD_REQUEST) from None
-
-    vars(server)["parse_csv_input"] = parse_csv_input
+def _read_csv_as_text(body: Any) -> pd.DataFrame:
+    try:
+        return pd.read_csv(body, dtype=str, keep_default_na=False)
+    except ValueError as error:
+        raise _BadRowsError(f"The body is not valid CSV: {error}", BAD_REQUEST) from None
 
 
 def _load_pyfunc(data_path: str) -> _PyfuncModel:
-    _let_mlflow_read_csv()
+    replace_csv_parser(_read_csv_as_text)
     return _PyfuncModel(ModelFolder(Path(data_path)))

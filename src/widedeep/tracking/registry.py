@@ -1,14 +1,15 @@
 """Versions and aliases in the model registry."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from widedeep.support.errors import InputError
 from widedeep.tracking import tags
-from widedeep.tracking.relocation import follow_move
-from widedeep.tracking.store import Store
+from widedeep.tracking.mlflow_internals import follow_move, tag_at_alias
+from widedeep.tracking.outages import mlflow_settings
+from widedeep.tracking.store import Store, if_found
 
 CHALLENGER = "challenger"
 CHAMPION = "champion"
@@ -27,7 +28,7 @@ def aliases_of(store: Store, name: str) -> dict[str, str]:
 
 
 def has_alias(store: Store, name: str, alias: str) -> bool:
-    """Asking creates no embedded store."""
+    """Whether a version has that alias. An embedded store that is absent stays so."""
     return not store.is_absent and alias in aliases_of(store, name)
 
 
@@ -49,7 +50,7 @@ def ensure_version(
         if known := versions_of(store, name, digest):
             return str(known[0].version)
         model_id = model_uri.removeprefix("models:/")
-        with _as_default_store(store):
+        with mlflow_settings(MLFLOW_TRACKING_URI=store.uri):  # the registry looks the model up in the default store
             made = client.create_model_version(
                 name, model_uri, run_id, dict(version_tags), description=description, model_id=model_id
             )
@@ -76,18 +77,6 @@ def create_model(store: Store, name: str, model_tags: Mapping[str, str] | None =
     return True
 
 
-@contextmanager
-def _as_default_store(store: Store) -> Iterator[None]:
-    """MLflow's registry looks a logged model up in the default store, which is mlflow.db in the working folder."""
-    from mlflow.tracking._tracking_service import utils
-
-    earlier, utils._tracking_uri = utils._tracking_uri, store.uri  # set_tracking_uri would change the environment too
-    try:
-        yield
-    finally:
-        utils._tracking_uri = earlier
-
-
 def set_alias(store: Store, name: str, alias: str, version: str) -> None:
     store.client.set_registered_model_alias(name, alias, version)
 
@@ -98,26 +87,12 @@ def digest_at_alias(store: Store, name: str, alias: str) -> str | None:
         return None
     if store.database:
         follow_move(store.database)
-        # Importing MLflow takes longer than all the rest of a `dvc repro` that has nothing to do.
-        with suppress(sqlite3.Error):
-            with closing(sqlite3.connect(f"{store.database.as_uri()}?mode=ro", uri=True, timeout=20)) as database:
-                found = database.execute(
-                    "SELECT t.value FROM registered_model_aliases a JOIN model_version_tags t "
-                    "ON t.name = a.name AND t.version = a.version WHERE a.name = ? AND a.alias = ? AND t.key = ?",
-                    (name, alias, tags.MODEL_DIGEST),
-                ).fetchone()
-            return found[0] if found else None
+        with suppress(sqlite3.Error):  # MLflow's own way, below, works with any layout of its tables
+            return tag_at_alias(store.database, name, alias, tags.MODEL_DIGEST)
     version = aliases_of(store, name).get(alias)
     return store.client.get_model_version(name, version).tags.get(tags.MODEL_DIGEST) if version else None
 
 
 def registered_model(store: Store, name: str) -> Any:
     """MLflow's RegisteredModel, with its aliases and tags, or None."""
-    from mlflow.exceptions import MlflowException
-
-    try:
-        return store.client.get_registered_model(name)
-    except MlflowException as error:
-        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
-            raise
-        return None
+    return if_found(store.client.get_registered_model, name)

@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from mlflow.entities import Metric, Param, RunTag
-from mlflow.exceptions import MlflowException
 
 from widedeep.config.schema import Config
 from widedeep.config.validation import flatten
 from widedeep.support.credentials import redacted
 from widedeep.support.yaml_files import to_yaml
 from widedeep.tracking.outages import outage_behind
-from widedeep.tracking.store import Store
+from widedeep.tracking.store import Store, if_found
 from widedeep.tracking.tags import ERROR
 from widedeep.training.history import Validation
 
@@ -69,13 +68,8 @@ class Run:
     @classmethod
     def find(cls, store: Store, run_id: str | None) -> "Run | None":
         """None if the store doesn't know the run, or it was deleted."""
-        try:
-            is_active = run_id is not None and store.client.get_run(run_id).info.lifecycle_stage == "active"
-        except MlflowException as error:
-            if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
-                raise
-            return None
-        return cls(store, run_id) if run_id and is_active else None
+        found = if_found(store.client.get_run, run_id) if run_id else None
+        return cls(store, found.info.run_id) if found and found.info.lifecycle_stage == "active" else None
 
     @classmethod
     def tagged(cls, store: Store, experiment: str, tag: str, value: str) -> "Run | None":
@@ -85,9 +79,6 @@ class Run:
 
     def tags(self) -> dict[str, str]:
         return self.store.client.get_run(self.id).data.tags
-
-    def is_running(self) -> bool:
-        return self.store.client.get_run(self.id).info.status == "RUNNING"
 
     def set_tags(self, tags: Mapping[str, object]) -> None:
         self.store.client.log_batch(self.id, tags=[RunTag(k, str(v)) for k, v in tags.items() if v is not None])
@@ -111,8 +102,8 @@ class Run:
         logged = {metric_key("curve", k): v for k, v in metrics.items() if v is not None and k not in constant}
         self.log_metrics(logged, validation.step)
 
-    def logged_steps(self) -> set[int]:
-        return {point.step for point in self.store.client.get_metric_history(self.id, metric_key("curve", "epoch"))}
+    def logged_steps(self, metric: str = "curve/epoch") -> set[int]:
+        return {point.step for point in self.store.client.get_metric_history(self.id, metric)}
 
     def log_folder(self, folder: Path, name: str | None) -> None:
         self.store.client.log_artifacts(self.id, str(folder), name)
@@ -126,6 +117,7 @@ class Run:
 
     @contextmanager
     def marked_on_failure(self) -> Iterator[None]:
+        """End the run as FAILED if the block raises, or as KILLED after Ctrl-C."""
         try:
             yield
         except Exception as error:

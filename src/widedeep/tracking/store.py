@@ -1,23 +1,37 @@
 """Which MLflow store a project uses, and opening it. MLflow is imported only when the store is opened."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
-from urllib.parse import quote, unquote
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, unquote, urlsplit
 
 from filelock import FileLock
 
 from widedeep.config.project import Project
 from widedeep.support.credentials import redacted
 from widedeep.support.errors import InputError
-from widedeep.support.files import atomic_file
+from widedeep.tracking.mlflow_internals import create_database, experiment_folder, follow_move
 from widedeep.tracking.outages import check_postgresql, check_server
-from widedeep.tracking.relocation import experiment_folder, follow_move
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+
+_VARIABLE = "MLFLOW_TRACKING_URI"
+
+
+def if_found(get: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a getter of MLflow's client. None if the store has no such thing, or the name can't be one."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        return get(*arguments)
+    except MlflowException as error:
+        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+            raise
+        return None
 
 
 def sqlite_uri(path: Path) -> str:
@@ -31,10 +45,13 @@ class Store:
 
     @classmethod
     def of(cls, project: Project) -> "Store":
-        embedded, uri = project.home / "mlflow.db", os.environ.get("MLFLOW_TRACKING_URI")
+        embedded, uri = project.home / "mlflow.db", os.environ.get(_VARIABLE)
         if not uri or (uri.startswith("sqlite:///") and Path(unquote(uri[len("sqlite:///") :])).resolve() == embedded):
             uri = sqlite_uri(embedded)
         return cls(uri, project.home)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Store, (self.uri, self.home)  # without the client, whose connections can't go to another process
 
     @property
     def database(self) -> Path | None:
@@ -60,30 +77,31 @@ class Store:
         self.locks.mkdir(parents=True, exist_ok=True)
         return FileLock(self.locks / f"{purpose}.lock")
 
-    def check(self) -> None:
-        """Fail within seconds if the store is elsewhere and doesn't answer."""
-        if self.is_server:
-            check_server(self.uri)
-        elif self.uri.startswith("postgresql"):
-            check_postgresql(self.uri)
-        elif ":/" not in self.uri and not self.uri.startswith(("databricks", "arn:")):
-            raise InputError("MLFLOW_TRACKING_URI is no URI. Write http://HOST:PORT, or unset it to use mlflow.db.")
-
     @cached_property
     def client(self) -> "MlflowClient":
+        """Opens the store. An embedded one is made if need be, and a remote one that is down fails within seconds."""
         from mlflow import MlflowClient
         from mlflow.exceptions import MlflowException
 
-        self.check()
+        if self.is_server and not _is_valid_address(self.uri):
+            fix = (
+                "Write http://HOST:PORT, and give credentials in MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD"
+            )
+            raise InputError(f"{_VARIABLE} is no valid address.", fix=fix)
+        if ":/" not in self.uri and not self.uri.startswith(("databricks", "arn:")):
+            raise InputError(f"{_VARIABLE} is no URI.", fix="Write http://HOST:PORT, or unset it to use mlflow.db")
+        if self.uri.startswith("postgresql"):
+            check_postgresql(self.uri, _VARIABLE)
         with self.lock("store"):  # processes that migrate a new store at the same time crash
-            if self.database and not self.database.exists():
-                _create_database(self.database)
-            elif self.database:
-                follow_move(self.database)
+            if self.database:
+                follow_move(self.database) if self.database.exists() else create_database(self.database)
             try:
-                return MlflowClient(self.uri, self.uri)
+                client = MlflowClient(self.uri, self.uri)
             except MlflowException as error:
                 raise InputError(f"MLflow can't open {redacted(self.uri)}: {redacted(error.message.strip())}") from None
+        if self.is_server:
+            check_server(client, self.uri)
+        return client
 
     def experiment_id(self, name: str) -> str:
         """The experiment of that name, which is made or brought back if need be."""
@@ -105,13 +123,10 @@ class Store:
             return experiment.experiment_id
 
 
-def _create_database(path: Path) -> None:
-    """Beside its place first, as a kill during the migrations would leave a store that never opens."""
-    from mlflow.store.db.utils import _initialize_tables
-    from sqlalchemy import StaticPool, create_engine
-
-    engine = create_engine("sqlite://", poolclass=StaticPool)  # in memory, the migrations don't wait for the disk
-    _initialize_tables(engine)
-    with atomic_file(path) as draft, engine.connect() as connection:
-        connection.exec_driver_sql("VACUUM INTO ?", (str(draft),))
-    engine.dispose()
+def _is_valid_address(uri: str) -> bool:
+    """A password with a / in it would otherwise be sent to the wrong host."""
+    try:
+        parts = urlsplit(uri)
+        return bool(parts.hostname) and parts.port != 0 and "@" not in parts.path + parts.query + parts.fragment
+    except ValueError:
+        return False

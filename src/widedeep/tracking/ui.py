@@ -10,7 +10,6 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from http.client import HTTPConnection, HTTPException
 from urllib.parse import urlsplit
 
 from widedeep.config.metrics import higher_is_better
@@ -63,7 +62,7 @@ def ui_server(store: Store, port: int) -> Iterator[tuple[str, subprocess.Popen[b
         server = subprocess.Popen(command, cwd=store.home, env=environment, stdout=log, stderr=log)
         try:
             deadline = time.monotonic() + _SECONDS_TO_START
-            while not _answers(port):
+            while not _is_listening(port):
                 if server.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
                     output = log.read().decode(errors="replace").replace(store.uri, "(the store)")
@@ -83,15 +82,9 @@ def _refuse_taken(port: int) -> None:
         socket.create_server((_HOST, port)).close()
     except OSError as error:
         reason = os.strerror(error.errno or 0)
-        raise InputError(f"Port {port} can't be used: {reason}. Choose another with --port.") from None
+        raise InputError(f"Port {port} can't be used: {reason}.", fix="Choose another with --port") from None
 
 
-def _answers(port: int) -> bool:
-    connection = HTTPConnection(_HOST, port, timeout=2)
-    try:
-        connection.request("GET", "/health")
-        return connection.getresponse().status == 200
-    except (OSError, HTTPException):
-        return False
-    finally:
-        connection.close()
+def _is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((_HOST, port)) == 0

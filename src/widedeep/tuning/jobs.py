@@ -61,6 +61,7 @@ class _Pruned(Exception):
 
 
 def run_job(project: Project, group: Group, job: Job) -> Outcome:
+    """Train under a new child run. The job's own failure is an outcome; that of a store or a worker is raised."""
     labels = {tags.OVERRIDES: json.dumps(list(job.overrides)), tags.TRIAL_VALUES: json.dumps(job.values)}
     run = group.start_child(job.number, job.name, labels)
     try:
@@ -92,8 +93,8 @@ def _train(project: Project, run: Run, job: Job) -> Outcome:
     history = History(metric=config.metric)
 
     def observe(validation: Validation, threads: int) -> None:
-        history.add(validation, keep_last=config.training.patience is None or not validation.metrics)
-        if validation.metrics and not history.since_best:
+        history.add(validation, keep_last=config.training.patience is None or config.metric not in validation.metrics)
+        if config.metric in validation.metrics and not history.since_best:
             # Before all else, as MLflow's comparison view plots the metric that was logged first.
             run.log_metrics(
                 {metric_key("validation", config.metric): validation.metrics[config.metric]}, validation.step

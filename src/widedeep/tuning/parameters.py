@@ -11,6 +11,7 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from hydra.errors import HydraException
+from optuna import Trial
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from widedeep.support.errors import InputError
@@ -84,13 +85,14 @@ class Parameter:
             raise InputError(f"{place}: there is nothing to choose from.")
         return cls(key, prefix, CategoricalDistribution([as_scalar(v) for v in choices]), choices, tuple(conditions))
 
-    def value_of(self, drawn: Any) -> Any:
-        """The setting for what Optuna drew."""
-        spread = self.distribution
-        if isinstance(spread, CategoricalDistribution):
-            return self.choices[spread.choices.index(drawn)]
-        if not isinstance(spread, FloatDistribution):
-            return int(drawn)
+    def suggest(self, trial: Trial) -> Any:
+        """Have Optuna draw a value for `trial`. Returns it as a setting."""
+        spread: Any = self.distribution
+        if self.choices:
+            return self.choices[spread.choices.index(trial.suggest_categorical(self.key, spread.choices))]
+        if isinstance(spread, IntDistribution):
+            return trial.suggest_int(self.key, spread.low, spread.high, step=spread.step, log=spread.log)
+        drawn = trial.suggest_float(self.key, spread.low, spread.high, step=spread.step, log=spread.log)
         if spread.step:
             return round(drawn, 12)
         size = min(spread.high - spread.low, drawn if spread.log else math.inf)
@@ -116,7 +118,7 @@ class Parameter:
         if self.choices:
             return list(self.choices[:most])
         count = min(most, round((spread.high - spread.low) / spread.step) + 1)
-        return [self.value_of(spread.low + index * spread.step) for index in range(count)]
+        return [round(spread.low + index * spread.step, 12) for index in range(count)]
 
     def extremes(self) -> list[Any]:
         """Every choice, or both ends. An interval's ends are never drawn, so these lie just inside."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 
 import optuna
 from optuna.study import StudyDirection
@@ -9,8 +10,11 @@ from optuna.trial import FrozenTrial
 
 from widedeep.config.metrics import higher_is_better
 from widedeep.support.digests import digest_of
+from widedeep.tuning.parameters import Parameter
 from widedeep.tuning.settings import Pruner, Sampler
 from widedeep.tuning.space import Space, Values
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 _INFORMED_DRAWS = 3
 _RANDOM_DRAWS = 20
@@ -36,16 +40,11 @@ def propose(
                 copy.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=sampler.n_startup_trials)
             else:
                 copy.sampler = optuna.samplers.RandomSampler(seed)
-            if _identity(values := _draw(space, copy.ask())) not in seen:
+            if _identity(values := space.draw(partial(Parameter.suggest, trial=copy.ask()))) not in seen:
                 return values
     if not all(parameter.is_discrete for parameter in space.parameters):
         return None
     return next((values for values in space.combinations(len(seen) + 1) if _identity(values) not in seen), None)
-
-
-def _draw(space: Space, trial: optuna.Trial) -> Values:
-    # The public suggest_* methods only wrap this one, which takes a distribution of any kind.
-    return space.draw(lambda parameter: parameter.value_of(trial._suggest(parameter.key, parameter.distribution)))
 
 
 def _identity(values: Values) -> str:

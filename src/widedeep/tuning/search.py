@@ -1,11 +1,13 @@
-"""An Optuna study, from Hydra's multirun to its first trial."""
+"""Running an Optuna study for Hydra's multirun, and leaving no trial running however it ends."""
 
 import time
 from collections.abc import Sequence
-from typing import Any
+from concurrent.futures.process import BrokenProcessPool
+from typing import TYPE_CHECKING, Any
 
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
+from optuna.trial import TrialState
 
 from widedeep.config.metrics import watched_metric
 from widedeep.config.project import Project
@@ -14,15 +16,20 @@ from widedeep.experiment.caching import cached_splits
 from widedeep.experiment.deferring import reach_store
 from widedeep.sources.splits import Splits
 from widedeep.support.digests import digest_of
-from widedeep.support.errors import InputError
+from widedeep.support.errors import InputError, WideDeepError
+from widedeep.support.terminal import say, warn
+from widedeep.tracking.store import Store
+from widedeep.tuning.launching import Launcher, open_launcher
 from widedeep.tuning.planning import plan_space
 from widedeep.tuning.settings import SweeperSettings, sweeper_settings
 from widedeep.tuning.space import Space
 from widedeep.tuning.storage import storage_at
-from widedeep.tuning.study import SharedStudy, comparable_settings
-from widedeep.tuning.trainers import cluster_of
+from widedeep.tuning.study import SharedStudy, comparable_settings, error_of, is_interrupted
 
-_MEANING_OF_ROWS = ("label", "task", "classes", "positive", "weight")
+if TYPE_CHECKING:
+    from widedeep.tuning.worker import Worker
+
+_LABEL_KEYS = ("label", "task", "classes", "positive", "weight")
 
 
 def run_study(context: HydraContext, master: DictConfig, arguments: Sequence[str]) -> None:
@@ -37,7 +44,7 @@ def run_study(context: HydraContext, master: DictConfig, arguments: Sequence[str
     storage = storage_at(settings.storage, project)
     storage.check()
     reach_store(project)
-    with cluster_of(master) as cluster:
+    with open_launcher(context, master, settings.n_jobs) as launcher:
         splits = cached_splits(project, current)
         if not splits.rows("validation"):
             raise InputError(
@@ -50,26 +57,84 @@ def run_study(context: HydraContext, master: DictConfig, arguments: Sequence[str
 
         # Bad input has been refused by now, without the wait for MLflow.
         from widedeep.tracking.groups import Group
-        from widedeep.tracking.store import Store
-        from widedeep.tuning.launching import count_workers
-        from widedeep.tuning.supervision import supervise
         from widedeep.tuning.worker import Worker
 
-        workers = count_workers(master, settings.n_jobs, cluster.size if cluster else None)
         with study.lock():
             group = Group.open(Store.of(project), current.name, name, identity)
         first, deadline = len(study.trials()), time.time() + settings.timeout if settings.timeout else None
-        worker = Worker(project, storage, group, space, settings, metric, splits, workers, first, deadline, cluster)
-        supervise(context, master, study, worker)
+        trainer, processes = launcher.trainer, launcher.processes
+        worker = Worker(project, storage, group, space, settings, metric, splits, trainer, processes, first, deadline)
+        _supervise(launcher, study, worker)
+
+
+def _supervise(launcher: Launcher, study: SharedStudy, worker: "Worker") -> None:
+    from widedeep.tuning.summary import conclude, summarize
+
+    _close_abandoned(study, worker)
+    done, budget = len(study.counted()), worker.settings.n_trials
+    say(
+        f"Study {study.name}: {f'{done} of ' if done else ''}{budget} trials{' done' * bool(done)}, by {worker.metric}."
+    )
+    if done and not worker.group.children() and not study.trials(TrialState.RUNNING):
+        warn("This MLflow store lacks the study's earlier trials, so only new ones can be compared and adopted.")
+    status = "FAILED"
+    try:
+        if done < budget:
+            _launch_workers(launcher, study, worker, min(launcher.n_jobs, budget - done))
+        errors = [error for trial in study.trials() if (error := error_of(trial))]
+        if errors and not study.trials(TrialState.COMPLETE, TrialState.RUNNING):
+            reasons = "".join(f"\n  {reason}" for reason in list(dict.fromkeys(reversed(errors)))[:3])
+            raise WideDeepError(f"Every trial of {study.name} has failed, so it stops after {len(errors)}:{reasons}")
+        status = "FINISHED"
+    except KeyboardInterrupt:
+        status = "KILLED"
+        say(f"Interrupted. The same command continues the study {study.name}.")
+        raise
+    finally:
+        _close_abandoned(study, worker, has_died=status == "FINISHED")
+        with study.lock():
+            if status == "FINISHED":
+                logs = {p.key for p in worker.space.parameters if getattr(p.distribution, "log", False)}
+                summarize(worker.group, worker.metric, logs)
+            # Of several commands on one study, the last to end closes the parent run.
+            if not study.trials(TrialState.RUNNING):
+                worker.group.parent.set_status(status)
+    if len(study.counted()) < budget:
+        say("The time limit is reached." if worker.is_out_of_time() else "Every combination has been tried.")
+    conclude(worker.group, worker.metric)
+
+
+def _launch_workers(launcher: Launcher, study: SharedStudy, worker: "Worker", count: int) -> None:
+    # Hydra's copy of a worker's config describes no trial, and would hold the storage's URL.
+    overrides = [*worker.space.fixed, "hydra.output_subdir=null"]
+    while True:
+        started = len(study.trials())
+        try:
+            launcher.run(worker, [overrides] * count)
+            return
+        except BrokenProcessPool:
+            if len(study.trials()) == started:
+                raise WideDeepError("A worker died before its first trial. Try a lower hydra.sweeper.n_jobs.") from None
+            warn("A worker's process died. The trials that were running are tried again.")
+            _close_abandoned(study, worker)
+
+
+def _close_abandoned(study: SharedStudy, worker: "Worker", *, has_died: bool = True) -> None:
+    """End, in Optuna and in MLflow, the trials whose processes are gone."""
+    study.interrupt_abandoned(has_died=has_died)
+    failed = {trial.number: trial for trial in study.trials(TrialState.FAIL)}
+    for child in worker.group.children():
+        if (trial := failed.get(child.number)) and child.status in ("RUNNING", "FINISHED"):
+            worker.group.end_child(child, "KILLED" if is_interrupted(trial) else "FAILED", error_of(trial))
 
 
 def _data_identity(config: Config, splits: Splits) -> dict[str, Any]:
     digests = {f"the {split} split": splits.digest(split) for split in ("train", "validation")}
-    return digests | {f"data.{key}": config.data.plain()[key] for key in _MEANING_OF_ROWS}
+    return digests | {f"data.{key}": config.data.plain()[key] for key in _LABEL_KEYS}
 
 
 def _default_name(master: DictConfig, space: Space, settings: SweeperSettings, metric: str, data: object) -> str:
-    """The same command continues the study, and any other question gets a study of its own."""
+    """A name that follows from all that affects the scores, so that only the same command continues the study."""
     searched = sorted(repr(parameter) for parameter in space.parameters)
     how = settings.sampler.plain(), settings.pruner.plain()
     digest = digest_of(comparable_settings(space.config({})), searched, how, metric, data)

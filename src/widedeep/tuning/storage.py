@@ -13,13 +13,10 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from widedeep.config.project import Project
 from widedeep.support.digests import digest_of
 from widedeep.support.errors import InputError
-from widedeep.tracking.outages import check_postgresql
+from widedeep.tracking.outages import TIMEOUT_SECONDS, check_postgresql
 from widedeep.tracking.store import sqlite_uri
 
-optuna.logging.set_verbosity(optuna.logging.ERROR)
-
 _PLACE = "hydra.sweeper.storage"
-_SECONDS_TO_CONNECT = 5
 _SECONDS_OF_BUSY_FILE = 120
 
 
@@ -68,7 +65,7 @@ class _Sqlite(Storage):
 class _PostgreSql(Storage):
     def __init__(self, url: str) -> None:
         super().__init__(url)
-        self.engine_options = {"connect_args": {"connect_timeout": _SECONDS_TO_CONNECT}, "pool_pre_ping": True}
+        self.engine_options = {"connect_args": {"connect_timeout": TIMEOUT_SECONDS}, "pool_pre_ping": True}
 
     def check(self) -> None:
         check_postgresql(self.url, _PLACE)

@@ -33,7 +33,7 @@ _NEW_NAME = "Choose another hydra.sweeper.study_name."
 
 
 def comparable_settings(config: Config) -> dict[str, Any]:
-    """Without the threads, which follow from the number of workers."""
+    """The model's settings by dotted key, without the threads, which follow from the number of workers."""
     return {key: value for key, value in flatten(config.model_settings()).items() if key != "training.threads"}
 
 
@@ -123,16 +123,17 @@ class SharedStudy:
                     f"Only the ends of a range can change. {_NEW_NAME}"
                 ) from None
 
-    def trials(self) -> list[FrozenTrial]:
-        return self._study.get_trials(deepcopy=False)
+    def trials(self, *states: TrialState) -> list[FrozenTrial]:
+        """The trials in one of `states`, or all of them."""
+        return self._study.get_trials(deepcopy=False, states=states or None)
 
     def counted(self) -> list[FrozenTrial]:
         """The trials that use up the budget."""
         return [trial for trial in self.trials() if not is_interrupted(trial) and _PLAN in trial.user_attrs]
 
     def best_number(self) -> int | None:
-        """Of equals the earliest."""
-        complete = [trial for trial in self.trials() if trial.state == TrialState.COMPLETE]
+        """The number of the best complete trial. A tie goes to the earlier one."""
+        complete = self.trials(TrialState.COMPLETE)
         better = max if higher_is_better(self._metric) else min
         return better(complete, key=lambda trial: trial.values[0]).number if complete else None
 
@@ -157,7 +158,7 @@ class SharedStudy:
         return self._storage.lock(f"trial {number} of {self.name}", wait=wait)
 
     def _interrupt_abandoned(self, *, has_died: bool) -> None:
-        for number in [trial.number for trial in self.trials() if trial.state == TrialState.RUNNING]:
+        for number in [trial.number for trial in self.trials(TrialState.RUNNING)]:
             with self._trial_lock(number, wait=False) as is_abandoned:
                 trial_id = self._database.get_trial_id_from_study_id_trial_number(self._id, number)
                 trial = self._database.get_trial(trial_id)  # it may have finished just before the lock came free
@@ -201,7 +202,7 @@ class SharedStudy:
         return {"settings": digest_of(comparable_settings(config))}
 
     def _create(self, plan: dict[str, Any]) -> optuna.Trial:
-        """Optuna learns from the values that lie within the space. The current config may have others."""
+        """Start a trial. Optuna is told only the values within the space, as the current config may have others."""
         values = plan["values"]
         inside = [p for p in self._space.parameters if p.key in values and p.contains(values[p.key])]
         template = optuna.trial.create_trial(

@@ -1,21 +1,19 @@
 """What the parent run of a study or a grid holds, all of it worked out from its children."""
 
-import json
 import shlex
 import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from widedeep.config.metrics import higher_is_better
 from widedeep.support.files import write_json
 from widedeep.support.markdown import as_text
 from widedeep.support.terminal import say
 from widedeep.tracking import tags
-from widedeep.tracking.groups import Group, number_of
+from widedeep.tracking.groups import Group
 from widedeep.tracking.listing import Listed
 from widedeep.tuning.leaderboard import Leaderboard, ranked
 from widedeep.tuning.naming import short_value
-from widedeep.tuning.plots import Point, draw_history, draw_importances, draw_parallel_coordinates, importances
+from widedeep.tuning.plots import draw_sweep
 
 FORMAT_VERSION = 1
 _LEADERS_SHOWN = 5
@@ -28,61 +26,50 @@ def mark_best(group: Group, metric: str) -> None:
 
 
 def _best(children: Sequence[Listed], metric: str) -> Listed | None:
-    """Of equals the earliest, which is the current config."""
+    """The best finished trial. A tie goes to the earlier one, and so to the current config."""
     finished = [child for child in children if child.state == "finished" and child.score(metric) is not None]
     return next(iter(ranked(finished, metric)), None)
 
 
 def summarize(group: Group, metric: str, log_scaled: Collection[str] = ()) -> None:
+    """Log the scores by trial, the pictures, study.json and a description to the parent run."""
     mark_best(group, metric)
     children = group.children()
     if not (best := _best(children, metric)):
         return
-    points = [
-        Point(number_of(child), _values(child), score, child.state == "pruned", child is best)
-        for child in children
-        if (score := child.score(metric)) is not None
-    ]
-    _log_history(group, metric, points)
-    weights = importances(points, metric, log_scaled)
+    scored = [child for child in children if child.score(metric) is not None]
+    _log_history(group, metric, scored, best)
     trials = [
-        {"number": number_of(c), "run_id": c.id, "state": c.state, "score": c.score(metric), "values": _values(c)}
+        {"number": c.number, "run_id": c.id, "state": c.state, "score": c.score(metric), "values": c.values}
         for c in children
     ]
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
+        importances = draw_sweep(scored, metric, log_scaled, folder := Path(scratch))
         content = {"format_version": FORMAT_VERSION, "metric": metric, "best": trials[children.index(best)]}
-        write_json(folder / "study.json", content | {"importances": weights, "trials": trials})
-        draw_history(points, metric, folder / "history.png")
-        draw_parallel_coordinates(points, metric, log_scaled, folder / "parallel_coordinates.png")
-        if weights:
-            draw_importances(weights, metric, folder / "importances.png")
+        write_json(folder / "study.json", content | {"importances": importances, "trials": trials})
         group.parent.log_folder(folder, None)
     group.parent.set_tags({tags.DESCRIPTION: _description(group, best, metric)})
 
 
-def _values(child: Listed) -> dict[str, object]:
-    return json.loads(child.tags[tags.TRIAL_VALUES])
-
-
-def _log_history(group: Group, metric: str, points: Sequence[Point]) -> None:
-    logged, better = group.logged_steps(f"trials/{metric}"), max if higher_is_better(metric) else min
-    for point in points:
-        if point.number not in logged:
-            so_far = [other.score for other in points if other.number <= point.number and not other.is_pruned]
-            best = {f"best/{metric}": better(so_far)} if so_far else {}
-            group.parent.log_metrics({f"trials/{metric}": point.score} | best, point.number)
+def _log_history(group: Group, metric: str, scored: Sequence[Listed], best: Listed) -> None:
+    logged, key = group.parent.logged_steps(f"trials/{metric}"), f"validation/{metric}"
+    for index, trial in enumerate(scored):
+        if trial.number not in logged:
+            leader = _best(scored[: index + 1], metric)
+            so_far = {f"best/{metric}": leader.metrics[key]} if leader else {}
+            group.parent.log_metrics({f"trials/{metric}": trial.metrics[key]} | so_far, trial.number)
     # A slow trial with an early number may have ended since the later steps were logged.
-    group.parent.log_metrics({f"best/{metric}": next(p.score for p in points if p.is_best)}, points[-1].number)
+    group.parent.log_metrics({f"best/{metric}": best.metrics[key]}, scored[-1].number)
 
 
 def _description(group: Group, best: Listed, metric: str) -> str:
-    lines = [f"**Best: trial {number_of(best)}**, validation {metric} {best.score(metric):.5g}", ""]
-    lines += [f"- {as_text(key)}: {as_text(short_value(value))}" for key, value in _values(best).items()]
+    lines = [f"**Best: trial {best.number}**, validation {metric} {best.score(metric):.5g}", ""]
+    lines += [f"- {as_text(key)}: {as_text(short_value(value))}" for key, value in best.values.items()]
     return "\n".join([*lines, "", f"To keep it: widedeep adopt {as_text(shlex.quote(group.name))}"])[:5000]
 
 
 def conclude(group: Group, metric: str) -> None:
+    """Print the leaders, and how to adopt the best."""
     children = group.children()
     if not (best := _best(children, metric)):
         return

@@ -1,24 +1,17 @@
-"""Where a trial's training happens: in this process, or on a worker of a Dask cluster."""
+"""What a trainer is given and may raise, and the trainer that works in this process."""
 
 import gc
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
-
-from omegaconf import DictConfig
 
 from widedeep.artifact.folder import ModelFolder, Record
 from widedeep.columns.encoded import EncodedData
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
-from widedeep.support.errors import WideDeepError, missing_extra
+from widedeep.support.errors import WideDeepError
 from widedeep.training.history import Validation
-
-if TYPE_CHECKING:
-    from widedeep.tuning.dask_cluster import DaskCluster
 
 # Gets each validation, and the number of threads that train. It stops the training by raising.
 Observer = Callable[[Validation, int], None]
@@ -40,8 +33,7 @@ class Training:
     origin: Record
 
 
-class Trainer(Protocol):
-    def __call__(self, project: Project, training: Training, out: Path, observe: Observer) -> ModelFolder: ...
+Trainer = Callable[[Project, Training, Path, Observer], ModelFolder]  # writes the model to the path
 
 
 @cache
@@ -71,14 +63,5 @@ def train_here(project: Project, training: Training, out: Path, observe: Observe
     )
 
 
-def cluster_of(master: DictConfig) -> "AbstractContextManager[DaskCluster | None]":
-    """The Dask cluster that Hydra's launcher names, if it names one."""
-    if master.hydra.runtime.choices["hydra/launcher"] != "dask":
-        return nullcontext()
-    try:
-        from widedeep.tuning.dask_cluster import connected
-    except ModuleNotFoundError as error:
-        if error.name not in ("dask", "distributed"):
-            raise
-        raise missing_extra("hydra/launcher=dask", "dask") from None
-    return connected(master.hydra.launcher)
+def files_in(folder: Path) -> dict[str, Path]:
+    return {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}

@@ -1,8 +1,7 @@
-"""A worker: the job that Hydra's launcher runs. It takes one trial after another, so that none waits for a batch."""
+"""A study's worker: the job that a launcher runs. It takes one trial after another, so that none waits for a batch."""
 
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 from optuna.trial import TrialState
 
@@ -22,10 +21,7 @@ from widedeep.tuning.space import Space, Values, layer_of
 from widedeep.tuning.storage import Storage
 from widedeep.tuning.study import Claim, SharedStudy, error_of
 from widedeep.tuning.summary import mark_best
-from widedeep.tuning.trainers import WorkerLostError, load_libraries, train_here
-
-if TYPE_CHECKING:
-    from widedeep.tuning.dask_cluster import DaskCluster
+from widedeep.tuning.trainers import Trainer, WorkerLostError, load_libraries, train_here
 
 _MAX_FAILURES_WITHOUT_SUCCESS = 3
 
@@ -39,19 +35,19 @@ class Worker:
     settings: SweeperSettings
     metric: str
     splits: Splits  # as they were at the start, whatever happens to the files
-    workers: int
+    trainer: Trainer
+    processes: int  # that divide this machine's cores
     first_number: int  # of the trials that this command starts
     deadline: float | None  # in epoch seconds
-    cluster: "DaskCluster | None" = None  # which trains, while this worker does all else
 
-    def __call__(self, _composed: Any = None) -> None:
+    def __call__(self, _number: int) -> None:
         study = SharedStudy(self.storage, self.group.name, self.metric, self.space, self.settings)
         current = self._config({})
-        if not self.cluster:
+        if self.trainer is train_here:
             load_libraries()  # outside the encoding's lock, or the workers would import one after another
         # Bad data is the command's failure, not a trial's.
         cached_encoding(self.project, current, self.splits, find_parent(self.project, current))
-        while not self.is_hopeless(study):
+        while not self._has_only_failures(study):
             with study.claim(self.first_number) as claim:
                 if claim is None:
                     return
@@ -65,20 +61,19 @@ class Worker:
     def is_out_of_time(self) -> bool:
         return self.deadline is not None and time.time() >= self.deadline
 
-    def is_hopeless(self, study: SharedStudy) -> bool:
-        trials = study.trials()
-        failures = sum(error_of(trial) is not None for trial in trials[self.first_number :])
-        has_success = any(trial.state in (TrialState.COMPLETE, TrialState.PRUNED) for trial in trials)
-        return failures >= _MAX_FAILURES_WITHOUT_SUCCESS and not has_success
+    def _has_only_failures(self, study: SharedStudy) -> bool:
+        failures = sum(error_of(trial) is not None for trial in study.trials()[self.first_number :])
+        return failures >= _MAX_FAILURES_WITHOUT_SUCCESS and not study.trials(TrialState.COMPLETE, TrialState.PRUNED)
 
     def _config(self, changes: Values) -> Config:
-        return with_share_of_cores(self.space.config(changes), 1 if self.cluster else self.workers)
+        return with_share_of_cores(self.space.config(changes), self.processes)
 
     def _run(self, study: SharedStudy, claim: Claim, current: Config) -> None:
         changes, number = {} if claim.is_current else claim.values, claim.trial.number
 
         def should_stop(history: History) -> bool:
-            return claim.should_stop(len(history.validations), history.best.metrics[self.metric])
+            score = history.best.metrics.get(self.metric)
+            return score is not None and claim.should_stop(len(history.validations), score)
 
         job = Job(
             number=number,
@@ -89,13 +84,13 @@ class Worker:
             splits_for=lambda project, c: self.splits if c.data == current.data else cached_splits(project, c),
             should_stop=should_stop,
             unused_parameters=[parameter.key for parameter in self.space.parameters if layer_of(parameter.key)],
-            trainer=self.cluster.train if self.cluster else train_here,
+            trainer=self.trainer,
         )
         outcome = run_job(self.project, self.group, job)
-        if outcome.history:
+        if outcome.history and self.metric in outcome.history.best.metrics:
             claim.finish(outcome.history.best.metrics[self.metric], is_pruned=outcome.is_pruned)
         else:
-            claim.fail(str(outcome.error))
+            claim.fail(outcome.error or f"{self.metric} is undefined on the validation split. Choose another metric.")
         with study.lock():
             if is_best := study.best_number() == number:
                 mark_best(self.group, self.metric)
