@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from widedeep.estimator.tensorflow_internals import shared_embedding_settings
 from widedeep.support.errors import InputError, suggest
 
 _INPUT_LAYER = "dnn/input_from_feature_columns/input_layer"
@@ -172,7 +173,7 @@ class Translation:
 
 def _embedding(column: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
     if creator := getattr(column, "shared_embedding_column_creator", None):
-        shared, dimension, trainable = creator._name, creator.dimension, creator._trainable
+        shared, dimension, trainable = shared_embedding_settings(creator)
     else:
         shared = getattr(column, "shared_embedding_collection_name", None)
         dimension, trainable = column.dimension, column.trainable

@@ -1,0 +1,75 @@
+"""Rules for the source as a whole, which the linters can't state."""
+
+import ast
+import re
+from graphlib import TopologicalSorter
+
+import pytest
+
+from tests import kit
+
+SOURCE = kit.REPOSITORY / "src"
+MODULES = {
+    ".".join(path.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__"): ast.parse(path.read_bytes())
+    for path in sorted(SOURCE.rglob("*.py"))
+}
+PRIVATE = re.compile(r"_(?!_)\w+")
+PRIVATE_PACKAGES = ("tensorflow.python", "keras.src")
+PUBLIC_IN_PYTHON = {"_asdict", "_fields", "_make", "_replace", "_exit"}
+
+
+def imported(tree):
+    """Dotted names, also those that a function imports or that only annotations need."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def private_uses(tree):
+    """Private names that a module imports from a library, or takes from an object without defining them itself."""
+    for name in imported(tree):
+        if not name.startswith("widedeep") and (name.startswith(PRIVATE_PACKAGES) or "._" in name.replace(".__", "")):
+            yield name
+    own, used = set(PUBLIC_IN_PYTHON), set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.FunctionDef(name=name) | ast.Name(id=name, ctx=ast.Store()):
+                own.add(name)
+            case ast.Attribute(value=ast.Name(id="self" | "cls") | ast.Call(func=ast.Name(id="super")), attr=name):
+                own.add(name)
+            case ast.Attribute(attr=name):
+                used.add(name)
+            case ast.Call(func=ast.Name(id="getattr" | "setattr" | "hasattr"), args=[_, ast.Constant(value=name), *_]):
+                used.add(name)
+    yield from sorted(filter(PRIVATE.fullmatch, used - own))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from hydra._internal import utils",
+        "from mlflow.store.db.utils import _initialize_tables",
+        "import keras.src.backend",
+        "trial._suggest(name)",
+        "utils._tracking_uri = uri",
+        "getattr(layer, '_losses')",
+    ],
+)
+def test_a_private_use_is_found(code):
+    assert list(private_uses(ast.parse(code)))
+
+
+def test_private_names_of_a_library_are_used_only_in_its_internals_module():
+    found = {name: list(private_uses(tree)) for name, tree in MODULES.items() if not name.endswith("_internals")}
+    assert {name: uses for name, uses in found.items() if uses} == {}
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    def module_of(name):
+        return name if name in MODULES else name.rpartition(".")[0]
+
+    # The top package imports its public names when they are first used, and everything may read its version.
+    graph = {name: set(map(module_of, imported(tree))) - {name, "widedeep"} for name, tree in MODULES.items()}
+    TopologicalSorter(graph).prepare()  # its error lists the circle
