@@ -21,9 +21,9 @@ STORED = Path(__file__).with_name("format_1")
 
 
 def test_no_command_flag_key_route_or_name_is_gone_or_unlisted():
-    released = set(RELEASED.read_text().splitlines())
-    assert released - surface() == set()
-    assert surface() - released == set(), "To promise these too, run: python -m tests.compatibility.surface"
+    released, current = set(RELEASED.read_text().splitlines()), surface()
+    assert released - current == set()
+    assert current - released == set(), "To promise these too, run: python -m tests.compatibility.surface"
 
 
 @pytest.mark.parametrize("is_warm_start", [False, True])
