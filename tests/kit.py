@@ -10,7 +10,9 @@ import polars as pl
 import yaml
 
 from widedeep.cli.main import run
+from widedeep.config.data import DataConfig
 from widedeep.config.validation import validate
+from widedeep.tasks import TASKS
 
 REPOSITORY = Path(__file__).parent.parent
 STAGES = ("compose", "ingest", "prepare", "train", "evaluate", "register")
@@ -75,6 +77,13 @@ def settings(**changes):
 
 def config(**changes):
     return validate(settings(**changes))
+
+
+def task_named(name, classes=("a", "b", "c"), **data):
+    """A task as a model would have it."""
+    kind = TASKS[name]
+    classes = classes[: 2 if kind.has_positive_class else None] if kind.has_classes else ()
+    return DataConfig(types={}, label="y", task=name, **data).make_task(classes)
 
 
 def fit(folder, config, frame=None, *, validation=None, parent=None, **options):

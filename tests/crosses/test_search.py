@@ -4,9 +4,10 @@ import pytest
 import yaml
 
 from tests import kit
+from tests.kit import task_named
 from widedeep.config.composition import compose_config
 from widedeep.config.project import Project
-from widedeep.crosses.boosting import Rows
+from widedeep.crosses.boosting import Booster
 from widedeep.crosses.search import search_crosses
 
 ROWS = 12_000
@@ -27,7 +28,7 @@ def search(seed, task="binary", planted=(), **options):
         "regression": lambda: signal + random.normal(size=signal.shape),
         "poisson": lambda: random.poisson(np.exp(signal / 2)),
     }[task]()
-    rows = Rows(task, labels.astype(float), np.zeros_like(signal), np.ones(ROWS), training=9_000)
+    rows = Booster(task_named(task), labels.astype(float), np.zeros_like(signal), np.ones(ROWS), training=9_000)
     return search_crosses(rows, ids, most=5, **options)
 
 
@@ -49,7 +50,7 @@ def test_nothing_is_proposed_where_columns_do_not_interact(seed, task):
 
 def test_one_newton_step_by_hand():
     labels = np.array([[2.0], [2.0], [0.0], [2.0], [0.0]]) / 2
-    rows = Rows("regression", labels, np.zeros((5, 1)), np.ones(5), training=3)
+    rows = Booster(task_named("regression"), labels, np.zeros((5, 1)), np.ones(5), training=3)
     fit = rows.fit(np.array([0, 0, 1, 0, 1]), steps=1)
     np.testing.assert_allclose(fit.weights[:, 0], [2 / 2.3, 0])
     assert fit.gain == pytest.approx(1 - (1 - 2 / 2.3) ** 2)

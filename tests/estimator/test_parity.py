@@ -15,9 +15,9 @@ from widedeep.config.validation import validate
 from widedeep.estimator.importing import Unrecorded, import_estimator
 from widedeep.inference.scorer import Scorer
 from widedeep.model.assembly import Assembly
-from widedeep.model.metrics import sigmoid
 from widedeep.sources.frames import as_frame
 from widedeep.sources.values import canonical_frame
+from widedeep.tasks.logistic import sigmoid
 from widedeep.training.input_fn import Batches, Chunk
 from widedeep.training.learner import Learner
 

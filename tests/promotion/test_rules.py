@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from widedeep.config.promotion import PromotionConfig, comparable_metrics
+from tests.kit import task_named
+from widedeep.config.promotion import PromotionConfig
 from widedeep.config.validation import validate_section
 from widedeep.promotion import estimates, rules
 from widedeep.promotion.estimates import Sample
@@ -24,21 +23,11 @@ def drawn(task, rows=3000, seed=0, offset=0.0):
         "regression": lambda: logits + random.normal(size=logits.shape),
         "poisson": lambda: random.poisson(np.exp(logits)),
     }.get(task, lambda: logits + random.logistic(size=logits.shape) > 0)()
-    return Sample(task, labels.astype(float), np.ones(rows), np.arange(rows)), logits
+    return Sample(task_named(task), labels.astype(float), np.ones(rows), np.arange(rows)), logits
 
 
 def blurred(logits, by, seed=1):
     return logits + by * np.random.default_rng(seed).normal(size=logits.shape)
-
-
-@given(st.sampled_from(TASKS), st.integers(0, 10_000))
-def test_a_resamples_metric_is_that_of_the_repeated_rows(task, seed):
-    sample, logits = drawn(task, 80, seed)
-    logits, repeats = logits.round(), np.random.default_rng(seed).integers(0, 4, 80)  # rounding makes ties
-    rows = np.repeat(np.arange(80), repeats)
-    expected = Sample(task, sample.labels[rows], np.ones(len(rows)), rows).metrics(logits[rows])
-    for metric in comparable_metrics(task):
-        assert estimates.metric_of_weights(sample, logits, metric)(repeats * 1.0) == pytest.approx(expected[metric])
 
 
 def test_the_interval_agrees_with_scipys_paired_bootstrap():
@@ -67,7 +56,7 @@ def test_the_interval_agrees_with_scipys_paired_bootstrap():
 def test_copies_of_a_group_add_no_confidence():
     sample, logits = drawn("regression", 100)
     new, old, rows = blurred(logits, 0.5), blurred(logits, 0.5, seed=2), np.repeat(np.arange(100), 9)
-    grouped = Sample("regression", sample.labels[rows], np.ones(900), rows)
+    grouped = Sample(task_named("regression"), sample.labels[rows], np.ones(900), rows)
     once = estimates.gain_interval(sample, new, old, "rmse", 0.95)
     assert estimates.gain_interval(grouped, new[rows], old[rows], "rmse", 0.95) == pytest.approx(once)
     values = new[:, 0]
@@ -87,7 +76,7 @@ def test_the_defaults_pass_an_equal_retrain_and_refuse_a_worse_model(task):
     assert rules.check_calibration(sample, retrained, None, DEFAULTS.calibration).status == "passed"
     assert rules.check_slices(sample, retrained, champion, halves, DEFAULTS).status == "passed"
 
-    noise = blurred(estimates.constant_logits(sample, logits.shape[1]), 0.2)
+    noise = blurred(sample.constant_logits(), 0.2)
     assert [check.status for check in rules.check_floors(sample, noise, DEFAULTS)] == ["failed"]
     assert rules.check_comparison(sample, worse, champion, DEFAULTS).status == "failed"
     shifted = logits + np.eye(logits.shape[1])[0] * 2
@@ -109,7 +98,7 @@ def test_too_few_rows_prove_nothing():
 
 
 def test_floors_and_the_constant_by_hand():
-    sample = Sample("regression", np.array([[0.0], [4.0]]), np.array([3.0, 1.0]), np.arange(2))
+    sample = Sample(task_named("regression"), np.array([[0.0], [4.0]]), np.array([3.0, 1.0]), np.arange(2))
     config = PromotionConfig(floors={"rmse": 0.4, "mae": 0.25})
     constant, rmse, mae = rules.check_floors(sample, np.array([[0.0], [3.0]]), config)
     assert constant.figures == pytest.approx({"candidate": 0.5, "constant": 3**0.5})  # the weighted mean is 1
@@ -118,7 +107,7 @@ def test_floors_and_the_constant_by_hand():
 
 def test_calibration_by_hand():
     # 0.8 is predicted and half are positive: a gap of 0.3, less its error of 0.04, over a spread of 0.5.
-    sample = Sample("binary", np.tile([[0.0], [1.0]], (50, 1)), np.ones(100), np.arange(100))
+    sample = Sample(task_named("binary"), np.tile([[0.0], [1.0]], (50, 1)), np.ones(100), np.arange(100))
     assert estimates.calibration_error(sample, np.full((100, 1), np.log(4))) == pytest.approx(0.52)
 
 

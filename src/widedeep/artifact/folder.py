@@ -24,6 +24,7 @@ from widedeep.support.digests import digest_of, file_digest
 from widedeep.support.errors import InputError
 from widedeep.support.files import write_json, write_text
 from widedeep.support.yaml_files import read_yaml, to_yaml
+from widedeep.tasks import Task
 from widedeep.training.history import History
 
 FORMAT_VERSION = 1
@@ -31,7 +32,7 @@ OWN_MODEL_FN = "model_fn.py"  # a copy of the file that model.model_fn names
 Rows = Mapping[str, Mapping[str, range]]
 
 
-class Record(BaseModel):
+class Record(BaseModel, ser_json_inf_nan="constants"):
     run_id: str | None = None
     git_commit: str | None = None
     git_dirty: bool | None = None
@@ -74,6 +75,10 @@ class ModelFolder:
     @cached_property
     def statistics(self) -> Statistics:
         return Statistics.load(self.path / "statistics.json")
+
+    @cached_property
+    def task(self) -> Task:
+        return self.config.data.make_task(self.statistics.label.classes)
 
     @cached_property
     def record(self) -> Record:

@@ -19,6 +19,7 @@ from widedeep.sources.problems import shown
 from widedeep.sources.texts import map_distinct
 from widedeep.sources.values import parse_column
 from widedeep.support.errors import InputError, suggest
+from widedeep.tasks import TASKS
 
 _MAX_NUMBERED_CLASSES = 30
 _MIN_ROWS_FOR_LEAKS = 50
@@ -47,7 +48,7 @@ def profile_label(column: pl.Series, given: Mapping[str, Any], test: pl.Series |
     reason = "as you set it"
     if task is None and numbers is not None and (why := _why_a_quantity(numbers.drop_nulls())):
         task, reason = "regression", why
-    if task in ("regression", "poisson"):
+    if task in TASKS and not TASKS[task].has_classes:
         if numbers is None:
             raise InputError(f"The label {name!r} holds text such as {shown(present[0])}, so it can't be a {task}.")
         _refuse_one_value(name, numbers.drop_nulls().unique().to_list())

@@ -32,6 +32,7 @@ def print_metrics(reports: Path) -> None:
 
     from widedeep.support.files import read_json
     from widedeep.support.terminal import results
+    from widedeep.tasks.metrics import format_metric
 
     if not (reports / "metrics.json").exists():
         raise InputError(f"There is no {reports / 'metrics.json'} yet. Run dvc repro.")
@@ -40,5 +41,5 @@ def print_metrics(reports: Path) -> None:
     for split in splits:
         table.add_column(split, justify="right")
     for name in next(iter(splits.values()), {}):
-        table.add_row(name, *(f"{metrics[name]:,.4f}" for metrics in splits.values()))
+        table.add_row(name, *(format_metric(metrics[name], ",.4f") for metrics in splits.values()))
     results.print(table)

@@ -16,10 +16,10 @@ def runs(
 ) -> None:
     """Rank runs by a validation metric, and show the settings in which they differ."""
     from widedeep.config.composition import compose_config
-    from widedeep.config.metrics import watched_metric
     from widedeep.config.project import Project
     from widedeep.experiment.deferring import reach_store
     from widedeep.support.terminal import say
+    from widedeep.tasks import watched_metric
     from widedeep.tracking import tags
     from widedeep.tracking.listing import list_children, list_runs, list_studies
     from widedeep.tracking.store import Store

@@ -11,7 +11,7 @@ from widedeep.columns.quantiles import fit_boundaries, fit_normal_scores
 from widedeep.columns.statistics import ColumnStatistics, LabelStatistics, Statistics
 from widedeep.columns.vocabularies import fit_vocabulary
 from widedeep.config.columns import Bucketized, Numeric, Vocabulary
-from widedeep.config.data import CLASSIFICATION_TASKS, DataConfig
+from widedeep.config.data import DataConfig
 from widedeep.config.schema import Config
 from widedeep.sources.splits import Splits
 
@@ -88,10 +88,9 @@ def _fit_scaling(column: Numeric, values: np.ndarray, has_missing: bool) -> Colu
 def _fit_label(data: DataConfig, splits: Splits) -> LabelStatistics:
     rows, label = splits.scan("train"), pl.col(data.label)
     weight = pl.col(data.weight) if data.weight else pl.lit(1.0)
-    if data.task in CLASSIFICATION_TASKS:
-        classes = splits.classes or []
+    if classes := splits.classes:
         weighted = rows.select(label.alias("class"), weight.alias("weight"))
-        weighted = weighted.explode("class") if data.task == "multilabel" else weighted
+        weighted = weighted.explode("class") if data.make_task().label_is_list else weighted
         totals = dict(weighted.group_by("class").agg(pl.col("weight").sum()).collect(engine="streaming").iter_rows())
         counts = np.array([totals.get(name, 0.0) for name in classes])
         return LabelStatistics(classes=classes, class_shares=_rounded(counts / (counts.sum() or 1.0)))

@@ -29,7 +29,8 @@ def inherit(config: Config, fitted: Statistics, parent_config: Config, parent: S
 
 def same_label(config: Config, statistics: Statistics, parent_config: Config, parent: Statistics) -> bool:
     def meaning(config: Config, statistics: Statistics) -> tuple[object, ...]:
-        return config.data.task, config.data.label_dimension, statistics.label.classes
+        task = config.data.make_task(statistics.label.classes)
+        return task.describe(), task.classes
 
     return meaning(config, statistics) == meaning(parent_config, parent)
 

@@ -2,14 +2,18 @@
 
 import codecs
 import re
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from widedeep.config.base import Section, Share, Text, as_list
+from widedeep.tasks import TASKS, Task
 
-Task = Literal["binary", "multiclass", "regression", "multilabel", "poisson"]
-CLASSIFICATION_TASKS = ("binary", "multiclass", "multilabel")
+if TYPE_CHECKING:
+    TaskName = str
+else:
+    TaskName = Literal[*TASKS]
 Files = Annotated[list[str], BeforeValidator(as_list)]
 
 _UNIT_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
@@ -118,7 +122,7 @@ class DataConfig(Section):
     bad_rows: Literal["error", "skip"] = "error"
     types: dict[Text, InputType]
     label: Text
-    task: Task = "binary"
+    task: TaskName = "binary"
     classes: list[Text] | None = None
     positive: Text | None = None
     label_aliases: dict[Text, Text] = Field(default_factory=dict)
@@ -128,26 +132,27 @@ class DataConfig(Section):
     keep_negatives: float = Field(1.0, gt=0, le=1)
     split: Split = Split()
 
+    def make_task(self, classes: Sequence[str] = ()) -> Task:
+        return TASKS[self.task](self, classes)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.label in self.types:
             raise ValueError(f"the label {self.label!r} can't be an input too. Remove it from data.types.")
-        if self.task != "binary" and (self.positive is not None or self.keep_negatives < 1):
-            raise ValueError(f"`positive` and `keep_negatives` are for the binary task, not {self.task}. Remove them.")
-        if self.task in CLASSIFICATION_TASKS and self.label_dimension > 1:
-            raise ValueError(f"`label_dimension` is for numeric labels, not the {self.task} task. Remove it.")
+        for name, field in DataConfig.model_fields.items():
+            tasks = [key for key, task in TASKS.items() if name in task.settings]
+            if tasks and self.task not in tasks and getattr(self, name) not in (field.default, [], {}):
+                raise ValueError(f"`{name}` is for the {' or '.join(tasks)} task, not {self.task}. Remove it.")
         return self
 
     @model_validator(mode="after")
     def _check_classes(self) -> Self:
-        if self.task not in CLASSIFICATION_TASKS and (self.classes or self.label_aliases):
-            raise ValueError(f"`classes` and `label_aliases` are not for the {self.task} task. Remove them.")
         if self.classes is None:
             return self
         if len(set(self.classes)) < max(len(self.classes), 2):
             raise ValueError(f"`classes` needs two or more names, each once, not {self.classes}.")
-        if self.task == "binary" and len(self.classes) > 2:
-            raise ValueError(f"the binary task has two classes, not {len(self.classes)}. Set `task: multiclass`.")
+        if self.make_task().has_positive_class and len(self.classes) > 2:
+            raise ValueError(f"the {self.task} task has two classes, not {len(self.classes)}. Set `task: multiclass`.")
         return self
 
     @model_validator(mode="after")

@@ -3,16 +3,11 @@
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
 from widedeep.config.base import Section, Text
-from widedeep.config.metrics import WATCHABLE, higher_is_better
 from widedeep.support.errors import InputError, suggest
+from widedeep.tasks import TASKS, comparable_metrics, higher_is_better
 
 _SCORE_MARGIN = 0.01
 _ERROR_MARGIN = 0.02
-
-
-def comparable_metrics(task: str) -> list[str]:
-    """The first is the task's default. `loss` is left out, as it depends on a model's batch size."""
-    return [metric for metric in WATCHABLE[task] if metric != "loss"]
 
 
 class PromotionConfig(Section):
@@ -34,7 +29,7 @@ class PromotionConfig(Section):
     @field_validator("floors", "metric")
     @classmethod
     def _check_names(cls, given: dict[str, float] | str | None) -> dict[str, float] | str | None:
-        known = dict.fromkeys(metric for task in WATCHABLE for metric in comparable_metrics(task))
+        known = dict.fromkeys(metric for task in TASKS for metric in comparable_metrics(task))
         for name in [given] if isinstance(given, str) else given or ():
             if name not in known:
                 raise ValueError(f"the gate has no metric {name!r}. {suggest(name, known)}")

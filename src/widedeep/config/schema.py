@@ -8,11 +8,11 @@ from widedeep.config import columns as kinds
 from widedeep.config.base import Section, Text
 from widedeep.config.data import DataConfig, InputType
 from widedeep.config.features import FeaturesConfig, sources_of
-from widedeep.config.metrics import watched_metric
 from widedeep.config.model import ModelConfig
 from widedeep.config.promotion import PromotionConfig
 from widedeep.config.training import TrainingConfig
 from widedeep.support.errors import suggest
+from widedeep.tasks import watched_metric
 
 _CATEGORY_TYPES = ("text", "integer", "number", "text_list", "integer_list")
 _NUMBER_TYPES = ("number", "integer", "datetime")
@@ -70,7 +70,7 @@ class Config(Section):
         if not self.used_columns:
             sides = " or ".join(f"features.{side}" for side in self.model.sides)
             raise ValueError(f"the model has no columns. List some under {sides}.")
-        if self.training.class_weights is not None and self.data.task not in ("binary", "multiclass"):
+        if self.training.class_weights is not None and "class_weights" not in self.data.make_task().settings:
             raise ValueError(f"training.class_weights doesn't apply to the {self.data.task} task. Remove it.")
         for side in self.model.sides if self.training.warm_start else ():
             optimizer = self.model.optimizer(side)

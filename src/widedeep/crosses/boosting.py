@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widedeep.model.metrics import example_losses, expectations, truths
+from widedeep.tasks import Task
 
 _PENALTIES = (0.3, 3.0, 30.0, 300.0)  # L2 on a weight; the validation rows choose among them
 _LARGEST_STEP = 1.5  # Newton's method overshoots where the model is sure and wrong
@@ -18,10 +18,10 @@ class Fit(NamedTuple):
 
 
 @dataclass
-class Rows:
-    """Training rows, then validation rows. A regression's labels and logits are in units of its error."""
+class Booster:
+    """Holds training rows, then validation rows. Labels that have a unit are given in units of the model's error."""
 
-    task: str
+    task: Task
     labels: np.ndarray
     logits: np.ndarray
     weights: np.ndarray
@@ -59,7 +59,7 @@ class Rows:
         self._losses = self._held_out_losses(self.logits[self._held_out])
 
     def _held_out_losses(self, logits: np.ndarray) -> np.ndarray:
-        return example_losses(self.task, self.labels[self._held_out], logits) * self.weights[self._held_out]
+        return self.task.losses(self.labels[self._held_out], logits) * self.weights[self._held_out]
 
     def _judge(self, cells: np.ndarray, weights: np.ndarray) -> Fit:
         saved = self._losses - self._held_out_losses(self.logits[self._held_out] + weights[cells[self._held_out]])
@@ -69,12 +69,7 @@ class Rows:
     def _derivatives_at(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first and second derivatives of each training row's loss by its logits."""
         labels, weights = self.labels[: self.training], self.weights[: self.training, None]
-        mean = expectations(self.task, logits)
-        if self.task == "regression":
-            variance = np.ones_like(mean)
-        else:
-            variance = mean if self.task == "poisson" else mean * (1 - mean)
-        return (mean - truths(self.task, labels, logits.shape[1])) * weights, variance * weights
+        return -self.task.residuals(labels, logits) * weights, self.task.curvatures(logits) * weights
 
 
 def _sums(cells: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from widedeep.crosses.boosting import Rows
+from widedeep.crosses.boosting import Booster
 
 _FALSE_ALARM = 0.02  # the chance that any of the candidates passes by luck
 _MIN_GAIN = 0.001
@@ -28,7 +28,7 @@ class Suggestion(NamedTuple):
 
 
 def search_crosses(
-    rows: Rows,
+    rows: Booster,
     ids: Mapping[str, np.ndarray],
     *,
     most: int,

@@ -17,7 +17,7 @@ from widedeep.config.features import cross_parts, sources_of
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
 from widedeep.config.validation import validate
-from widedeep.crosses.boosting import Rows
+from widedeep.crosses.boosting import Booster
 from widedeep.crosses.search import Parts, Suggestion, search_crosses
 from widedeep.experiment.caching import cached_encoding, cached_splits
 from widedeep.experiment.parents import find_parent
@@ -115,20 +115,20 @@ def _wide_crosses(config: Config) -> list[Parts]:
     return [tuple(sorted(part.source if isinstance(part, RawKey) else part for part in parts)) for parts in crosses]
 
 
-def _most_telling(rows: Rows, ids: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _most_telling(rows: Booster, ids: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The pairs grow with the square of the columns, so beyond a limit those that say most of the label are kept."""
     if len(ids) <= _MAX_COLUMNS:
         return ids
     say(f"Trying the {_MAX_COLUMNS} of {len(ids)} columns that tell most about the label.")
     constant = np.broadcast_to(rows.logits.mean(axis=0), rows.logits.shape)
-    alone = Rows(rows.task, rows.labels, constant, rows.weights, rows.training)
+    alone = Booster(rows.task, rows.labels, constant, rows.weights, rows.training)
     gains = {name: alone.fit(np.unique(values, return_inverse=True)[1], steps=1).gain for name, values in ids.items()}
     return {name: ids[name] for name in sorted(gains, key=gains.__getitem__)[-_MAX_COLUMNS:]}
 
 
 def _score_sample(
     project: Project, config: Config, data: EncodedData, layout: Layout, parent: Any
-) -> tuple[Rows, np.ndarray]:
+) -> tuple[Booster, np.ndarray]:
     """The current model's logits on a sample of the training and validation rows, and those rows' ids."""
     from widedeep.artifact.saving import assemble
     from widedeep.experiment.train import train
@@ -154,7 +154,7 @@ def _score_sample(
                 (chunk.labels.astype(np.float64), learner.logits(chunk).astype(np.float64), weights, chunk.ids)
             )
     labels, logits, weights, ids = (np.concatenate(arrays) for arrays in zip(*pieces, strict=True))
-    if config.data.task == "regression":
+    if assembly.head.task.has_unit:
         unit = np.maximum((labels - logits)[training:].std(axis=0), np.finfo(float).tiny)
         labels, logits = labels / unit, logits / unit
-    return Rows(config.data.task, labels, logits, weights / weights.mean(), training), ids
+    return Booster(assembly.head.task, labels, logits, weights / weights.mean(), training), ids

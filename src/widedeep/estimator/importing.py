@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from widedeep.artifact.folder import ModelFolder, Record
@@ -12,7 +13,6 @@ from widedeep.artifact.saving import save_model
 from widedeep.columns.statistics import ColumnStatistics, LabelStatistics, Statistics
 from widedeep.columns.vocabularies import given_tokens
 from widedeep.config.columns import Bucketized, Vocabulary
-from widedeep.config.data import CLASSIFICATION_TASKS
 from widedeep.config.editing import escaped, rewrite
 from widedeep.config.schema import Config
 from widedeep.config.validation import validate
@@ -20,10 +20,11 @@ from widedeep.estimator.checkpoint import EstimatorCheckpoint
 from widedeep.estimator.columns import Translation
 from widedeep.estimator.weights import fill_state
 from widedeep.model.assembly import Assembly
-from widedeep.support.errors import InputError
+from widedeep.support.errors import InputError, suggest
 from widedeep.support.files import atomic_folder, write_text
 from widedeep.support.functions import load_function
 from widedeep.support.terminal import say, warn
+from widedeep.tasks import TASKS
 from widedeep.training.learner import Learner
 
 
@@ -94,16 +95,19 @@ def _load_columns(reference: str) -> tuple[list[Any], list[Any]]:
 
 def _data_settings(translation: Translation, logits: int, given: Unrecorded) -> dict[str, Any]:
     task = given.task or ("binary" if logits == 1 else "multiclass")
-    if (task == "binary" and logits > 1) or (task in ("multiclass", "multilabel") and logits == 1):
+    if task not in TASKS:
+        raise InputError(f"--task: there is no task {task!r}. {suggest(task, TASKS)}")
+    kind = TASKS[task]
+    if kind.has_classes and kind.has_positive_class != (logits == 1):
         raise InputError(f"--task {task} doesn't fit the checkpoint, which has {logits} logits.")
     data = {"types": translation.types, "label": given.label, "task": task}
-    if task not in CLASSIFICATION_TASKS:
+    if not kind.has_classes:
         return data | {"label_dimension": logits}
     count = max(logits, 2)
     if given.labels and len(given.labels) != count:
         raise InputError(f"--labels names {len(given.labels)} classes, but the checkpoint has {count}.")
     classes = list(given.labels) or [str(index) for index in range(count)]
-    return data | {"classes": classes} | ({"positive": classes[1]} if task == "binary" else {})
+    return data | {"classes": classes} | ({"positive": classes[1]} if kind.has_positive_class else {})
 
 
 def _model_settings(translation: Translation, checkpoint: EstimatorCheckpoint, given: Unrecorded) -> dict[str, Any]:
@@ -143,6 +147,7 @@ def _statistics(config: Config) -> Statistics:
     if classes := config.data.classes:
         label = LabelStatistics(classes=classes, class_shares=[1 / len(classes)] * len(classes))
     else:
-        neutral_mean, width = 1.0 if config.data.task == "poisson" else 0.0, config.data.label_dimension
-        label = LabelStatistics(mean=[neutral_mean] * width, deviation=[1.0] * width)
+        width = config.data.label_dimension
+        neutral = config.data.make_task().expectations(np.zeros((1, width)))[0]
+        label = LabelStatistics(mean=neutral.tolist(), deviation=[1.0] * width)
     return Statistics(rows=0, columns=columns, label=label)

@@ -1,15 +1,18 @@
 """Score the raw test rows with the exported model, and write the report."""
 
+import math
 from pathlib import Path
+
+import polars as pl
 
 from widedeep.artifact.folder import ModelFolder
 from widedeep.explain.summary import draw_summary, summarize
-from widedeep.inference.curves import evaluation_curves, learning_curve
 from widedeep.inference.plots import draw_curve, draw_learning_curve
 from widedeep.inference.sampling import sample_rows, sample_size
 from widedeep.inference.scorer import Scorer
 from widedeep.sources.splits import Splits
 from widedeep.support.files import atomic_folder, write_json
+from widedeep.tasks.metrics import Scored
 
 _EXPLAINED_ROWS = 2000
 
@@ -21,17 +24,23 @@ def evaluate(model: ModelFolder, splits: Splits, out: Path) -> dict[str, dict[st
     scorer = Scorer(model)
     with atomic_folder(out) as draft:
         if history:
-            curve = learning_curve(history)
+            curve = pl.DataFrame(history.learning_curve()).cast(pl.Float64)
             curve.write_csv(draft / "learning.csv")
             draw_learning_curve(curve, history.metric, history.best.epoch, draft / "plots" / "learning.png")
         if splits.rows("test"):
             scored = scorer.score(splits.batches("test"))
             metrics["test"] = scorer.metrics(scored)
-            for name, table in evaluation_curves(model.config.data.task, scorer.classes, *scored).items():
+            curves = model.task.curves(Scored(model.task, scored.labels, scored.logits), scored.weights)
+            for name, columns in curves.items():
+                table = pl.DataFrame(columns)
                 write_json(draft / "curves" / f"{name}.json", table.to_dicts())
                 draw_curve(name, table, draft / "plots" / f"{name}.png")
         _explain_model(scorer, splits, draft)
-        write_json(draft / "metrics.json", metrics)
+        # JSON has no NaN, so an undefined metric is null there.
+        stored = {
+            split: {k: None if math.isnan(v) else v for k, v in found.items()} for split, found in metrics.items()
+        }
+        write_json(draft / "metrics.json", stored)
     return metrics
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from widedeep.artifact.folder import ModelFolder
-from widedeep.inference.predictions import prediction_columns
 from widedeep.sources.splits import SPLITS, Splits
 from widedeep.support.markdown import as_text, table
+from widedeep.tasks.metrics import format_metric
 
 _MAX_LISTED = 30
 
@@ -36,11 +36,11 @@ def _listed(items: list[str]) -> str:
 def _purpose(model: ModelFolder) -> str:
     data, classes = model.config.data, model.statistics.label.classes
     text = f"A {data.task} model that predicts {data.label}."
-    if data.task == "binary":
+    if model.task.has_positive_class:
         text += f" The positive class is {classes[1]}, and the negative one {classes[0]}."
     elif classes:
         text += f" The classes are {_listed(classes)}."
-    return as_text(f"{text} It returns {_listed(prediction_columns(data, classes))}.")
+    return as_text(f"{text} It returns {_listed(model.task.prediction_columns)}.")
 
 
 def _metrics(model: ModelFolder, test: Mapping[str, float]) -> str:
@@ -48,7 +48,7 @@ def _metrics(model: ModelFolder, test: Mapping[str, float]) -> str:
     measured = {"validation": history.best.metrics if history and history.validations else {}, "test": test}
     measured = {split: metrics for split, metrics in measured.items() if metrics}
     names = dict.fromkeys(name for metrics in measured.values() for name in metrics)
-    rows = [[name, *(f"{m[name]:.5g}" if name in m else "" for m in measured.values())] for name in names]
+    rows = [[name, *(format_metric(m[name]) if name in m else "" for m in measured.values())] for name in names]
     return "## Metrics\n" + (table(["metric", *measured], rows) if rows else "None were recorded.")
 
 

@@ -15,7 +15,7 @@ from widedeep.columns.encoder import Encoder
 from widedeep.columns.fitting import fit_statistics
 from widedeep.columns.inheritance import inherit
 from widedeep.columns.raw import raw_tensors
-from widedeep.columns.targets import encode_labels, row_weights
+from widedeep.columns.targets import labels_and_weights
 from widedeep.config.schema import Config
 from widedeep.sources.splits import Splits
 from widedeep.support.errors import InputError
@@ -61,9 +61,10 @@ def _encode(
         if batch.height:
             with tf.device("CPU"):
                 features = encoder(raw_tensors(batch, encoder.inputs))
+            labels, weights = labels_and_weights(batch, data.make_task(classes))
             matrices = {"ids": features.ids.numpy(), "floats": features.floats.numpy()}
-            matrices["labels"] = encode_labels(batch, data, classes).astype(np.float32)
+            matrices["labels"] = labels.astype(np.float32)
             if data.weight:
-                matrices["weights"] = row_weights(batch, data).astype(np.float32)[:, None]
+                matrices["weights"] = weights.astype(np.float32)[:, None]
             yield pack(matrices, [tuple(part.numpy() for part in bag) for bag in features.bags.values()])
         show(done)

@@ -16,7 +16,6 @@ from widedeep.artifact.folder import ModelFolder
 from widedeep.config.columns import Categorical
 from widedeep.config.schema import Config
 from widedeep.inference.inputs import blank_row
-from widedeep.inference.predictions import output_names, prediction_frame
 from widedeep.inference.scorer import PREDICTION_KEYS, Scorer
 from widedeep.sources.problems import Locate, row_number
 from widedeep.sources.values import dtype_of
@@ -48,7 +47,7 @@ class Explainer:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._groups = scorer, input_groups(scorer.config)
         self._references = reference_rows(scorer.folder)
-        self._outputs = output_names(scorer.config.data, scorer.classes)
+        self._outputs = scorer.task.outputs
 
         random, count = np.random.default_rng(0), len(self._groups)
         forward = np.array([random.permutation(count) for _ in range(_ORDERS)])
@@ -77,7 +76,7 @@ class Explainer:
         scorer, width = self._scorer, len(self._outputs)
         parts = sorted(scorer.parts, key=lambda part: (part != "wide", part != "deep"))
         outputs = scorer.outputs(rows, [*PREDICTION_KEYS, "logits", *(f"{part}_logits" for part in parts)], locate)
-        predicted = prediction_frame(scorer.config.data, scorer.classes, outputs)
+        predicted = scorer.prediction_frame(outputs)
         row_of_line = np.repeat(np.arange(rows.height), width)
 
         columns: dict[str, pl.Series | np.ndarray] = {"row": row_of_line + 1}

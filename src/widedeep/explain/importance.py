@@ -3,10 +3,9 @@
 import numpy as np
 import polars as pl
 
-from widedeep.columns.targets import encode_labels, row_weights
+from widedeep.columns.targets import labels_and_weights
 from widedeep.explain.contributions import input_groups
 from widedeep.inference.scorer import Scorer
-from widedeep.model.metrics import example_losses
 
 _SHUFFLES = 3
 
@@ -20,15 +19,14 @@ def permutation_importance(scorer: Scorer, rows: pl.DataFrame) -> pl.DataFrame:
 
     Rows without a label show only how far an input moves the logits, not whether it moves them the right way.
     """
-    data, is_labelled = scorer.config.data, scorer.config.data.label in rows
+    task = scorer.task
     logits = scorer.outputs(rows, ["logits"])["logits"].astype(np.float64)
-    labels = encode_labels(rows, data, scorer.classes) if is_labelled else None
-    weights = row_weights(rows, data) if is_labelled else np.ones(rows.height)
+    labels, weights = labels_and_weights(rows, task) if task.data.label in rows else (None, np.ones(rows.height))
 
     def harm(shuffled: np.ndarray) -> float:
         if labels is None:
             return float(np.abs(shuffled - logits).mean())
-        rises = example_losses(data.task, labels, shuffled) - example_losses(data.task, labels, logits)
+        rises = task.losses(labels, shuffled) - task.losses(labels, logits)
         return float(weights @ rises / (weights.sum() or 1.0))
 
     random = np.random.default_rng(0)

@@ -7,7 +7,6 @@ import polars as pl
 
 from widedeep.explain.importance import importance_measure, permutation_importance
 from widedeep.explain.wide_weights import strongest_wide_weights
-from widedeep.inference.predictions import output_names
 from widedeep.inference.scorer import Scorer
 
 _MAX_SHOWN = 20
@@ -33,7 +32,7 @@ def summarize(scorer: Scorer, rows: pl.DataFrame) -> Summary:
     """From canonical rows, with their label if there is one."""
     importance = permutation_importance(scorer, rows)
     weights = strongest_wide_weights(scorer.folder, rows, _MAX_SHOWN)
-    if len(output_names(scorer.config.data, scorer.classes)) == 1:
+    if len(scorer.task.outputs) == 1:
         weights = weights.drop("output")
     return Summary(rows.height, importance_measure(scorer, rows), importance, weights)
 

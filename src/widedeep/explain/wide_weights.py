@@ -8,8 +8,7 @@ import polars as pl
 from widedeep.artifact.folder import ModelFolder
 from widedeep.config.columns import Numeric
 from widedeep.explain.id_names import IdNames
-from widedeep.inference.predictions import output_names
-from widedeep.model.heads import build_head
+from widedeep.model.head import Head
 
 _SCHEMA = {"name": pl.String, "column": pl.String, "output": pl.String, "weight": pl.Float64, "rows": pl.Int64}
 
@@ -30,7 +29,7 @@ def strongest_wide_weights(model: ModelFolder, rows: pl.DataFrame, count: int) -
     if not variables:
         return pl.DataFrame(schema=_SCHEMA)
     config, names = model.config, IdNames(model, rows)
-    scale = build_head(config, model.statistics.label).scale
+    scale = Head(config, model.statistics.label).scale
     candidates = []
     for variable, matrix in model.state(variables).items():
         for column, place in model.rows[variable].items():
@@ -41,7 +40,7 @@ def strongest_wide_weights(model: ModelFolder, rows: pl.DataFrame, count: int) -
             for index, output in zip(*np.unravel_index(strongest, weights.shape), strict=True):
                 candidates.append(_Weight(float(weights[index, output]), column, int(ids[index]), int(output)))
 
-    outputs, lines = output_names(config.data, model.statistics.label.classes), []
+    outputs, lines = model.task.outputs, []
     for weight in sorted((item for item in candidates if item.value), key=lambda item: -abs(item.value))[:count]:
         definition = config.features.columns[weight.column]
         if isinstance(definition, Numeric):

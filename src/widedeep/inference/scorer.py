@@ -1,7 +1,7 @@
 """Scoring canonical rows with a folder's SavedModel."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -13,14 +13,14 @@ from widedeep.artifact.folder import ModelFolder
 from widedeep.artifact.signatures import signature_names
 from widedeep.columns.checks import check_lists
 from widedeep.columns.raw import raw_tensors
-from widedeep.columns.targets import encode_labels, row_weights
+from widedeep.columns.targets import labels_and_weights
 from widedeep.config.columns import Crossed
 from widedeep.config.features import sources_of
 from widedeep.inference.inputs import canonical_inputs, check_exported
-from widedeep.inference.predictions import prediction_frame
-from widedeep.model.heads import build_head
+from widedeep.model.head import Head
 from widedeep.sources.problems import Locate, row_number
 from widedeep.support.errors import InputError
+from widedeep.support.terminal import warn
 
 _BATCH_ROWS = 8192
 _MAX_LOGITS = 1 << 21  # in a batch
@@ -38,7 +38,7 @@ class Scored(NamedTuple):
 class Scorer:
     def __init__(self, folder: ModelFolder) -> None:
         check_exported(folder)
-        self.folder, self.config = folder, folder.config
+        self.folder, self.config, self.task = folder, folder.config, folder.task
         self.inputs = self.config.inputs()
         self.classes = folder.statistics.label.classes
         self._names = signature_names(self.inputs)
@@ -61,7 +61,15 @@ class Scorer:
         return {key: np.concatenate([batch[key] for batch in batches]) for key in wanted}
 
     def predict(self, frame: pl.DataFrame, locate: Locate = row_number) -> pl.DataFrame:
-        return prediction_frame(self.config.data, self.classes, self.outputs(frame, PREDICTION_KEYS, locate))
+        return self.prediction_frame(self.outputs(frame, PREDICTION_KEYS, locate))
+
+    def prediction_frame(self, outputs: Mapping[str, np.ndarray]) -> pl.DataFrame:
+        """The columns that users see, from the SavedModel's outputs."""
+        columns = [pl.Series(column) for column in self.task.predicted_numbers(outputs).T]
+        if "class_ids" in outputs:
+            classes = [self.classes[i] for i in outputs["class_ids"][:, 0].tolist()]
+            columns.insert(0, pl.Series(classes, dtype=pl.String))
+        return pl.DataFrame(dict(zip(self.task.prediction_columns, columns, strict=True)))
 
     def predict_raw(self, frame: pl.DataFrame) -> pl.DataFrame:
         """`predict` for rows that haven't been through the value rule yet."""
@@ -69,21 +77,16 @@ class Scorer:
 
     def score(self, batches: Iterable[pl.DataFrame]) -> Scored:
         """The logits of labelled rows, beside their labels and weights."""
-        data = self.config.data
-        pieces = [
-            (
-                self.outputs(batch, ["logits"])["logits"],
-                encode_labels(batch, data, self.classes),
-                row_weights(batch, data),
-            )
-            for batch in batches
-        ]
+        pieces = [(self.outputs(rows, ["logits"])["logits"], *labels_and_weights(rows, self.task)) for rows in batches]
         if not sum(len(weights) for _, _, weights in pieces):
             raise InputError("There are no rows to evaluate.")
         return Scored(*(np.concatenate(arrays) for arrays in zip(*pieces, strict=True)))
 
     def metrics(self, scored: Scored) -> dict[str, float]:
-        return build_head(self.config, self.folder.statistics.label).metrics(*scored)
+        metrics = Head(self.config, self.folder.statistics.label).metrics(*scored)
+        if undefined := [name for name, value in metrics.items() if math.isnan(value)]:
+            warn(f"Undefined on these rows, as those with a weight hold one class or none: {', '.join(undefined)}.")
+        return metrics
 
     def _batches(self, frame: pl.DataFrame, rows: int) -> Iterator[pl.DataFrame]:
         """Shorter ones where long lists are crossed, as a few megabytes of those could fill the memory."""

@@ -12,7 +12,7 @@ from widedeep.columns.statistics import Statistics
 from widedeep.config.columns import Vocabulary
 from widedeep.config.features import Embedding
 from widedeep.config.schema import Config
-from widedeep.model.heads import build_head
+from widedeep.model.head import Head
 from widedeep.model.model_fn import ModelFn, model_fn
 from widedeep.model.network import Network
 from widedeep.model.spec import Mode, ModelSpec, RunConfig
@@ -24,7 +24,7 @@ class Assembly:
         _check_shared_embeddings(config, statistics)
         self.config, self.statistics = config, statistics
         self.layout = build_layout(config, statistics, config.used_columns)
-        self.head = build_head(config, statistics.label)
+        self.head = Head(config, statistics.label)
         self.network = Network(config, self.layout, self.head.logit_dimension)
         self._model_fn = own_model_fn or model_fn
         self._params = {**config.model.params, "network": self.network, "head": self.head}

@@ -9,7 +9,7 @@ import polars as pl
 
 from widedeep.artifact.folder import ModelFolder
 from widedeep.columns.checks import check_lists
-from widedeep.columns.targets import encode_labels, row_weights
+from widedeep.columns.targets import labels_and_weights
 from widedeep.config.promotion import PromotionConfig
 from widedeep.promotion import rules as checks
 from widedeep.promotion.estimates import Sample
@@ -49,7 +49,7 @@ class Gate:
 
         if rows and sample is not None:
             verdict.rows = f"the {len(sample.weights):,} rows of {rows.title}"
-            verdict.metric = self.rules.metric_for(sample.task)
+            verdict.metric = self.rules.metric_for(model.config.data.task)
             verdict.warnings += self.candidate.warnings_of_seen_rows("candidate", rows, self.scratch)
             rival = self._champion_logits(rows, results["champion"].error) if has_rival else None
             verdict.checks += self._judge_scores(sample, self._logits("candidate"), rival, slices)
@@ -57,12 +57,11 @@ class Gate:
 
     def _seat_candidate(self) -> Sample | None:
         model = self.candidate.model
-        data, labels, weights = model.config.data, [], []
+        targets = []
 
         def batches() -> Iterator[pl.DataFrame]:
             for batch in _checked_rows(self.rows, model, labelled=True) if self.rows else ():
-                labels.append(encode_labels(batch, data, model.statistics.label.classes))
-                weights.append(row_weights(batch, data))
+                targets.append(labels_and_weights(batch, model.task))
                 yield batch
 
         is_first = self.verdict.champion is None
@@ -71,10 +70,11 @@ class Gate:
         )
         if not self.rows:
             return None
-        count = sum(map(len, weights))
+        count = sum(len(weights) for _, weights in targets)
         if not count:
             raise InputError(f"{self.rows.title} has no rows. Give labelled rows with --data FILE.")
-        sample = Sample(data.task, np.concatenate(labels), np.concatenate(weights), find_units(self.rows, model, count))
+        labels, weights = map(np.concatenate, zip(*targets, strict=True))
+        sample = Sample(model.task, labels, weights, find_units(self.rows, model, count))
         counted = sample.labels[sample.weights > 0]
         if not (counted != counted[:1]).any():
             problem = "the same label" if len(counted) else "the weight 0"
@@ -116,10 +116,8 @@ class Gate:
             self.verdict.checks.append(Check.of("champion scores", False, error or "its predictions aren't all finite"))
             return None
         self.verdict.warnings += self.champion.warnings_of_seen_rows("champion", rows, self.scratch)
-        if self.candidate.model.config.data.task not in ("multiclass", "multilabel"):
-            return logits
-        places = {name: place for place, name in enumerate(self.champion.model.statistics.label.classes)}
-        return logits[:, [places[name] for name in self.candidate.model.statistics.label.classes]]
+        places = {name: place for place, name in enumerate(self.champion.model.task.outputs)}
+        return logits[:, [places[name] for name in self.candidate.model.task.outputs]]
 
     def _judge_scores(
         self, sample: Sample, logits: np.ndarray, rival: np.ndarray | None, slices: dict[str, np.ndarray]

@@ -7,7 +7,7 @@ from widedeep.sources.problems import shown
 
 
 def check_labels(candidate: ModelFolder, champion: ModelFolder) -> Check:
-    new, old = _label(candidate), _label(champion)
+    new, old = ({"label": model.config.data.label} | model.task.describe() for model in (candidate, champion))
     changes = [
         f"its {key} is {shown(new[key])}, not {shown(old[key])}" for key in new if key in old and new[key] != old[key]
     ]
@@ -16,12 +16,6 @@ def check_labels(candidate: ModelFolder, champion: ModelFolder) -> Check:
         changes += [f"it adds the classes {shown(sorted(classes - earlier))}"] if classes - earlier else []
         changes += [f"it lacks the classes {shown(sorted(earlier - classes))}"] if earlier - classes else []
     return Check.of("same labels", not changes, "; ".join(changes) or f"both predict {shown(new['label'])}")
-
-
-def _label(model: ModelFolder) -> dict[str, object]:
-    data = model.config.data
-    facts: dict[str, object] = {"task": data.task, "label": data.label, "label dimension": data.label_dimension}
-    return facts | ({"positive class": model.statistics.label.classes[1]} if data.task == "binary" else {})
 
 
 def check_inputs(candidate: ModelFolder, champion: ModelFolder) -> Check:

@@ -5,10 +5,10 @@ from statistics import NormalDist
 
 import numpy as np
 
-from widedeep.config.metrics import higher_is_better
 from widedeep.config.promotion import PromotionConfig
-from widedeep.promotion.estimates import Sample, calibration_error, constant_logits, gain_interval, mean_and_error
+from widedeep.promotion.estimates import Sample, calibration_error, gain_interval, mean_and_error
 from widedeep.promotion.verdict import Check
+from widedeep.tasks import higher_is_better
 
 MIN_UNITS = 30  # below this, a bootstrap's interval is too narrow to trust
 _MAX_SLICES_NAMED = 3
@@ -17,8 +17,8 @@ _MAX_SLICES_NAMED = 3
 def check_floors(sample: Sample, logits: np.ndarray, rules: PromotionConfig) -> Iterator[Check]:
     metrics = sample.metrics(logits)
     if rules.beat_constant:
-        metric = "rmse" if sample.task == "regression" else "average_loss"
-        value, constant = metrics[metric], sample.metrics(constant_logits(sample, logits.shape[1]))[metric]
+        metric = sample.task.baseline_metric
+        value, constant = metrics[metric], sample.metrics(sample.constant_logits())[metric]
         detail = f"{metric} {value:.5g}; the best constant prediction has {constant:.5g}"
         yield Check.of("beats a constant", value < constant, detail, candidate=value, constant=constant)
     for metric, floor in rules.floors.items():
@@ -33,7 +33,7 @@ def comparison_name(rules: PromotionConfig) -> str:
 
 
 def check_comparison(sample: Sample, candidate: np.ndarray, champion: np.ndarray, rules: PromotionConfig) -> Check:
-    rule, metric = comparison_name(rules), rules.metric_for(sample.task)
+    rule, metric = comparison_name(rules), rules.metric_for(sample.task.data.task)
     if (units := len(np.unique(sample.units[sample.weights > 0]))) < MIN_UNITS:
         kind = "rows" if sample.units.max() + 1 == len(sample.units) else "groups"
         detail = f"{units} {kind} are too few to compare on. Give {MIN_UNITS} or more with --data"

@@ -167,7 +167,7 @@ def _check_labels(split: str, parts: list[Part], config: DataConfig, classes: li
     if config.weight and not any(part.weight for part in parts):
         raise InputError(f"Every weight in column {config.weight!r} of the {split} split is 0. Check data.weight.")
     counts, rows = _label_counts(parts), sum(part.rows for part in parts)
-    if config.task in ("binary", "multiclass") and len(counts) < 2:
+    if classes and not config.make_task().label_is_list and len(counts) < 2:
         raise InputError(
             f"All {rows:,} rows of the {split} split have the label {shown(next(iter(counts)))}, and it needs two "
             "classes or more. Add rows of another class, or change data.split."

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from widedeep.config.data import CLASSIFICATION_TASKS, DataConfig
+from widedeep.config.data import DataConfig
 from widedeep.sources.labels import class_key
 from widedeep.sources.limits import MAX_CLASSES
 from widedeep.sources.numbers import plain_digits
@@ -34,10 +34,11 @@ def settle_classes(
     config: DataConfig, seen: Mapping[str, int], in_train: Mapping[str, int], first_places: Mapping[str, str]
 ) -> list[str] | None:
     """The classes in order. `seen` counts each spelling outside the test files, and `in_train` in the training rows."""
-    if config.task not in CLASSIFICATION_TASKS:
+    task = config.make_task()
+    if not task.has_classes:
         return None
     classes = list(config.classes or _found_classes(config, seen, first_places))
-    if config.task != "binary":
+    if not task.has_positive_class:
         return classes
     if config.positive is not None:
         positive = class_of(config.positive, classes)
@@ -74,7 +75,7 @@ def _found_classes(config: DataConfig, seen: Mapping[str, int], first_places: Ma
     if len(totals) < 2:
         held = f"only one value, {shown(next(iter(totals)))}" if totals else "no values"
         raise InputError(f"The label {config.label!r} has {held}. Add rows of another class, or check data.label.")
-    if config.task == "binary" and len(totals) > 2:
+    if config.make_task().has_positive_class and len(totals) > 2:
         first, second, stray = (name for name, _ in totals.most_common(3))
         raise InputError(
             f"{first_places[stray]}, column {config.label!r}: the label {shown(stray)} is a third class beside "

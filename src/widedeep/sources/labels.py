@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from widedeep.config.data import CLASSIFICATION_TASKS, DataConfig, InputType
+from widedeep.config.data import DataConfig, InputType
 from widedeep.sources.frames import as_lists, list_items
 from widedeep.sources.problems import Problem, problems_where, shown
 from widedeep.sources.texts import map_distinct
@@ -16,9 +16,9 @@ _FILL_OR_SKIP = "Fill it in, or set data.bad_rows=skip to leave such rows out."
 
 
 def label_type(config: DataConfig) -> InputType:
-    item = "text" if config.task in CLASSIFICATION_TASKS else "number"
-    several = config.task == "multilabel" or config.label_dimension > 1
-    return InputType.model_validate({"type": f"{item}_list" if several else item, "delimiter": config.label_delimiter})
+    task = config.make_task()
+    name = ("text" if task.has_classes else "number") + ("_list" if task.label_is_list else "")
+    return InputType.model_validate({"type": name, "delimiter": config.label_delimiter})
 
 
 def class_key(name: str) -> str:
@@ -44,12 +44,12 @@ def parse_labels(
         items, found = _as_classes(items, config, classes)
     else:
         advice = "Correct it, or use the regression task."
-        negative = (items < 0) & (config.task == "poisson")
+        negative = items < config.make_task().lowest_label
         found = problems_where(negative, items, lambda cell: f"{shown(cell)} is negative, so not a count. {advice}")
     rows = np.repeat(np.arange(len(labels)), lengths)
     problems += [Problem(np.unique(rows[problem.rows]), problem.column, problem.complaint) for problem in found]
 
-    if config.task == "multilabel":
+    if kind.type == "text_list":
         return as_lists(items, lengths).list.unique(maintain_order=True), problems
     if kind.is_list:
         size = config.label_dimension

@@ -14,7 +14,6 @@ from mlflow.types.schema import AnyType
 
 from widedeep import __version__
 from widedeep.artifact.folder import ModelFolder
-from widedeep.inference.predictions import prediction_columns
 from widedeep.tracking import tags
 from widedeep.tracking.runs import Run
 
@@ -22,7 +21,7 @@ from widedeep.tracking.runs import Run
 def signature_of(folder: ModelFolder) -> ModelSignature:
     # MLflow's `double` refuses integers and its `long` refuses nulls. The model's own value rule takes both.
     inputs = [ColSpec(AnyType(), name) for name in folder.config.inputs()]
-    columns = prediction_columns(folder.config.data, folder.statistics.label.classes)
+    columns = folder.task.prediction_columns
     return ModelSignature(Schema(inputs), Schema([ColSpec("string" if n == "class" else "float", n) for n in columns]))
 
 

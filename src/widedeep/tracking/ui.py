@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
-from widedeep.config.metrics import higher_is_better
 from widedeep.support.errors import InputError, WideDeepError
+from widedeep.tasks import higher_is_better
 from widedeep.tracking.store import Store
 
 _HOST = "127.0.0.1"

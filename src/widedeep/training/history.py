@@ -1,18 +1,21 @@
 """What a run has done so far."""
 
+import math
+
 from pydantic import BaseModel
 
-from widedeep.config.metrics import higher_is_better
+from widedeep.tasks import higher_is_better
+from widedeep.tasks.metrics import format_metric
 
 
-class Validation(BaseModel):
+class Validation(BaseModel, ser_json_inf_nan="constants"):
     step: int
     epoch: float
     training_loss: float | None  # of an average batch since the last validation
     metrics: dict[str, float]  # empty without a validation split
 
 
-class History(BaseModel):
+class History(BaseModel, ser_json_inf_nan="constants"):
     metric: str
     validations: list[Validation] = []
     best_index: int | None = None
@@ -35,7 +38,16 @@ class History(BaseModel):
     def describe_best(self) -> str:
         if not self.validations or not self.best.metrics:
             return ""
-        return f"Kept: epoch {self.best.epoch:.3g}, validation {self.metric} {self.best.metrics[self.metric]:.5g}."
+        score = format_metric(self.best.metrics[self.metric])
+        return f"Kept: epoch {self.best.epoch:.3g}, validation {self.metric} {score}."
+
+    def learning_curve(self) -> dict[str, list[float | None]]:
+        return {
+            "epoch": [item.epoch for item in self.validations],
+            "training_loss": [item.training_loss for item in self.validations],
+            "validation_loss": [item.metrics.get("loss") for item in self.validations],
+            "validation_metric": [item.metrics.get(self.metric) for item in self.validations],
+        }
 
     def add(self, validation: Validation, *, keep_last: bool) -> None:
         self.validations.append(validation)
@@ -44,6 +56,7 @@ class History(BaseModel):
 
     def _beats_best(self, validation: Validation) -> bool:
         score, best = validation.metrics[self.metric], self.best.metrics[self.metric]
-        if score == best:  # as when both rank every row right, and only one has learned the probabilities
+        # As when both rank every row right, and only one has learned the probabilities.
+        if score == best or math.isnan(score):
             return validation.metrics["average_loss"] < self.best.metrics["average_loss"]
         return score > best if higher_is_better(self.metric) else score < best

@@ -9,7 +9,7 @@ from widedeep.columns.inheritance import parent_ids, same_label, same_meaning
 from widedeep.columns.statistics import Statistics
 from widedeep.config.features import Embedding
 from widedeep.config.schema import Config
-from widedeep.model.heads import build_head
+from widedeep.model.head import Head
 from widedeep.training.learner import Learner
 
 
@@ -29,7 +29,7 @@ def warm_start(learner: Learner, parent: Parent) -> list[str]:
     if not label_is_same:
         fresh.append("the wide side and the last deep layer, as the task or the classes changed")
     else:
-        head, was_head = assembly.head, build_head(parent.config, parent.statistics.label)
+        head, was_head = assembly.head, Head(parent.config, parent.statistics.label)
         if not np.allclose([head.offset, head.scale], [was_head.offset, was_head.scale]):
             fresh.append("the level of the predictions, as class_weights, keep_negatives or scale_label changed")
 

@@ -10,8 +10,8 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from widedeep.config.metrics import higher_is_better
 from widedeep.support.terminal import results, say
+from widedeep.tasks import higher_is_better
 from widedeep.tracking import tags
 from widedeep.tracking.listing import Listed, list_runs
 from widedeep.tracking.store import Store

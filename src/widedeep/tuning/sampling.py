@@ -8,8 +8,8 @@ import optuna
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
-from widedeep.config.metrics import higher_is_better
 from widedeep.support.digests import digest_of
+from widedeep.tasks import higher_is_better
 from widedeep.tuning.parameters import Parameter
 from widedeep.tuning.settings import Pruner, Sampler
 from widedeep.tuning.space import Space, Values

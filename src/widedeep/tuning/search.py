@@ -9,7 +9,6 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 from optuna.trial import TrialState
 
-from widedeep.config.metrics import watched_metric
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
 from widedeep.experiment.caching import cached_splits
@@ -18,6 +17,7 @@ from widedeep.sources.splits import Splits
 from widedeep.support.digests import digest_of
 from widedeep.support.errors import InputError, WideDeepError
 from widedeep.support.terminal import say, warn
+from widedeep.tasks import watched_metric
 from widedeep.tracking.store import Store
 from widedeep.tuning.launching import Launcher, open_launcher
 from widedeep.tuning.planning import plan_space

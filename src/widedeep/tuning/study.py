@@ -14,12 +14,12 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from widedeep.config.metrics import higher_is_better
 from widedeep.config.schema import Config
 from widedeep.config.validation import flatten
 from widedeep.support.digests import digest_of
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import warn
+from widedeep.tasks import higher_is_better
 from widedeep.tuning.parameters import as_scalar
 from widedeep.tuning.sampling import direction_of, make_pruner, propose
 from widedeep.tuning.settings import SweeperSettings

@@ -1,0 +1,73 @@
+"""The head: from a network's logits to a task's loss and predictions.
+
+The network learns `raw` logits, and the head reports `offset + scale * raw`. That undoes the scaling of a numeric
+label, and the bias that class weights and thinned negatives would otherwise leave in the probabilities.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from widedeep.columns.statistics import LabelStatistics
+from widedeep.config.schema import Config
+from widedeep.model.spec import Mode, ModelSpec
+from widedeep.support.errors import InputError, suggest
+
+
+class Head:
+    def __init__(self, config: Config, label: LabelStatistics) -> None:
+        self.task = config.data.make_task(label.classes)
+        self.logit_dimension, self.classes = len(self.task.outputs), label.classes
+        self._config, self._class_weights = config, _class_weights(config, label)
+        offset, scale = self.task.scaling(label) if config.model.scale_label else (0.0, 1.0)
+        offset = offset + self.task.sampling_offset(self._class_weights)
+        self.offset, self.scale = (np.full(self.logit_dimension, term, np.float32) for term in (offset, scale))
+
+    def create_spec(
+        self, mode: Mode, parts: Mapping[str, tf.Tensor], labels: tf.Tensor | None, weights: tf.Tensor | None = None
+    ) -> ModelSpec:
+        """Finish a model_fn. `parts` are the named terms of the raw logits, each [rows, logit_dimension]."""
+        raw = tf.add_n(list(parts.values()))
+        loss = None if mode == Mode.PREDICT else self._loss(raw, labels, weights)
+        if mode == Mode.TRAIN:
+            return ModelSpec(loss)
+        logits = self.offset + self.scale * raw
+        reported = {name: self.scale * part for name, part in parts.items()}
+        if self.offset.any():
+            reported["offset"] = self.offset + tf.zeros_like(raw)
+        return ModelSpec(loss, {"logits": logits, **self.task.predictions(logits)}, reported)
+
+    def _loss(self, raw: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
+        losses = self.task.training_losses(raw, labels, self.offset, self.scale)
+        if weights is not None:
+            losses *= weights[:, None]
+        if self._class_weights is not None:
+            losses *= tf.gather(self._class_weights, tf.cast(labels, tf.int32))
+        return tf.reduce_sum(losses) if self._config.model.loss_reduction == "sum" else tf.reduce_mean(losses)
+
+    def metrics(self, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> dict[str, float]:
+        """The task's metrics, and Estimator's `loss`: that of an average batch."""
+        metrics, config = self.task.evaluate(labels, logits, weights), self._config
+        total = metrics["average_loss"] * float(weights.sum(dtype=np.float64))
+        if config.model.loss_reduction == "mean":
+            return metrics | {"loss": total / len(weights)}
+        batches = -(-len(weights) // config.training.batch_size)
+        return metrics | {"loss": total * config.data.label_dimension / batches}
+
+
+def _class_weights(config: Config, label: LabelStatistics) -> np.ndarray | None:
+    given = config.training.class_weights
+    if given is None:
+        return None
+    if given == "balanced":
+        shares = np.array(label.class_shares)
+        shares[0] *= config.data.keep_negatives
+        present = shares > 0
+        weights = np.ones(len(shares), np.float32)
+        weights[present] = shares.sum() / (present.sum() * shares[present])
+        return weights
+    for name in given:
+        if name not in label.classes:
+            raise InputError(f"training.class_weights: {name!r} is not a class. {suggest(name, label.classes)}")
+    return np.array([given.get(name, 1.0) for name in label.classes], np.float32)

@@ -1,0 +1,128 @@
+"""The interface of a task.
+
+Encoded labels are [rows, label width], logits [rows, outputs] and weights [rows]. Methods that build graphs import
+TensorFlow themselves, so that settings can be checked without it.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from widedeep.tasks.metrics import Metric, Scored
+
+if TYPE_CHECKING:
+    import polars as pl
+    import tensorflow as tf
+
+    from widedeep.columns.statistics import LabelStatistics
+    from widedeep.config.data import DataConfig
+
+Table = dict[str, np.ndarray]
+TINY = 1e-12
+
+
+class Task(ABC):
+    """A task for one label. `classes` is empty for numbers, and until the data has been read."""
+
+    metrics: ClassVar[tuple[Metric, ...]]  # in the order of a report; the first is the default
+    baseline_metric: ClassVar[str] = "average_loss"  # by which a model is compared with a constant
+    settings: ClassVar[frozenset[str]]  # those that it reads, of the settings that only some tasks read
+    has_classes: ClassVar[bool] = False
+    has_positive_class: ClassVar[bool] = False  # two classes share one logit, which is that of the second
+    has_unit: ClassVar[bool] = False  # the logits are in the label's own unit
+    lowest_label: ClassVar[float] = -np.inf
+
+    def __init__(self, data: DataConfig, classes: Sequence[str] = ()) -> None:
+        self.data, self.classes = data, list(classes)
+
+    @property
+    def label_is_list(self) -> bool:
+        return self.data.label_dimension > 1
+
+    @property
+    def outputs(self) -> list[str]:
+        """What each logit is of."""
+        return self.classes or [str(place) for place in range(self.data.label_dimension)]
+
+    def describe(self) -> dict[str, object]:
+        """What two models must have in common, besides their classes, for their predictions to mean the same."""
+        return {"task": self.data.task, "label dimension": self.data.label_dimension}
+
+    def encode(self, labels: pl.Series) -> np.ndarray:
+        """Parsed labels as float64: the position of each row's class, or the numbers themselves."""
+        if self.classes:
+            labels = labels.replace_strict(self.classes, list(range(len(self.classes))))
+        elif self.label_is_list:
+            labels = labels.list.to_array(self.data.label_dimension)
+        return labels.to_numpy().astype(np.float64).reshape(len(labels), self.data.label_dimension)
+
+    # In TensorFlow. The network learns `raw` logits, and the model reports offset + scale * raw.
+
+    def scaling(self, label: LabelStatistics) -> tuple[np.ndarray, np.ndarray]:
+        """The offset and the scale that suit the label, for `model.scale_label`."""
+        return np.zeros(1), np.ones(1)
+
+    def sampling_offset(self, class_weights: np.ndarray | None) -> np.ndarray:
+        """The offset that undoes the bias which class weights and thinned rows leave in the raw logits."""
+        return np.zeros(1)
+
+    @abstractmethod
+    def training_losses(self, raw: tf.Tensor, labels: tf.Tensor, offset: np.ndarray, scale: np.ndarray) -> tf.Tensor:
+        """The unweighted losses, [rows, losses a row]."""
+
+    @abstractmethod
+    def predictions(self, logits: tf.Tensor) -> dict[str, tf.Tensor]:
+        """The SavedModel's outputs, under Estimator's keys."""
+
+    # In NumPy.
+
+    @abstractmethod
+    def expectations(self, logits: np.ndarray) -> np.ndarray:
+        """The link function: from logits to probabilities, rates or the numbers themselves."""
+
+    @abstractmethod
+    def losses(self, labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        """The loss of each row, averaged over its outputs."""
+
+    @abstractmethod
+    def constant_logits(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """[outputs]: of all predictions that are the same for every row, the one with the lowest loss."""
+
+    @abstractmethod
+    def curvatures(self, logits: np.ndarray) -> np.ndarray:
+        """The loss's second derivative by each logit: the label's variance or, with a unit, that for errors of 1."""
+
+    @abstractmethod
+    def curves(self, scored: Scored, weights: np.ndarray) -> dict[str, Table]:
+        """The tables behind a report's plots."""
+
+    def truths(self, labels: np.ndarray) -> np.ndarray:
+        """The labels on the scale of `expectations`."""
+        return labels
+
+    def residuals(self, labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        """The direction in which each logit should move. They average to zero for a calibrated model."""
+        return self.truths(labels) - self.expectations(logits)
+
+    def called(self, logits: np.ndarray) -> np.ndarray:
+        """The position of each row's predicted class."""
+        return logits.argmax(axis=1)
+
+    def evaluate(self, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> dict[str, float]:
+        """Every metric of the task. One that is undefined on these rows is NaN."""
+        scored, weights = Scored(self, labels, logits), np.asarray(weights, np.float64)
+        return {metric.name: metric.of_weights(scored)(weights) for metric in self.metrics}
+
+    # What users see.
+
+    @property
+    def prediction_columns(self) -> list[str]:
+        return ["prediction"] if len(self.outputs) == 1 else [f"prediction_{name}" for name in self.outputs]
+
+    def predicted_numbers(self, outputs: Mapping[str, np.ndarray]) -> np.ndarray:
+        """[rows, outputs]: of the SavedModel's outputs, the numbers for `prediction_columns`."""
+        return outputs["probabilities" if self.classes else "predictions"]

@@ -1,0 +1,45 @@
+"""What tasks share whose every logit answers yes or no: the sigmoid, and log loss."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from widedeep.tasks.base import TINY, Table, Task
+from widedeep.tasks.curves import probability_curves
+from widedeep.tasks.metrics import Scored
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
+class Logistic(Task):
+    has_classes = True
+
+    def training_losses(self, raw: tf.Tensor, labels: tf.Tensor, offset: np.ndarray, scale: np.ndarray) -> tf.Tensor:
+        import tensorflow as tf
+
+        losses = tf.nn.softplus(raw) - labels * raw
+        return tf.reduce_mean(losses, axis=1, keepdims=True) if len(self.outputs) > 1 else losses
+
+    def expectations(self, logits: np.ndarray) -> np.ndarray:
+        return sigmoid(logits)
+
+    def losses(self, labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        return (np.logaddexp(0, logits) - labels * logits).mean(axis=1)
+
+    def constant_logits(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        shares = np.average(labels, axis=0, weights=weights)
+        return np.log(np.maximum(shares, TINY)) - np.log(np.maximum(1 - shares, TINY))
+
+    def curvatures(self, logits: np.ndarray) -> np.ndarray:
+        probabilities = sigmoid(logits)
+        return probabilities * (1 - probabilities)
+
+    def curves(self, scored: Scored, weights: np.ndarray) -> dict[str, Table]:
+        return probability_curves(scored, weights)

@@ -1,0 +1,36 @@
+"""Any number of classes a row: a logit of its own for each."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from widedeep.tasks.auc import Auc, AveragePrecision
+from widedeep.tasks.logistic import Logistic
+from widedeep.tasks.metrics import AverageLoss
+
+if TYPE_CHECKING:
+    import polars as pl
+    import tensorflow as tf
+
+
+class MultiLabel(Logistic):
+    metrics = (AverageLoss(), Auc(), AveragePrecision())
+    settings = frozenset({"classes", "label_aliases"})
+
+    @property
+    def label_is_list(self) -> bool:
+        return True
+
+    def encode(self, labels: pl.Series) -> np.ndarray:
+        return np.stack([labels.list.contains(name).to_numpy() for name in self.classes], axis=1).astype(np.float64)
+
+    def predictions(self, logits: tf.Tensor) -> dict[str, tf.Tensor]:
+        import tensorflow as tf
+
+        return {"probabilities": tf.sigmoid(logits), "classes": tf.tile([self.classes], [tf.shape(logits)[0], 1])}
+
+    @property
+    def prediction_columns(self) -> list[str]:
+        return [f"probability_{name}" for name in self.classes]
