@@ -8,7 +8,7 @@ from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
 
-class _Shim(Sweeper):
+class _LazySweeper(Sweeper):
     config: DictConfig
     hydra_context: HydraContext
 
@@ -19,14 +19,14 @@ class _Shim(Sweeper):
         self.hydra_context, self.config = hydra_context, config
 
 
-class OptunaSweeper(_Shim):
+class OptunaSweeper(_LazySweeper):
     def sweep(self, arguments: list[str]) -> None:
         from widedeep.tuning.search import run_study
 
         run_study(self.hydra_context, self.config, arguments)
 
 
-class GridSweeper(_Shim):
+class GridSweeper(_LazySweeper):
     def sweep(self, arguments: list[str]) -> None:
         from widedeep.tuning.grid import run_grid
 

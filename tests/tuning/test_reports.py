@@ -5,14 +5,14 @@ import pytest
 
 from tests import kit
 from widedeep.tracking import tags
-from widedeep.tracking.listing import Listed
+from widedeep.tracking.listing import RunSummary
 from widedeep.tuning.leaderboard import Leaderboard
 from widedeep.tuning.naming import describe_values, short_keys
 from widedeep.tuning.plots import draw_sweep
 
 
 def listed(name, score, status="FINISHED", **parameters):
-    return Listed(name * 32, name, "1", status, 0, {}, parameters, {"validation/rmse": score})
+    return RunSummary(name * 32, name, "1", status, 0, {}, parameters, {"validation/rmse": score})
 
 
 def test_names_are_short_but_distinct():
@@ -41,9 +41,11 @@ def test_many_differing_settings_are_listed_instead_of_squeezed(capsys):
 @pytest.mark.parametrize("metric", ["auc", "rmse"])
 def test_the_parameter_that_decides_the_score_is_the_most_important(metric, tmp_path):
     def trial(n):
-        values = {"noise": n * 7 % 24, "rate": n, "kind": ["$a^$", [1], None][n % 3]} | ({"rare": n} if n < 2 else {})
+        values = {"noise": n * 7 % 24, "rate": n, "kind": ["$a^$", [1], None][n % 3]} | (
+            {"$rare^$": [1, float("inf")][n]} if n < 2 else {}
+        )
         labels = {tags.TRIAL: str(n), tags.TRIAL_VALUES: json.dumps(values)} | ({tags.PRUNED: "true"} if n % 5 else {})
-        return Listed(str(n), "", "1", "FINISHED", 0, labels, {}, {f"validation/{metric}": n / 24})
+        return RunSummary(str(n), "", "1", "FINISHED", 0, labels, {}, {f"validation/{metric}": n / 24})
 
     shares = draw_sweep([trial(n) for n in range(24) if n != 11], metric, {"rate"}, tmp_path)
     assert shares["rate"] > 0.6

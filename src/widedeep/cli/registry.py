@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from widedeep.support.errors import InputError
+from widedeep.support.errors import InputError, located
 
 if TYPE_CHECKING:
     from widedeep.config.project import Project
@@ -57,10 +57,8 @@ def promote(
         project = Project.find(required=False)
         settings = _settings(project)
         name = _name(project, name, settings)
-        try:
+        with located("promotion"):
             rules = validate_section(PromotionConfig, settings.get("promotion") or {})
-        except InputError as error:
-            raise InputError(f"promotion: {error}") from None
         from widedeep.promotion import decisions
 
         verdict = decisions.promote(
@@ -155,7 +153,7 @@ def _has_conf(project: "Project") -> bool:
 
 
 def _settings(project: "Project") -> dict[str, Any]:
-    """Unchecked, so that a half-edited model in conf/ holds up no rollback."""
+    """What conf/ composes to. It isn't validated, so that a half-edited model there can't block a rollback."""
     from widedeep.config.composition import compose_settings
 
     return compose_settings(project) if _has_conf(project) else {}

@@ -20,7 +20,7 @@ from widedeep.support.git import git_output
 from widedeep.support.terminal import progress, say, warn
 from widedeep.tracking import registry
 from widedeep.tracking.artifacts import store_artifacts
-from widedeep.tracking.champions import ChampionChangedError, Champions, Change, change_champion, read_champions
+from widedeep.tracking.champions import ChampionChangedError, ChampionHistory, Change, change_champion, read_champions
 from widedeep.tracking.locating import existing_store, require_model
 
 MAX_REASON_LENGTH = 1000
@@ -88,7 +88,7 @@ def _judge(
         Gate(verdict, candidate, champion, rows, rules, scratch).judge()
 
 
-def _crown(project: Project, verdict: Verdict, candidate: Version, known: Champions) -> None:
+def _crown(project: Project, verdict: Verdict, candidate: Version, known: ChampionHistory) -> None:
     change = Change(
         action="promote",
         version=candidate.number,

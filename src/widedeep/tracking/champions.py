@@ -52,8 +52,8 @@ class _Format(BaseModel):
 
 
 @dataclass(frozen=True)
-class Champions:
-    """What the registry says at one moment."""
+class ChampionHistory:
+    """The history of a model's champions, as it was read at one moment."""
 
     changes: list[Change]  # oldest first; the last one agrees with the alias
     unwritten: dict[int, Change]  # those that the tags don't yet hold as confirmed, by their number
@@ -79,7 +79,7 @@ class Champions:
         return list(dict.fromkeys(version for version in latest_first if version and version not in barred))
 
 
-def read_champions(store: Store, name: str) -> Champions:
+def read_champions(store: Store, name: str) -> ChampionHistory:
     model = registry.registered_model(store, name)
     alias = str(model.aliases[CHAMPION]) if model and CHAMPION in model.aliases else None
     keys = [key for key in (model.tags if model else ()) if key.startswith(_TAG) and key[len(_TAG) :].isdecimal()]
@@ -102,10 +102,10 @@ def read_champions(store: Store, name: str) -> Champions:
         changes.append(Change(action="outside", version=alias, previous=recorded, reason=reason))
         unwritten[next_number] = changes[-1]
         next_number += 1
-    return Champions(changes, unwritten, next_number)
+    return ChampionHistory(changes, unwritten, next_number)
 
 
-def change_champion(store: Store, name: str, change: Change, known: Champions) -> Change:
+def change_champion(store: Store, name: str, change: Change, known: ChampionHistory) -> Change:
     """Move the alias to `change.version`, if nothing has changed since `known` was read. Returns what is recorded."""
     assert change.version
     with champion_lock(store, name) as confirm:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from widedeep.tracking import tags
-from widedeep.tracking.listing import Listed, list_children, list_runs
+from widedeep.tracking.listing import RunSummary, list_children, list_runs
 from widedeep.tracking.runs import Run
 from widedeep.tracking.store import Store
 
@@ -31,12 +31,12 @@ class Group:
         labels = {tags.PARENT_RUN: self.parent.id, tags.TRIAL: number, **labels}
         return Run.start(self.parent.store, self.experiment, name=name, tags=labels)
 
-    def children(self) -> list[Listed]:
-        """In the order of their numbers."""
+    def children(self) -> list[RunSummary]:
+        """The runs of the trials, in the order of their numbers."""
         found = [run for run in list_children(self.parent.store, self.parent.id) if tags.TRIAL in run.tags]
         return sorted(found, key=lambda run: run.number)
 
-    def end_child(self, child: Listed, status: str, reason: str | None = None) -> None:
+    def end_child(self, child: RunSummary, status: str, reason: str | None = None) -> None:
         """Close the run of a trial whose own process couldn't."""
         run = Run(self.parent.store, child.id)
         run.set_tags({tags.ERROR: reason})

@@ -1,6 +1,7 @@
 """Reading runs back: listing them, and finding the one that a person names."""
 
 import json
+import math
 import re
 import tempfile
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ _SHORTEST_ID = 4
 
 
 @dataclass(frozen=True)
-class Listed:
+class RunSummary:
     """A run, as it was when it was listed."""
 
     id: str
@@ -45,41 +46,43 @@ class Listed:
         return json.loads(self.tags[tags.TRIAL_VALUES])
 
     def score(self, metric: str) -> float | None:
-        return self.metrics.get(f"validation/{metric}") if self.status == "FINISHED" else None
+        """The validation metric. None if the run didn't finish, or the metric is undefined."""
+        score = self.metrics.get(f"validation/{metric}", math.nan)
+        return score if self.status == "FINISHED" and not math.isnan(score) else None
 
 
-def list_runs(store: Store, experiment: str | None = None, query: str = "") -> list[Listed]:
+def list_runs(store: Store, experiment: str | None = None, query: str = "") -> list[RunSummary]:
     """The runs of one experiment or of all, newest first. `query` is an MLflow filter, and holds no user's text."""
     if store.is_absent:
         return []
     ids = [found.experiment_id for found in store.client.search_experiments() if experiment in (None, found.name)]
-    runs: list[Listed] = []
+    runs: list[RunSummary] = []
     token = None
     while ids:
         page = store.client.search_runs(ids, query, page_token=token)
-        runs += map(_listed, page)
+        runs += map(_summary, page)
         if not (token := page.token):
             break
     return runs
 
 
-def _listed(run: Any) -> Listed:
+def _summary(run: Any) -> RunSummary:
     info, data = run.info, run.data
     started = info.start_time / 1000
     name = info.run_name or ""
-    return Listed(info.run_id, name, info.experiment_id, info.status, started, data.tags, data.params, data.metrics)
+    return RunSummary(info.run_id, name, info.experiment_id, info.status, started, data.tags, data.params, data.metrics)
 
 
-def list_studies(store: Store) -> dict[str, Listed]:
+def list_studies(store: Store) -> dict[str, RunSummary]:
     """The parent run of each study and grid, by its name. Of two with one name, the newer."""
     return {run.tags[tags.STUDY]: run for run in reversed(list_runs(store, query=f"tags.`{tags.STUDY}` LIKE '%'"))}
 
 
-def list_children(store: Store, parent_id: str) -> list[Listed]:
+def list_children(store: Store, parent_id: str) -> list[RunSummary]:
     return list_runs(store, query=f"tags.`{tags.PARENT_RUN}` = '{parent_id}'")
 
 
-def find_run(store: Store, reference: str) -> Listed:
+def find_run(store: Store, reference: str) -> RunSummary:
     """A study's best trial; or a run by its id, the start of its id, its name or its DVC experiment's name."""
     studies, runs = list_studies(store), list_runs(store)
     found = [studies[reference]] if reference in studies else []
@@ -100,7 +103,7 @@ def find_run(store: Store, reference: str) -> Listed:
     return best
 
 
-def logged_settings(store: Store, run: Listed) -> dict[str, Any]:
+def logged_settings(store: Store, run: RunSummary) -> dict[str, Any]:
     """The whole config that the run was trained with."""
     from mlflow.exceptions import MlflowException
 

@@ -69,7 +69,7 @@ def resolve_version(store: Store, name: str, *, alias: str | None = None, versio
 
 
 def download_model(store: Store, project: Project, model_uri: str) -> ModelFolder:
-    """A logged model never changes, so one in remote storage is fetched once, and one on this disk is read in place."""
+    """The folder of a logged model. A local one is read in place, and a remote one is fetched once into the cache."""
     from mlflow.artifacts import download_artifacts
 
     if not (logged := if_found(store.client.get_logged_model, model_uri.removeprefix("models:/"))):

@@ -26,7 +26,7 @@ def signature_of(folder: ModelFolder) -> ModelSignature:
 
 
 def _own_requirement() -> str:
-    """This package, from where it was installed: by its name alone, pip might fetch somebody else's."""
+    """pip's requirement for this package, with its origin: by its name alone, pip might fetch somebody else's."""
     try:
         origin = json.loads(distribution("widedeep").read_text("direct_url.json") or "{}")
     except PackageNotFoundError:

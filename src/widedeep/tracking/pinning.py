@@ -23,7 +23,7 @@ def names_alias(model: str) -> bool:
 
 
 def prepare_to_poll() -> None:
-    """For a process that will ask the store again and again. Call it before the store is opened."""
+    """Turn off MLflow's connection pool, for a process that polls the store. Call it before the store is opened."""
     # A pooled connection would go on reading a SQLite file that has been deleted or replaced.
     os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
 

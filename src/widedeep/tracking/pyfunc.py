@@ -30,7 +30,7 @@ class _PyfuncModel:
         self._scorer = Scorer(folder)
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        """MLflow has made a frame of whatever the caller gave, with just the columns of the signature."""
+        """A row of predictions for each row of the frame that MLflow has made of the caller's input."""
         table = _unfolded(model_input, self._scorer.inputs)
         try:
             rows = as_frame(table)
@@ -42,7 +42,7 @@ class _PyfuncModel:
 
 
 def _unfolded(table: pd.DataFrame, inputs: Mapping[str, InputType]) -> pd.DataFrame:
-    """MLflow takes {"a": ["x", "y"], "b": ["u", "v"]} for one row of lists, if every value is text."""
+    """Undo MLflow's reading of {"a": ["x", "y"], "b": ["u", "v"]} as one row of lists, where it means two rows."""
     singles = [name for name, kind in inputs.items() if not kind.is_list]
     if len(table) != 1 or not singles or not isinstance(table[singles[0]].iloc[0], list):
         return table

@@ -30,7 +30,7 @@ _VIEW = "widedeep"
 
 
 def save_view(store: Store, experiment: str, metric: str, parameters: Sequence[str]) -> None:
-    """A saved view of the runs table, which by itself shows neither scores nor settings, and hides a study's trials."""
+    """Save a view of the runs table that is sorted by `metric` and shows `parameters`, as the default shows neither."""
     if not (found := store.client.get_experiment_by_name(experiment)) or found.lifecycle_stage != "active":
         return
     score = f"metrics.`validation/{metric}`"

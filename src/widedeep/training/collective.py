@@ -34,7 +34,7 @@ def _all_reduce(values: tf.Tensor) -> tf.Tensor:
 
 class _Collective(Workers):
     def __init__(self, cluster: Cluster, batch_size: int) -> None:
-        self._parcel_rows = 2 * batch_size
+        self._chunk_rows = 2 * batch_size
         self.position, self.count = cluster.position, len(cluster.addresses)
         self._strategy = tf.distribute.MultiWorkerMirroredStrategy()
         if self._strategy.num_replicas_in_sync != self.count:
@@ -60,18 +60,18 @@ class _Collective(Workers):
         return loss, whole | {name: self._exchange_rows(rows, next(totals)) for name, rows in sparse.items()}
 
     def _exchange_rows(self, own: tf.IndexedSlices, counts: tf.Tensor) -> tf.IndexedSlices:
-        """A collective in a loop must keep its shape, so the touched rows travel in equal parcels."""
+        """Sum the workers' sparse gradients. They travel in equal chunks, as a collective in a loop has one shape."""
         # Ids go along as the bits of floats. They are counted from 1, which leaves 0 to the padding.
         rows = tf.concat([tf.bitcast(tf.cast(own.indices + 1, tf.int32), tf.float32)[:, None], own.values], axis=1)
-        size, width = self._parcel_rows, rows.shape[1]
-        parcels = (tf.cast(tf.reduce_max(counts), tf.int32) + size - 1) // size
-        padded = tf.reshape(tf.pad(rows, [[0, parcels * size - tf.shape(rows)[0]], [0, 0]]), [-1, size, width])
+        size, width = self._chunk_rows, rows.shape[1]
+        chunks = (tf.cast(tf.reduce_max(counts), tf.int32) + size - 1) // size
+        padded = tf.reshape(tf.pad(rows, [[0, chunks * size - tf.shape(rows)[0]], [0, 0]]), [-1, size, width])
 
         def send(sent: tf.Tensor, received: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             return sent + 1, tf.concat([received, self._strategy.run(_all_gather, (padded[sent],))], axis=0)
 
         _, received = tf.while_loop(
-            lambda sent, _: sent < parcels,
+            lambda sent, _: sent < chunks,
             send,
             (tf.constant(0), tf.zeros([0, width])),
             shape_invariants=(tf.TensorShape([]), tf.TensorShape([None, width])),

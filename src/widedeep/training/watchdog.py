@@ -40,7 +40,9 @@ def await_peers(cluster: Cluster) -> None:
     try:
         listener = socket.create_server(_endpoint(own), family=socket.AF_INET6 if "[" in own else socket.AF_INET)
     except OSError as error:
-        raise InputError(f"TF_CONFIG: can't listen at {own} ({error}). Give this machine's address.") from None
+        raise InputError(
+            f"can't listen at {own} ({error}).", place="TF_CONFIG", fix="Give this machine's address"
+        ) from None
     deadline, absent = time.monotonic() + int(seconds), _peers(cluster)
     with listener:
         while absent := [address for address in absent if not _answers(address)]:

@@ -17,7 +17,7 @@ from widedeep.support.digests import file_digest
 from widedeep.support.environment import usable_cores
 from widedeep.support.errors import InputError, WideDeepError
 from widedeep.tracking import tags
-from widedeep.tracking.listing import Listed, logged_settings
+from widedeep.tracking.listing import RunSummary, logged_settings
 from widedeep.tracking.store import Store
 from widedeep.tuning.parameters import RESERVED_WORDS
 
@@ -34,7 +34,7 @@ class _Edits:
         return len(self.changes) + len(self.removals)
 
 
-def config_of(store: Store, run: Listed) -> Config:
+def config_of(store: Store, run: RunSummary) -> Config:
     """The run's config, with its thread count where the default would be another."""
     settings = logged_settings(store, run)
     used = int(run.tags[tags.THREADS]) if tags.THREADS in run.tags else None
@@ -43,7 +43,7 @@ def config_of(store: Store, run: Listed) -> Config:
     return validate(settings)
 
 
-def changed_sources(project: Project, run: Listed) -> list[str]:
+def changed_sources(project: Project, run: RunSummary) -> list[str]:
     """The data files that are no longer what the run was trained on."""
     try:
         digests = json.loads(run.tags.get(tags.SOURCE_FILES, "{}"))

@@ -30,7 +30,7 @@ from widedeep.tuning.launching import Launcher, open_launcher, with_share_of_cor
 from widedeep.tuning.naming import describe_values
 from widedeep.tuning.planning import base_of
 from widedeep.tuning.space import Values
-from widedeep.tuning.summary import conclude, mark_best, summarize
+from widedeep.tuning.summary import mark_best, print_best, summarize
 from widedeep.tuning.trainers import WorkerLostError
 
 _MAX_LOST_WORKERS = 3
@@ -62,7 +62,7 @@ def run_grid(context: HydraContext, master: DictConfig, arguments: Sequence[str]
                 raise
             finally:
                 _close(group, status, Path(running.lock_file))
-    conclude(group, first.metric)
+    print_best(group, first.metric)
     if errors:
         raise WideDeepError(f"{len(errors)} of {len(points)} jobs failed. The first: {errors[0]}")
 
@@ -102,7 +102,7 @@ def _close(group: Group, status: str, lock_file: Path) -> None:
 
 
 def _close_killed_grids(store: Store) -> None:
-    """A grid holds a lock while it runs, and removes its file at the end. So a free one is that of a killed grid."""
+    """End the runs of killed grids. Each left a free lock file, which a live grid holds and a finished one removes."""
     for path in store.locks.glob("grid-*.lock"):
         parent = Run.find(store, path.stem.removeprefix("grid-"))
         if parent and store.client.get_run(parent.id).info.status == "RUNNING":
@@ -117,12 +117,14 @@ def _points(context: HydraContext, master: DictConfig, arguments: Sequence[str])
     options, varied = {}, set()
     for override in parser.parse_overrides([*params, *arguments]):
         if override.is_interval_sweep():
-            raise InputError(f"{override.input_line}: a grid can't go through an interval. Add hydra/sweeper=optuna.")
+            raise InputError(
+                "a grid can't go through an interval. Add hydra/sweeper=optuna.", place=override.input_line
+            )
         key, is_varied = override.get_key_element(), override.is_sweep_override()
         texts = override.sweep_string_iterator() if is_varied else [override.get_value_element_as_str()]
         options[key] = [f"{key}={text}" for text in texts]
         if not options[key]:
-            raise InputError(f"{override.input_line}: the range is empty.")
+            raise InputError("the range is empty.", place=override.input_line)
         if is_varied:
             varied.add(key)
     points = []

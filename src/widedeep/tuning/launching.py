@@ -46,6 +46,7 @@ def open_launcher(context: HydraContext, master: DictConfig, n_jobs: int | None)
 
 
 def with_share_of_cores(config: Config, processes: int) -> Config:
+    """The config with `training.threads` at one process's share of the cores, unless it is set."""
     if processes == 1 or config.training.threads:
         return config
     training = config.training.model_copy(update={"threads": max(1, usable_cores() // processes)})
@@ -88,7 +89,7 @@ class _HydraLauncher:
 
 
 def _exit_after(pid: int) -> None:
-    """A worker would otherwise outlive a killed command, and go on with the study."""
+    """End this worker when the process `pid` ends. It would otherwise go on with the study of a killed command."""
     with suppress(psutil.NoSuchProcess):
         command = psutil.Process(pid)
         while command.is_running() and command.status() != psutil.STATUS_ZOMBIE:

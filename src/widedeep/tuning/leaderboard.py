@@ -13,7 +13,7 @@ from rich.table import Table
 from widedeep.support.terminal import results, say
 from widedeep.tasks import higher_is_better
 from widedeep.tracking import tags
-from widedeep.tracking.listing import Listed, list_runs
+from widedeep.tracking.listing import RunSummary, list_runs
 from widedeep.tracking.store import Store
 from widedeep.tracking.ui import save_view
 from widedeep.tuning.naming import short_keys, short_value
@@ -26,7 +26,7 @@ _MAX_CELL_LENGTH = 40
 _MAX_CHANGES_LISTED = 6
 
 
-def ranked(runs: Sequence[Listed], metric: str) -> list[Listed]:
+def ranked(runs: Sequence[RunSummary], metric: str) -> list[RunSummary]:
     """The best first, and those without a score last. Equals keep their order."""
     sign = -1 if higher_is_better(metric) else 1
     return sorted(runs, key=lambda run: (run.score(metric) is None, sign * (run.score(metric) or 0)))
@@ -35,19 +35,19 @@ def ranked(runs: Sequence[Listed], metric: str) -> list[Listed]:
 @dataclass(frozen=True)
 class Leaderboard:
     metric: str
-    runs: list[Listed]
+    runs: list[RunSummary]
     total: int
     differing: list[str]  # the keys of the settings that these runs don't share
 
     @classmethod
-    def of(cls, runs: Sequence[Listed], metric: str, limit: int | None = None) -> "Leaderboard":
+    def of(cls, runs: Sequence[RunSummary], metric: str, limit: int | None = None) -> "Leaderboard":
         shown = ranked(runs, metric)[:limit]
         configured = [run.parameters for run in shown if run.parameters]
         keys = sorted({key for parameters in configured for key in parameters if not _REDUNDANT.fullmatch(key)})
         return cls(metric, shown, len(runs), [key for key in keys if len({p.get(key) for p in configured}) > 1])
 
     def plain(self, study_names: dict[str, str]) -> dict[str, Any]:
-        """`study_names` has the name of each parent run's study."""
+        """The content of `widedeep runs --json`. `study_names` maps a parent run's id to its study's name."""
         runs = [
             {
                 "run_id": run.id,
@@ -64,7 +64,7 @@ class Leaderboard:
         return {"format_version": FORMAT_VERSION, "metric": self.metric, "differing": self.differing, "runs": runs}
 
     def show(self, study_names: dict[str, str] | None = None) -> None:
-        """A column for each differing setting if they fit, and otherwise a list of each run's differences."""
+        """Print the table, with a column for each differing setting or, if they don't fit, one that lists them."""
         names, width = short_keys(self.differing), results.width if results.is_terminal else _WIDTH_OF_A_PIPE
         columns = {
             "run": [run.id[:8] for run in self.runs],
@@ -89,14 +89,14 @@ class Leaderboard:
             say("These runs were validated on different rows, so their scores aren't comparable.")
 
     @staticmethod
-    def _label(run: Listed, study_names: dict[str, str]) -> str:
-        """A trial's own name repeats its settings, which stand beside it here."""
+    def _label(run: RunSummary, study_names: dict[str, str]) -> str:
+        """A run's name, or STUDY #NUMBER for a trial, whose own name would repeat the settings beside it."""
         if tags.TRIAL not in run.tags:
             return _clipped(run.name, 24)
         study = _clipped(study_names.get(run.tags[tags.PARENT_RUN], ""), 20)
         return f"{study} #{run.tags[tags.TRIAL]}{' current' * run.name.endswith('current config')}".strip()
 
-    def _changes(self, run: Listed) -> str:
+    def _changes(self, run: RunSummary) -> str:
         names, first = short_keys(self.differing), self.runs[0]
         keys = [key for key in self.differing if run is first or run.parameters.get(key) != first.parameters.get(key)]
         more = f" and {len(keys) - _MAX_CHANGES_LISTED} more" * (len(keys) > _MAX_CHANGES_LISTED)
@@ -118,7 +118,7 @@ def _parsed(text: str) -> Any:
         return text
 
 
-def _cell(run: Listed, key: str) -> str:
+def _cell(run: RunSummary, key: str) -> str:
     return _clipped(short_value(_parsed(run.parameters[key])), _MAX_CELL_LENGTH) if key in run.parameters else "-"
 
 

@@ -31,7 +31,7 @@ def short_value(value: Any) -> str:
 
 
 def describe_values(values: dict[str, Any]) -> str:
-    """Such as `128x64 dropout=0.2`."""
+    """A short name for a trial with these values, such as `128x64 dropout=0.2`."""
     layers = {key: value for key, value in values.items() if re.fullmatch(r"model\.(depth|width_\d+)", key)}
     widths = [layers.get(f"model.width_{layer}") for layer in range(1, len(layers))]
     is_whole = bool(widths) and layers.get("model.depth") == len(widths) and None not in widths

@@ -38,7 +38,7 @@ class Condition:
     value: Any
 
     @classmethod
-    def parse(cls, text: object, place: str) -> "Condition":
+    def parse(cls, text: object) -> "Condition":
         try:
             if match := _CONDITION.fullmatch(str(text)):
                 given = OverridesParser.create().parse_override(f"value={match[3].strip()}")
@@ -46,10 +46,10 @@ class Condition:
                     return cls(match[1], match[2], given.value())
         except HydraException:
             pass
-        raise InputError(
-            f"{place}: {text!r} is no condition. Write one like 'model.depth >= 3' or 'model in [deep, wide_deep]', "
-            f"with one of {', '.join(_COMPARISONS)}."
+        fix = (
+            f"Write one like 'model.depth >= 3' or 'model in [deep, wide_deep]', with one of {', '.join(_COMPARISONS)}"
         )
+        raise InputError(f"{text!r} is no condition.", fix=fix)
 
     def holds(self, value: Any) -> bool:
         try:
@@ -68,81 +68,82 @@ class Parameter:
 
     @classmethod
     def parse(cls, override: Override, conditions: Sequence[Condition] = ()) -> "Parameter":
+        """From an override that sweeps, such as model.dropout=interval(0, 0.5)."""
         written = override.get_key_element()
         key, sweep = written.lstrip("+"), override.value()
-        prefix, place = written.removesuffix(key), f"{key}={override.get_value_string()}"
+        prefix = written.removesuffix(key)
         labels: set[str] = getattr(sweep, "tags", set())
         if labels - {"log"}:
-            raise InputError(f"{place}: the only tag is log.")
+            raise InputError("the only tag is log.")
         if isinstance(sweep, IntervalSweep | RangeSweep):
-            return cls(key, prefix, _numbers(sweep, "log" in labels, place), (), tuple(conditions))
+            return cls(key, prefix, _numbers(sweep, "log" in labels), (), tuple(conditions))
         if labels:
-            raise InputError(f"{place}: log applies to an interval or a range, not to a choice.")
+            raise InputError("log applies to an interval or a range, not to a choice.")
         parser = OverridesParser.create()
         values = [parser.parse_override(f"value={text}").value() for text in override.sweep_string_iterator()]
         choices = tuple({json.dumps(value): value for value in values}.values())
         if not choices:
-            raise InputError(f"{place}: there is nothing to choose from.")
+            raise InputError("there is nothing to choose from.")
         return cls(key, prefix, CategoricalDistribution([as_scalar(v) for v in choices]), choices, tuple(conditions))
 
     def suggest(self, trial: Trial) -> Any:
         """Have Optuna draw a value for `trial`. Returns it as a setting."""
-        spread: Any = self.distribution
+        domain: Any = self.distribution
         if self.choices:
-            return self.choices[spread.choices.index(trial.suggest_categorical(self.key, spread.choices))]
-        if isinstance(spread, IntDistribution):
-            return trial.suggest_int(self.key, spread.low, spread.high, step=spread.step, log=spread.log)
-        drawn = trial.suggest_float(self.key, spread.low, spread.high, step=spread.step, log=spread.log)
-        if spread.step:
+            return self.choices[domain.choices.index(trial.suggest_categorical(self.key, domain.choices))]
+        if isinstance(domain, IntDistribution):
+            return trial.suggest_int(self.key, domain.low, domain.high, step=domain.step, log=domain.log)
+        drawn = trial.suggest_float(self.key, domain.low, domain.high, step=domain.step, log=domain.log)
+        if domain.step:
             return round(drawn, 12)
-        size = min(spread.high - spread.low, drawn if spread.log else math.inf)
+        size = min(domain.high - domain.low, drawn if domain.log else math.inf)
         rounded = round(drawn, _DIGITS - 1 - math.floor(math.log10(size)))
-        return rounded if spread.low < rounded < spread.high else drawn
+        return rounded if domain.low < rounded < domain.high else drawn
 
     def contains(self, value: Any) -> bool:
-        spread: Any = self.distribution
+        domain: Any = self.distribution
         if self.choices:
             return value in self.choices
-        if isinstance(value, bool) or not isinstance(value, int | float) or not spread.low <= value <= spread.high:
+        if isinstance(value, bool) or not isinstance(value, int | float) or not domain.low <= value <= domain.high:
             return False
-        steps = (value - spread.low) / spread.step if spread.step else 0
+        steps = (value - domain.low) / domain.step if domain.step else 0
         return abs(steps - round(steps)) < 1e-9
 
     @property
     def is_discrete(self) -> bool:
         return bool(self.choices or getattr(self.distribution, "step", None))
 
-    def values(self, most: int) -> list[Any]:
+    def values(self, limit: int) -> list[Any]:
         """The first values of a discrete parameter."""
-        spread: Any = self.distribution
+        domain: Any = self.distribution
         if self.choices:
-            return list(self.choices[:most])
-        count = min(most, round((spread.high - spread.low) / spread.step) + 1)
-        return [round(spread.low + index * spread.step, 12) for index in range(count)]
+            return list(self.choices[:limit])
+        count = min(limit, round((domain.high - domain.low) / domain.step) + 1)
+        return [round(domain.low + index * domain.step, 12) for index in range(count)]
 
     def extremes(self) -> list[Any]:
         """Every choice, or both ends. An interval's ends are never drawn, so these lie just inside."""
-        spread: Any = self.distribution
+        domain: Any = self.distribution
         if self.choices:
             return list(self.choices)
-        margin = 0 if spread.step else (spread.high - spread.low) * 1e-6
-        return [spread.low + margin, spread.high - margin]
+        margin = 0 if domain.step else (domain.high - domain.low) * 1e-6
+        return [domain.low + margin, domain.high - margin]
 
 
-def _numbers(sweep: IntervalSweep | RangeSweep, log: bool, place: str) -> BaseDistribution:
+def _numbers(sweep: IntervalSweep | RangeSweep, log: bool) -> BaseDistribution:
     ends: Any = (
         (sweep.start, sweep.stop, sweep.step) if isinstance(sweep, RangeSweep) else (sweep.start, sweep.end, None)
     )
     low, high, step = ends
     if not (math.isfinite(low) and math.isfinite(high)):
-        raise InputError(f"{place}: both ends must be finite.")
+        raise InputError("both ends must be finite.")
     if low >= high or (step is not None and not 0 < step <= high - low):
-        raise InputError(f"{place}: the range is empty. Give a low end, a higher one, and a step that fits between.")
+        raise InputError("the range is empty. Give a low end, a higher one, and a step that fits between.")
     if log and low <= 0:
-        raise InputError(f"{place}: a log range can't include zero or less. Raise its low end, or remove the tag.")
+        raise InputError("a log range can't include zero or less. Raise its low end, or remove the tag.")
     are_integers = all(isinstance(number, int) for number in (low, high, step or 1))
     if log and step is not None and (step != 1 or not are_integers):
-        raise InputError(f"{place}: a log range can't have a step. Use tag(log, interval(LOW, HIGH)).")
+        raise InputError("a log range can't have a step. Use tag(log, interval(LOW, HIGH)).")
     if are_integers:
         return IntDistribution(low, high - (high - low) % (step or 1), log=log, step=step or 1)
     if step is not None:

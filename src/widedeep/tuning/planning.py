@@ -14,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from widedeep.config.base import as_list
 from widedeep.config.validation import STUDY_MARK, flatten
-from widedeep.support.errors import InputError, suggest
+from widedeep.support.errors import InputError, located, suggest
 from widedeep.tuning.parameters import Condition, Parameter, override_text
 from widedeep.tuning.space import ABSENT, DEPTH, UNITS, Base, Space, Values, is_layer_key, layer_of
 
@@ -27,6 +27,7 @@ _CONTEXTS_TRIED = 20
 
 
 def plan_space(context: HydraContext, master: DictConfig, params: Mapping[str, Any], arguments: Sequence[str]) -> Space:
+    """The space of the sweep file's `params`, changed by the command line's `arguments`. Bad ones are refused."""
     parser = OverridesParser.create(config_loader=context.config_loader)
     given, conditions = _read_params(parser, params)
     for override in parser.parse_overrides(list(arguments)):
@@ -35,7 +36,11 @@ def plan_space(context: HydraContext, master: DictConfig, params: Mapping[str, A
         }
         given[_key(override)] = override
 
-    searched = {key: Parameter.parse(o, conditions.get(key, ())) for key, o in given.items() if o.is_sweep_override()}
+    searched = {}
+    for key, override in given.items():
+        if override.is_sweep_override():
+            with located(f"{key}={override.get_value_string()}"):
+                searched[key] = Parameter.parse(override, conditions.get(key, ()))
     if not searched:
         raise InputError("There is nothing to search. List keys under hydra.sweeper.params, or add KEY=choice(A,B).")
     fixed = {key: override for key, override in given.items() if key not in searched}
@@ -61,6 +66,7 @@ def plan_space(context: HydraContext, master: DictConfig, params: Mapping[str, A
 
 
 def base_of(composed: DictConfig) -> Base:
+    """What Hydra composed, without its own section and with the interpolations left as they are."""
     content: Any = OmegaConf.to_container(composed, resolve=False)
     content.pop(STUDY_MARK, None)
     choices = content.pop("hydra")["runtime"]["choices"]
@@ -91,18 +97,18 @@ def _read_params(
             continue
         entry = entry if isinstance(entry, dict) else {"search": entry}
         if "search" not in entry or set(entry) - {"search", "when"}:
-            raise InputError(
-                f"{place}: write KEY: VALUES with a dotted key, or KEY: {{search: VALUES, when: CONDITION}}."
-            )
+            fix = "Write KEY: VALUES with a dotted key, or KEY: {search: VALUES, when: CONDITION}"
+            raise InputError("this is no parameter.", place=place, fix=fix)
         text = entry["search"] if isinstance(entry["search"], str) else override_text(entry["search"])
         try:
             override = parser.parse_override(f"{key}={text}")
         except HydraException as error:
-            raise InputError(f"{place}: {text!r} can't be read: {str(error).splitlines()[0]}") from None
+            raise InputError(f"{text!r} can't be read: {str(error).splitlines()[0]}", place=place) from None
         if entry.get("when") and not override.is_sweep_override():
-            raise InputError(f"{place}: only a searched key has a condition. Write choice({text}).")
+            raise InputError(f"only a searched key has a condition. Write choice({text}).", place=place)
         given[_key(override)] = override
-        conditions[_key(override)] = [Condition.parse(item, f"{place}.when") for item in as_list(entry.get("when"))]
+        with located(f"{place}.when"):
+            conditions[_key(override)] = [Condition.parse(item) for item in as_list(entry.get("when"))]
     return given, conditions
 
 
@@ -120,11 +126,13 @@ def _is_group(context: HydraContext, key: str, parameter: Parameter) -> bool:
         return False
     for choice in parameter.choices or ["a range"]:
         if choice is not None and choice not in options:
-            raise InputError(f"{key}: the group has no option {choice!r}. {suggest(choice, options)}")
+            raise InputError(f"the group has no option {choice!r}. {suggest(choice, options)}", place=key)
     return True
 
 
 def _in_order(searched: Mapping[str, Parameter], groups: Sequence[str]) -> tuple[Parameter, ...]:
+    """The parameters, each after the config groups and the keys that its conditions name."""
+
     def needs(key: str) -> list[str]:
         keys = [condition.key for condition in searched[key].conditions] + [DEPTH] * bool(layer_of(key))
         return [other for other in (*keys, *(() if key in groups else groups)) if other in searched]
@@ -157,7 +165,7 @@ def _check_keys(space: Space, parameter: Parameter) -> None:
     layer = layer_of(parameter.key)
     is_beyond = layer and all(base.get(parameter.key) is ABSENT for base in space.bases.values())
     if is_beyond and DEPTH not in searched and DEPTH not in space.fixed_layers:
-        raise InputError(f"{parameter.key}: {UNITS} has no layer {layer}. Search {DEPTH} too, or add the layer.")
+        raise InputError(f"{UNITS} has no layer {layer}. Search {DEPTH} too, or add the layer.", place=parameter.key)
 
 
 def _check_values(space: Space, parameter: Parameter) -> None:

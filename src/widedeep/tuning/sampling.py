@@ -52,7 +52,7 @@ def _identity(values: Values) -> str:
 
 
 def make_pruner(settings: Pruner) -> optuna.pruners.BasePruner:
-    """A step is a validation, counted from 1."""
+    """The pruner that the settings describe. Its steps are a trial's validations, counted from 1."""
     match settings.name:
         case "none":
             return optuna.pruners.NopPruner()

@@ -36,9 +36,9 @@ def run_study(context: HydraContext, master: DictConfig, arguments: Sequence[str
     project = Project.find()
     settings = sweeper_settings(OmegaConf.to_container(master.hydra.sweeper, resolve=True))  # type: ignore[arg-type]
     space = plan_space(context, master, settings.params or {}, arguments)
-    endless = next((parameter.key for parameter in space.parameters if not parameter.is_discrete), None)
-    if settings.sampler.name == "grid" and endless:
-        raise InputError(f"{endless}: the grid sampler can't go through an interval. Use choice() or range().")
+    continuous = next((parameter.key for parameter in space.parameters if not parameter.is_discrete), None)
+    if settings.sampler.name == "grid" and continuous:
+        raise InputError("the grid sampler can't go through an interval. Use choice() or range().", place=continuous)
     current = space.config({})
     metric = watched_metric(current.data.task, settings.metric or current.metric, "hydra.sweeper.metric")
     storage = storage_at(settings.storage, project)
@@ -68,7 +68,7 @@ def run_study(context: HydraContext, master: DictConfig, arguments: Sequence[str
 
 
 def _supervise(launcher: Launcher, study: SharedStudy, worker: "Worker") -> None:
-    from widedeep.tuning.summary import conclude, summarize
+    from widedeep.tuning.summary import print_best, summarize
 
     _close_abandoned(study, worker)
     done, budget = len(study.counted()), worker.settings.n_trials
@@ -101,7 +101,7 @@ def _supervise(launcher: Launcher, study: SharedStudy, worker: "Worker") -> None
                 worker.group.parent.set_status(status)
     if len(study.counted()) < budget:
         say("The time limit is reached." if worker.is_out_of_time() else "Every combination has been tried.")
-    conclude(worker.group, worker.metric)
+    print_best(worker.group, worker.metric)
 
 
 def _launch_workers(launcher: Launcher, study: SharedStudy, worker: "Worker", count: int) -> None:

@@ -54,6 +54,6 @@ class _Root(BaseModel):
 
 
 def sweeper_settings(node: Mapping[Any, Any]) -> SweeperSettings:
-    """Checked in their place, so that a message names hydra.sweeper.KEY."""
+    """Validate the node `hydra.sweeper`. It is wrapped in its parents, so that a message names the whole key."""
     given = {key: value for key, value in node.items() if key != "_target_"}
     return validate_section(_Root, {"hydra": {"sweeper": given}}).hydra.sweeper

@@ -67,7 +67,7 @@ def _select(node: Any, key: str) -> Any:
 
 @dataclass(frozen=True)
 class Space:
-    """All is composed before the first trial, so editing conf/ can't change a running study."""
+    """The searched parameters and their base configs. Those are composed once, so edits to conf/ affect no trial."""
 
     parameters: tuple[Parameter, ...]  # each after those that it depends on
     groups: tuple[str, ...]  # the searched keys that are config groups
@@ -95,7 +95,7 @@ class Space:
         return self.fixed_layers.get(key, self.base(values).get(key))
 
     def draw(self, choose: Callable[[Parameter], Any]) -> Values:
-        """`choose` gives a parameter's value, or ABSENT."""
+        """A trial's values. `choose` is called for each active parameter, and returns its value or ABSENT."""
         values: Values = {}
         for parameter in self.parameters:
             if self.is_active(parameter, values) and (value := choose(parameter)) is not ABSENT:
@@ -106,18 +106,19 @@ class Space:
         """What the current config has for the parameters, inside their ranges or not."""
         return self.draw(lambda parameter: self.base({}).get(parameter.key))
 
-    def combinations(self, most: int, values: Values | None = None, index: int = 0) -> Iterator[Values]:
-        """A discrete space in order: all of it, or at least `most` combinations."""
+    def combinations(self, limit: int, values: Values | None = None, index: int = 0) -> Iterator[Values]:
+        """A discrete space in order: all of it, or at least `limit` combinations."""
         values = values or {}
         if index == len(self.parameters):
             yield values
         elif not self.is_active(parameter := self.parameters[index], values):
-            yield from self.combinations(most, values, index + 1)
+            yield from self.combinations(limit, values, index + 1)
         else:
-            for value in parameter.values(most):
-                yield from self.combinations(most, values | {parameter.key: value}, index + 1)
+            for value in parameter.values(limit):
+                yield from self.combinations(limit, values | {parameter.key: value}, index + 1)
 
     def config(self, values: Values) -> Config:
+        """The validated config of a trial with these values."""
         with hydra_errors_as_input_errors():
             composed = OmegaConf.create(self.base(values).unresolved)
             for key, value in self._changes(values).items():
@@ -141,7 +142,7 @@ class Space:
             return changes
         current, depth = self.base(values).get(UNITS), layers.get(DEPTH)
         if depth is not None and (not isinstance(depth, int) or depth < 0):
-            raise InputError(f"{DEPTH}: {depth!r} is not allowed. It should be a valid integer, 0 or more.")
+            raise InputError(f"{depth!r} is not allowed. It should be a valid integer, 0 or more.", place=DEPTH)
         units: list[Any] = []
         for index in range(len(current) if depth is None else depth):
             usual = current[index] if index < len(current) else units[-1] if units else None

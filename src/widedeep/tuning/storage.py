@@ -38,7 +38,7 @@ class Storage(ABC):
             with self.lock("tables"):  # processes that create them at the same time crash
                 return optuna.storages.RDBStorage(self.url, self.engine_options)
         except DBAPIError as error:
-            raise InputError(f"{_PLACE}: {self} can't be opened: {str(error.orig).splitlines()[0]}") from None
+            raise InputError(f"{self} can't be opened: {str(error.orig).splitlines()[0]}", place=_PLACE) from None
 
     def __str__(self) -> str:
         return make_url(self.url).set(query={}).render_as_string(hide_password=True)
@@ -98,4 +98,4 @@ def storage_at(url: str | None, project: Project) -> Storage:
         return _PostgreSql(url)
     if parsed and parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:"):
         return _Sqlite((project.root / str(parsed.database)).resolve())
-    raise InputError(f"{_PLACE}: write sqlite:///FILE or postgresql://USER@HOST/DATABASE.")
+    raise InputError("write sqlite:///FILE or postgresql://USER@HOST/DATABASE.", place=_PLACE)

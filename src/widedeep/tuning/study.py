@@ -150,7 +150,7 @@ class SharedStudy:
             yield Claim(trial, plan["values"], plan["is_current"]) if plan else None
 
     def interrupt_abandoned(self, *, has_died: bool = True) -> None:
-        """`has_died` is false where the command itself was stopped, which is no trial's doing."""
+        """Fail the running trials that have no process. With `has_died`, it counts towards each one's limit."""
         with self.lock():
             self._interrupt_abandoned(has_died=has_died)
 

@@ -10,7 +10,7 @@ from widedeep.support.markdown import as_text
 from widedeep.support.terminal import say
 from widedeep.tracking import tags
 from widedeep.tracking.groups import Group
-from widedeep.tracking.listing import Listed
+from widedeep.tracking.listing import RunSummary
 from widedeep.tuning.leaderboard import Leaderboard, ranked
 from widedeep.tuning.naming import short_value
 from widedeep.tuning.plots import draw_sweep
@@ -25,7 +25,7 @@ def mark_best(group: Group, metric: str) -> None:
     group.parent.set_tags({tags.STUDY_METRIC: metric, tags.BEST_RUN: best.id if best else None})
 
 
-def _best(children: Sequence[Listed], metric: str) -> Listed | None:
+def _best(children: Sequence[RunSummary], metric: str) -> RunSummary | None:
     """The best finished trial. A tie goes to the earlier one, and so to the current config."""
     finished = [child for child in children if child.state == "finished" and child.score(metric) is not None]
     return next(iter(ranked(finished, metric)), None)
@@ -51,7 +51,7 @@ def summarize(group: Group, metric: str, log_scaled: Collection[str] = ()) -> No
     group.parent.set_tags({tags.DESCRIPTION: _description(group, best, metric)})
 
 
-def _log_history(group: Group, metric: str, scored: Sequence[Listed], best: Listed) -> None:
+def _log_history(group: Group, metric: str, scored: Sequence[RunSummary], best: RunSummary) -> None:
     logged, key = group.parent.logged_steps(f"trials/{metric}"), f"validation/{metric}"
     for index, trial in enumerate(scored):
         if trial.number not in logged:
@@ -62,13 +62,13 @@ def _log_history(group: Group, metric: str, scored: Sequence[Listed], best: List
     group.parent.log_metrics({f"best/{metric}": best.metrics[key]}, scored[-1].number)
 
 
-def _description(group: Group, best: Listed, metric: str) -> str:
+def _description(group: Group, best: RunSummary, metric: str) -> str:
     lines = [f"**Best: trial {best.number}**, validation {metric} {best.score(metric):.5g}", ""]
     lines += [f"- {as_text(key)}: {as_text(short_value(value))}" for key, value in best.values.items()]
     return "\n".join([*lines, "", f"To keep it: widedeep adopt {as_text(shlex.quote(group.name))}"])[:5000]
 
 
-def conclude(group: Group, metric: str) -> None:
+def print_best(group: Group, metric: str) -> None:
     """Print the leaders, and how to adopt the best."""
     children = group.children()
     if not (best := _best(children, metric)):
