@@ -6,11 +6,10 @@ from pathlib import Path
 import tensorflow as tf
 
 from widedeep.artifact.signatures import signature_names
+from widedeep.column_kinds.tensors import MISSING_INTEGER, RawList
 from widedeep.columns.encoder import Encoder
-from widedeep.columns.raw import MISSING_INTEGER, Raw, RawList, raw_specs
-from widedeep.config.columns import Crossed, Hashed, RawKey, Vocabulary
+from widedeep.columns.raw import Raw, raw_specs
 from widedeep.config.data import InputType
-from widedeep.config.schema import Config
 from widedeep.model.assembly import Assembly
 from widedeep.model.spec import Mode
 
@@ -40,9 +39,8 @@ def export_saved_model(assembly: Assembly, folder: Path) -> None:
 
     @tf.function(autograph=False, input_signature=[tf.TensorSpec([None], tf.string, "examples")])
     def from_examples(examples: tf.Tensor) -> dict[str, tf.Tensor]:
-        return from_features(
-            *tf.nest.flatten(_parse_examples(examples, encoder.inputs, _spelt_inputs(assembly.config)))
-        )
+        spelt = {source for column in assembly.config.features.columns.values() for source in column.category_sources}
+        return from_features(*tf.nest.flatten(_parse_examples(examples, encoder.inputs, spelt)))
 
     module = tf.Module()
     module.weights = list(assembly.network.variables().values())
@@ -53,13 +51,6 @@ def export_saved_model(assembly: Assembly, folder: Path) -> None:
         signatures={"serving_default": from_features, "predict": from_examples},
         options=tf.saved_model.SaveOptions(experimental_custom_gradients=False),
     )
-
-
-def _spelt_inputs(config: Config) -> set[str]:
-    """The inputs whose values are used as categories, where every digit of a number counts."""
-    columns = config.features.columns.values()
-    keys = {part.source for c in columns if isinstance(c, Crossed) for part in c.of if isinstance(part, RawKey)}
-    return keys | {column.source for column in columns if isinstance(column, Vocabulary | Hashed)}
 
 
 def _as_written(values: tf.Tensor) -> tf.Tensor:

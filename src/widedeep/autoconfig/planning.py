@@ -12,10 +12,9 @@ from widedeep.autoconfig import recipe
 from widedeep.autoconfig.profiling import NUMBER, TEXT, Profile, profile_column
 from widedeep.autoconfig.sampling import Sample
 from widedeep.autoconfig.target import Target, acts_as_ids, gives_away, profile_label
-from widedeep.config import columns as kinds
 from widedeep.config.base import as_list
 from widedeep.config.data import InputType
-from widedeep.config.features import FeaturesConfig, sources_of
+from widedeep.config.features import FeaturesConfig
 from widedeep.config.overrides import Settings, merged
 from widedeep.config.schema import Config
 from widedeep.config.validation import validate, validate_section
@@ -159,7 +158,7 @@ def _profile(column: pl.Series, given: Settings, features: FeaturesConfig | None
             return _unused(column, "it only orders the rows")
     if features is None:
         return profile
-    if not any(name in sources_of(reader, features.columns) for reader in features.columns):
+    if not any(name in reader.sources(features.columns) for reader in features.columns.values()):
         return profile if profile.role == "row id" else _unused(column, "no feature reads it")
     kind = kind or _type_for(name, profile.type, features)
     return profile if kind == profile.type and profile.is_input else profile_column(column, missing, kind)
@@ -177,17 +176,14 @@ def _given_type(name: str, given: Any) -> InputType:
 def _type_for(name: str, found: InputType, features: FeaturesConfig) -> InputType:
     """The found type, unless one of the user's features needs another."""
     for column in features.columns.values():
-        if isinstance(column, kinds.Categorical) and column.weights == name:
-            return found.model_copy(update={"type": "number_list" if found.is_list else "number"})
-        if getattr(column, "source", None) != name:
-            continue
-        if isinstance(column, kinds.DatePart):
-            return found if found.type == "datetime" else _DATETIME
-        if isinstance(column, kinds.Identity):
-            return found.model_copy(update={"type": "integer_list" if found.is_list else "integer"})
-        if isinstance(column, kinds.Numeric | kinds.Bucketized):
-            wanted = "number_list" if column.size > 1 else "number"
-            return found if found.type == "datetime" else found.model_copy(update={"type": wanted})
+        for source, types, setting in column.needs({}):
+            if source != name or "text" in types:
+                continue
+            if "datetime" in types and found.type == "datetime":
+                return found
+            may_be_list = found.is_list and (setting or f"{types[0]}_list" in types)
+            wanted = f"{types[0]}_list" if may_be_list else types[0]
+            return _DATETIME if wanted == "datetime" else found.model_copy(update={"type": wanted})
     return found.model_copy(update={"type": "text_list"}) if found.is_list else TEXT
 
 

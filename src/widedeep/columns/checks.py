@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
+import numpy as np
 import polars as pl
 
+from widedeep.column_kinds.base import RawKey
 from widedeep.columns.layout import is_bag
-from widedeep.config.columns import Bucketized, Categorical, Crossed, Numeric, RawKey
-from widedeep.config.features import cross_parts
 from widedeep.config.schema import Config
 from widedeep.support.errors import InputError
 
@@ -21,19 +21,24 @@ def check_lists(frame: pl.DataFrame, config: Config, names: Iterable[str], locat
     columns = config.features.columns
     for name in names:
         column = columns[name]
-        if isinstance(column, Numeric | Bucketized) and column.size > 1:
-            lengths = frame[column.source].list.len()
-            wrong = (lengths != column.size) & (lengths > 0)
-            refuse_first(wrong, f"{column.source!r} must hold {column.size} numbers, or none.")
-        if isinstance(column, Categorical) and column.weights and config.data.types[column.source].is_list:
-            wrong = frame[column.source].list.len() != frame[column.weights].list.len()
-            refuse_first(wrong, f"{column.weights!r} must hold one weight for each item of {column.source!r}.")
-        if isinstance(column, Crossed) and is_bag(name, config):
-            combinations = pl.Series([1.0])
-            for part in cross_parts(column, columns):
-                if is_bag(part, config):
-                    reader = part if isinstance(part, RawKey) else columns[part]
-                    assert not isinstance(reader, Crossed)
-                    combinations = frame[reader.source].list.len().cast(pl.Float64) * combinations
+        if (size := column.vector_size) > 1:
+            lengths = frame[source := column.sources(columns)[0]].list.len()
+            refuse_first((lengths != size) & (lengths > 0), f"{source!r} must hold {size} numbers, or none.")
+        if (pair := column.weighted_pair) and config.data.types[pair[0]].is_list:
+            wrong = frame[pair[0]].list.len() != frame[pair[1]].list.len()
+            refuse_first(wrong, f"{pair[1]!r} must hold one weight for each item of {pair[0]!r}.")
+        if lists := crossed_lists(name, config):
             problem = f"the cross {name!r} has over {MAX_COMBINATIONS:,} combinations. Shorten the lists."
-            refuse_first(combinations > MAX_COMBINATIONS, problem)
+            refuse_first(pl.Series(combinations(frame, lists) > MAX_COMBINATIONS), problem)
+
+
+def crossed_lists(name: str, config: Config) -> list[str]:
+    """The list inputs whose items a column combines."""
+    columns = config.features.columns
+    lists = [part for part in columns[name].parts(columns) if is_bag(part, config)]
+    return [part.source if isinstance(part, RawKey) else columns[part].sources(columns)[0] for part in lists]
+
+
+def combinations(frame: pl.DataFrame, lists: list[str]) -> np.ndarray:
+    """For each row, the product of the lists' lengths."""
+    return np.prod([frame[name].list.len().to_numpy() for name in lists], axis=0, dtype=np.float64)

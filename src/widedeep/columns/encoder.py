@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
-from widedeep.columns import categories, numbers
+from widedeep.column_kinds.base import ABSENT, Categorical, Dense, RawKey, Values
+from widedeep.column_kinds.crossed import Crossed
+from widedeep.column_kinds.tensors import RawList, is_missing
 from widedeep.columns.batch import Bag, Features
-from widedeep.columns.categories import ABSENT, Entries
-from widedeep.columns.layout import build_layout, is_bag, known_ids
-from widedeep.columns.raw import Raw, RawList
+from widedeep.columns.crossing import Entries, cross, raw_key
+from widedeep.columns.layout import build_layout, is_bag
+from widedeep.columns.raw import Raw
 from widedeep.columns.statistics import Statistics
-from widedeep.config import columns as kinds
-from widedeep.config.features import cross_parts
 from widedeep.config.schema import Config
 
 
@@ -22,11 +22,9 @@ class Encoder:
         self.layout = build_layout(config, statistics, names)
         self.inputs = config.inputs(list(self.layout))
         self._config, self._columns, self._learned = config, config.features.columns, statistics.columns
-        self.tables = {
-            name: categories.vocabulary_table(self._learned[name].vocabulary)
-            for name, column in self._columns.items()
-            if isinstance(column, kinds.Vocabulary) and column.source in self.inputs
-        }
+        used = {n: c for n, c in self._columns.items() if isinstance(c, Categorical) and c.source in self.inputs}
+        tables = {name: column.lookup_table(self._learned[name]) for name, column in used.items()}
+        self.tables = {name: table for name, table in tables.items() if table is not None}
 
     def __call__(self, raw: Raw) -> Features:
         first = next(iter(raw.values()))
@@ -42,42 +40,28 @@ class Encoder:
 
     def _floats(self, name: str, raw: Raw) -> tf.Tensor:
         column = self._columns[name]
-        assert isinstance(column, kinds.Numeric)
-        return numbers.scale(column, self._learned[name], numbers.read_numbers(column, raw[column.source]))
+        assert isinstance(column, Dense)
+        return column.floats(raw[column.source], self._learned[name])
 
     def _ids(self, name: str, values: tf.Tensor | RawList) -> tf.Tensor:
         """An id for each value of a column that is no cross. A missing value gets its own id, or ABSENT."""
         column, learned = self._columns[name], self._learned[name]
-        assert isinstance(column, kinds.Categorical)
+        assert isinstance(column, Categorical)
         type_ = self._config.data.types[column.source]
-        if isinstance(column, kinds.Bucketized):
-            read = numbers.read_numbers(column, values)
-            ids = tf.reshape(numbers.bucketize(column, learned, read, is_time=type_.item == "datetime"), [-1])
-            missing = tf.reshape(tf.math.is_nan(read), [-1])
-        else:
-            items = values.items if isinstance(values, RawList) else values
-            missing = categories.is_missing(items, estimator_rule=column.missing == "drop")
-            if isinstance(column, kinds.Vocabulary):
-                ids = categories.look_up(column, self.tables[name], len(learned.vocabulary), items)
-            elif isinstance(column, kinds.Hashed):
-                ids = tf.strings.to_hash_bucket_fast(categories.tokens(items), column.buckets)
-            elif isinstance(column, kinds.DatePart):
-                ids = numbers.date_part(column.part, items)
-            else:
-                outside = (items < 0) | (items >= column.buckets)
-                ids = tf.where(outside, tf.constant(column.default or 0, tf.int64), items)
-                missing = missing | outside if column.default is None else missing
+        items = values.items if isinstance(values, RawList) else values
+        ids, missing = column.ids(Values(values, items, type_, learned, self.tables.get(name)))
         has_own_id = column.missing == "own" and not type_.is_list
-        return tf.where(missing, tf.constant(known_ids(column, learned) if has_own_id else ABSENT, tf.int64), ids)
+        return tf.where(missing, tf.constant(column.known_ids(learned) if has_own_id else ABSENT, tf.int64), ids)
 
     def _single(self, name: str, raw: Raw, rows: tf.Tensor) -> tf.Tensor:
         column = self._columns[name]
-        if not isinstance(column, kinds.Crossed):
+        if isinstance(column, Categorical):
             return self._ids(name, raw[column.source])
-        parts = cross_parts(column, self._columns)
+        assert isinstance(column, Crossed)
+        parts = column.parts(self._columns)
         ids = [self._cross_codes(part, self._single(part, raw, rows)) for part in parts if isinstance(part, str)]
-        keys = [categories.raw_key(raw[part.source]) for part in parts if isinstance(part, kinds.RawKey)]
-        crossed = categories.cross(column, [], [*ids, *keys], rows).values
+        keys = [raw_key(raw[part.source]) for part in parts if isinstance(part, RawKey)]
+        crossed = cross(column, [], [*ids, *keys], rows).values
         if not ids:
             return crossed
         return tf.where(tf.reduce_any(tf.stack(ids) == ABSENT, axis=0), tf.constant(ABSENT, tf.int64), crossed)
@@ -89,33 +73,33 @@ class Encoder:
     def entries(self, name: str, raw: Raw, rows: tf.Tensor) -> Entries:
         """A column's ids, one for each raw item. Those of missing items are still among them."""
         column = self._columns[name]
-        if isinstance(column, kinds.Crossed):
+        if isinstance(column, Crossed):
             return self._cross_lists(column, raw, rows)
-        values = raw[column.source]
-        if isinstance(column, kinds.Bucketized) or not isinstance(values, RawList):
-            each = column.size if isinstance(column, kinds.Bucketized) else 1
+        assert isinstance(column, Categorical)
+        values, each = raw[column.source], column.vector_size
+        if each > 1 or not isinstance(values, RawList):
             return Entries(self._ids(name, values), tf.range(tf.cast(rows, tf.int64) * each) // each)
         return Entries(self._ids(name, values), _rows_of(values))
 
-    def _cross_lists(self, column: kinds.Crossed, raw: Raw, rows: tf.Tensor) -> Entries:
+    def _cross_lists(self, column: Crossed, raw: Raw, rows: tf.Tensor) -> Entries:
         lists, singles = [], []
-        for part in cross_parts(column, self._columns):
+        for part in column.parts(self._columns):
             if isinstance(part, str):
                 ids, in_rows = self.entries(part, raw, rows)
                 lists.append(Entries(self._cross_codes(part, ids), in_rows).keep(ids != ABSENT))
             elif is_bag(part, self._config):
                 values = raw[part.source]
-                padding = categories.is_missing(values.items, estimator_rule=False)
+                padding = is_missing(values.items, estimator_rule=False)
                 lists.append(Entries(values.items, _rows_of(values)).keep(~padding))
             else:
-                singles.append(categories.raw_key(raw[part.source]))
-        return categories.cross(column, lists, singles, rows)
+                singles.append(raw_key(raw[part.source]))
+        return cross(column, lists, singles, rows)
 
     def _bag(self, name: str, raw: Raw, rows: tf.Tensor) -> Bag:
         column, entries = self._columns[name], self.entries(name, raw, rows)
         weights = tf.ones_like(entries.values, tf.float32)
-        if isinstance(column, kinds.Categorical) and column.weights:
-            given = raw[column.weights]
+        if pair := column.weighted_pair:
+            given = raw[pair[1]]
             given = tf.cast(given.items if isinstance(given, RawList) else given, tf.float32)
             weights = tf.where(tf.math.is_finite(given), given, 0.0)
         kept = entries.values >= 0

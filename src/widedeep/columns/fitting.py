@@ -7,10 +7,8 @@ import numpy as np
 import polars as pl
 
 from widedeep.columns.profile import PROFILE_ROWS, hashed_values, typical_values
-from widedeep.columns.quantiles import fit_boundaries, fit_normal_scores
-from widedeep.columns.statistics import ColumnStatistics, LabelStatistics, Statistics
-from widedeep.columns.vocabularies import fit_vocabulary
-from widedeep.config.columns import Bucketized, Numeric, Vocabulary
+from widedeep.columns.statistics import LabelStatistics, Statistics
+from widedeep.columns.training_rows import TrainingRows
 from widedeep.config.data import DataConfig
 from widedeep.config.schema import Config
 from widedeep.sources.splits import Splits
@@ -20,24 +18,12 @@ SAMPLE_ROWS = 500_000  # boundaries and scaling come from at most about this man
 
 def fit_statistics(config: Config, splits: Splits, root: Path) -> Statistics:
     """Statistics of all defined columns, from the training split. Vocabulary files are relative to `root`."""
-    definitions, types = config.features.columns, config.data.types
-    numeric_sources = sorted({c.source for c in definitions.values() if isinstance(c, Numeric | Bucketized)})
+    definitions = config.features.columns
+    numeric_sources = sorted({c.sources(definitions)[0] for c in definitions.values() if c.bands})
     sample, whole_rows, missing_shares = _survey(splits, list(config.inputs(list(definitions))), numeric_sources)
-
-    columns = {}
-    for name, column in definitions.items():
-        if isinstance(column, Numeric):
-            columns[name] = _fit_scaling(column, _numbers(sample, column), missing_shares[column.source] > 0)
-        elif isinstance(column, Bucketized):
-            boundaries = column.boundaries or fit_boundaries(_numbers(sample, column), column.quantiles or 0)
-            columns[name] = ColumnStatistics(boundaries=boundaries)
-        elif isinstance(column, Vocabulary):
-            columns[name] = fit_vocabulary(name, column, types[column.source], splits.scan("train"), root)
-        else:
-            columns[name] = ColumnStatistics()
     return Statistics(
         rows=splits.rows("train"),
-        columns=columns,
+        columns=TrainingRows(config, root, splits.scan("train"), sample, missing_shares).fit_columns(),
         label=_fit_label(config.data, splits),
         missing_shares=missing_shares,
         typical_values=typical_values(whole_rows),
@@ -61,28 +47,6 @@ def _survey(
         samples.append(batch.filter(draws < SAMPLE_ROWS / rows).select(sampled))
         small_samples.append(batch.filter(draws < PROFILE_ROWS / rows))
     return pl.concat(samples), pl.concat(small_samples), {name: count / rows for name, count in missing.items()}
-
-
-def _numbers(sample: pl.DataFrame, column: Numeric | Bucketized) -> np.ndarray:
-    values = sample[column.source]
-    values = (values.explode() if column.size > 1 else values).cast(pl.Float64)
-    return (values.drop_nulls() if column.default is None else values.fill_null(column.default)).to_numpy()
-
-
-def _fit_scaling(column: Numeric, values: np.ndarray, has_missing: bool) -> ColumnStatistics:
-    # Without missing values to learn from, a mark would only add an untrained weight.
-    marks_missing = has_missing and column.default is None
-    if column.normalize == "raw" or not len(values):
-        return ColumnStatistics(marks_missing=marks_missing)
-    if column.normalize == "quantile":
-        knots, levels = fit_normal_scores(values)
-        return ColumnStatistics(knots=knots, levels=levels, marks_missing=marks_missing)
-    if column.normalize == "log":
-        values = np.sign(values) * np.log1p(np.abs(values))
-    # Dividing first keeps the squares of huge values finite.
-    unit = float(np.abs(values).max()) or 1.0
-    mean, deviation = float(np.mean(values / unit)) * unit, float(np.std(values / unit)) * unit
-    return ColumnStatistics(mean=mean, deviation=deviation or 1.0, marks_missing=marks_missing)
 
 
 def _fit_label(data: DataConfig, splits: Splits) -> LabelStatistics:

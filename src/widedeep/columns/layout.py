@@ -9,13 +9,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from widedeep.columns.statistics import ColumnStatistics, Statistics
-from widedeep.config.columns import Bucketized, Categorical, Column, Crossed, DatePart, Numeric, RawKey, Vocabulary
-from widedeep.config.features import cross_parts
+from widedeep.column_kinds.base import Categorical, RawKey
+from widedeep.columns.statistics import Statistics
 from widedeep.config.schema import Config
 
 Form = Literal["values", "id", "bag"]
-DATE_PART_SIZES = {"hour": 24, "weekday": 7, "day": 31, "month": 12}
 
 
 @dataclass(frozen=True)
@@ -42,45 +40,24 @@ def build_layout(config: Config, statistics: Statistics, names: Iterable[str]) -
     next_position = {"values": 0, "id": 0, "bag": 0}
     for name in sorted(names):
         column, learned = config.features.columns[name], statistics.columns[name]
-        form: Form = "values" if isinstance(column, Numeric) else "bag" if is_bag(name, config) else "id"
-        size = column_size(column, learned)
+        form: Form = "values" if column.is_dense else "bag" if is_bag(name, config) else "id"
+        size = column.width(learned)
         layout[name] = EncodedColumn(form, size, next_position[form], form == "id" and _may_be_empty(name, config))
         next_position[form] += size if form == "values" else 1
     return layout
-
-
-def known_ids(column: Column, learned: ColumnStatistics) -> int:
-    """The number of ids that tf.feature_column would have: all but that of a missing value."""
-    if isinstance(column, Numeric):
-        return 0
-    if isinstance(column, Bucketized):
-        return (len(learned.boundaries) + 1) * column.size
-    if isinstance(column, Vocabulary):
-        return len(learned.vocabulary) + column.oov_buckets
-    if isinstance(column, DatePart):
-        return DATE_PART_SIZES[column.part]
-    return column.buckets
-
-
-def column_size(column: Column, learned: ColumnStatistics) -> int:
-    if isinstance(column, Numeric):
-        return column.size + learned.marks_missing
-    return known_ids(column, learned) + (isinstance(column, Categorical) and column.missing == "own")
 
 
 def is_bag(part: str | RawKey, config: Config) -> bool:
     if isinstance(part, RawKey):
         return config.data.types[part.source].is_list
     column = config.features.columns[part]
-    if isinstance(column, Crossed):
-        return any(is_bag(inner, config) for inner in column.of)
-    return isinstance(column, Categorical) and (config.data.types[column.source].is_list or bool(column.weights))
+    if isinstance(column, Categorical):
+        return config.data.types[column.source].is_list or bool(column.weights)
+    return any(is_bag(inner, config) for inner in column.parts(config.features.columns))
 
 
 def _may_be_empty(name: str, config: Config) -> bool:
     column = config.features.columns[name]
-    if isinstance(column, Crossed):
-        parts = cross_parts(column, config.features.columns)
-        return any(_may_be_empty(part, config) for part in parts if isinstance(part, str))
-    drops_unseen = isinstance(column, Vocabulary) and not column.oov_buckets and column.default is None
-    return drops_unseen or (isinstance(column, Categorical) and column.missing == "drop")
+    if isinstance(column, Categorical):
+        return column.drops_values
+    return any(_may_be_empty(part, config) for part in column.parts(config.features.columns) if isinstance(part, str))

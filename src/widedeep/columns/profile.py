@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from widedeep.config.columns import Column, Crossed, Hashed, RawKey, Vocabulary
+from widedeep.column_kinds.base import Column
 
 PROFILE_ROWS = 20_000
 _TYPICAL_VALUES = 16
@@ -33,10 +33,7 @@ def hashed_values(sample: pl.DataFrame, columns: Iterable[Column]) -> dict[str, 
     hashed: set[str] = set()
     listed: set[str] = set()
     for column in columns:
-        if isinstance(column, Crossed):
-            hashed |= {part.source for part in column.of if isinstance(part, RawKey)}
-        elif isinstance(column, Hashed | Vocabulary):
-            (hashed if isinstance(column, Hashed) else listed).add(column.source)
+        (hashed if column.is_hashed else listed).update(column.category_sources)
     known = {}
     for name in sorted(hashed - listed):
         values = (sample[name].explode() if sample[name].dtype == pl.List else sample[name]).drop_nulls()

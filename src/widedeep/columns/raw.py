@@ -1,26 +1,16 @@
-"""Canonical frames as the tensors that the encoder reads.
-
-Text is a string, with "" for missing. Numbers and datetimes are float64, with NaN. Integers are int64, with
-MISSING_INTEGER. A list is two tensors: all of its rows' items in one vector, and the rows' lengths.
-"""
+"""Canonical frames as the tensors that the encoder reads, which `column_kinds.tensors` describes."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import tensorflow as tf
 
+from widedeep.column_kinds.tensors import MISSING_INTEGER, RawList
 from widedeep.config.data import InputType
 
-MISSING_INTEGER = -(2**63)
 _DTYPES = {"text": tf.string, "integer": tf.int64, "number": tf.float64, "datetime": tf.float64}
-
-
-class RawList(NamedTuple):
-    items: tf.Tensor
-    lengths: tf.Tensor  # int64 [rows]
 
 
 Raw = dict[str, tf.Tensor | RawList]

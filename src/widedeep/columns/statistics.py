@@ -3,37 +3,20 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
+from widedeep.column_kinds.base import ColumnStatistics
 from widedeep.support.files import write_text
 
 
-class _Learned(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class ColumnStatistics(_Learned):
-    """Each kind of column fills in the fields that it needs."""
-
-    mean: float = 0.0
-    deviation: float = 1.0
-    knots: list[float] = []  # quantile scaling maps knots to levels, and interpolates between them
-    levels: list[float] = []
-    marks_missing: bool = False  # a numeric column has one more value, which says "missing"
-    boundaries: list[float] = []
-    vocabulary: list[str] = []
-    unseen_share: float = 0.0  # of training values that are outside the vocabulary
-    cross_codes: list[int] = []  # what a cross hashes for each id, where that isn't the id itself
-
-
-class LabelStatistics(_Learned):
+class LabelStatistics(BaseModel, frozen=True):
     classes: list[str] = []
     class_shares: list[float] = []
     mean: list[float] = []
     deviation: list[float] = []
 
 
-class Statistics(_Learned):
+class Statistics(BaseModel, frozen=True):
     rows: int
     columns: dict[str, ColumnStatistics]
     label: LabelStatistics

@@ -5,14 +5,12 @@ from pathlib import Path
 
 import polars as pl
 
-from widedeep.columns.statistics import ColumnStatistics
-from widedeep.config.columns import Vocabulary
+from widedeep.column_kinds.base import NUMBER_DIGITS, ColumnStatistics
+from widedeep.column_kinds.vocabulary import Vocabulary
 from widedeep.config.data import InputType
 from widedeep.sources.values import canonical_text
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import warn
-
-NUMBER_DIGITS = 15  # of a number that is used as a category; the encoder spells it the same way
 
 
 def fit_vocabulary(name: str, column: Vocabulary, type_: InputType, rows: pl.LazyFrame, root: Path) -> ColumnStatistics:
@@ -23,18 +21,18 @@ def fit_vocabulary(name: str, column: Vocabulary, type_: InputType, rows: pl.Laz
     if column.missing == "drop" and type_.item == "integer":
         counts = counts.filter(pl.col("token") != -1)
 
-    if column.values is None and column.file is None:
+    if column.is_counted:
         kept = counts.filter(pl.col("len") >= column.min_count)["token"][: column.max_size]
         tokens = list(dict.fromkeys(_spell(kept)))
     else:
-        tokens = given_tokens(name, column, type_, root)
+        tokens = _given_tokens(name, column, type_, root)
     if column.default is not None and column.default >= len(tokens):
         raise InputError(f"features.columns.{name}: default {column.default} is no id among {len(tokens)} values.")
 
     known = counts.filter(pl.Series(_spell(counts["token"]), dtype=pl.String).is_in(tokens))
     total = int(counts["len"].cast(pl.Int64).sum())
     unseen = total - int(known["len"].cast(pl.Int64).sum())
-    if total and unseen == total and (column.values or column.file):
+    if total and unseen == total and not column.is_counted:
         warn(
             f"features.columns.{name}: no training value is in its vocabulary. The data has {counts['token'][0]!r}, "
             f"and the vocabulary {tokens[0]!r}."
@@ -42,7 +40,7 @@ def fit_vocabulary(name: str, column: Vocabulary, type_: InputType, rows: pl.Laz
     return ColumnStatistics(vocabulary=tokens, unseen_share=unseen / max(total, 1))
 
 
-def given_tokens(name: str, column: Vocabulary, type_: InputType, root: Path) -> list[str]:
+def _given_tokens(name: str, column: Vocabulary, type_: InputType, root: Path) -> list[str]:
     """The column's `values` or the lines of its `file`, spelt as the data will be."""
     tokens = (column.values or _read_lines(name, root / str(column.file)))[: column.max_size]
     if not type_.verbatim:

@@ -1,14 +1,17 @@
 """The `features` section: the columns, and their use by each side."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
+from widedeep.column_kinds import KINDS
+from widedeep.column_kinds.base import Column, defined
 from widedeep.config.base import Section, Text
-from widedeep.config.columns import Categorical, Column, Crossed, Numeric, RawKey
-from widedeep.support.errors import suggest
 
+if TYPE_CHECKING:
+    AnyColumn = Column
+else:
+    AnyColumn = Annotated[Union[*KINDS], Field(discriminator="kind")]
 Combiner = Literal["sum", "mean", "sqrtn"]
 
 
@@ -34,7 +37,7 @@ DeepUse = Annotated[Value | Indicator | Embedding, Field(discriminator="as_")]
 
 
 class FeaturesConfig(Section):
-    columns: dict[Text, Column] = Field(min_length=1)
+    columns: dict[Text, AnyColumn] = Field(min_length=1)
     wide: list[Text] = Field(default_factory=list)
     deep: dict[Text, DeepUse] = Field(default_factory=dict)
 
@@ -51,54 +54,14 @@ class FeaturesConfig(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         for name, column in self.columns.items():
-            if isinstance(column, Crossed):
-                self._check_cross(name, column, within=())
+            column.check_parts((name,), self.columns)
         for name in self.wide:
-            self._defined(name, "wide")
+            defined(name, self.columns, "wide")
             if self.wide.count(name) > 1:
                 raise ValueError(f"`wide` lists {name!r} twice. Remove one.")
         for name, use in self.deep.items():
-            is_numeric = isinstance(self._defined(name, "deep"), Numeric)
+            is_numeric = defined(name, self.columns, "deep").is_dense
             if is_numeric != isinstance(use, Value):
                 fitting = "value" if is_numeric else "embedding or indicator"
                 raise ValueError(f"`deep.{name}` can't be used as {use.as_}. Use it as {fitting}.")
         return self
-
-    def _defined(self, name: str, place: str) -> Column:
-        if name not in self.columns:
-            raise ValueError(f"`{place}` names {name!r}, which `columns` doesn't define. {suggest(name, self.columns)}")
-        return self.columns[name]
-
-    def _check_cross(self, name: str, cross: Crossed, within: tuple[str, ...]) -> None:
-        if name in within:
-            raise ValueError(f"the cross {name!r} is a part of itself. Remove it from `of`.")
-        for part in cross.of:
-            if isinstance(part, RawKey):
-                continue
-            column = self._defined(part, f"columns.{name}.of")
-            if isinstance(column, Crossed):
-                self._check_cross(part, column, (*within, name))
-            elif isinstance(column, Numeric):
-                raise ValueError(f"`columns.{name}` crosses the number {part!r}. Cross a bucketized column of it.")
-            elif column.weights:
-                raise ValueError(f"`columns.{name}` crosses the weighted {part!r}. Cross a copy without weights.")
-
-
-def cross_parts(cross: Crossed, columns: Mapping[str, Column]) -> list[str | RawKey]:
-    """The parts of a cross, with those of any cross among them in its place."""
-    parts: list[str | RawKey] = []
-    for part in cross.of:
-        column = columns[part] if isinstance(part, str) else None
-        parts += cross_parts(column, columns) if isinstance(column, Crossed) else [part]
-    return parts
-
-
-def sources_of(name: str, columns: Mapping[str, Column]) -> list[str]:
-    """The raw inputs that a column reads."""
-    column = columns[name]
-    if isinstance(column, Crossed):
-        nested = ([part.source] if isinstance(part, RawKey) else sources_of(part, columns) for part in column.of)
-        return list(dict.fromkeys(source for sources in nested for source in sources))
-    if isinstance(column, Categorical) and column.weights:
-        return [column.source, column.weights]
-    return [column.source]

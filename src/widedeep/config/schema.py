@@ -4,26 +4,14 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from widedeep.config import columns as kinds
 from widedeep.config.base import Section, Text
 from widedeep.config.data import DataConfig, InputType
-from widedeep.config.features import FeaturesConfig, sources_of
+from widedeep.config.features import FeaturesConfig
 from widedeep.config.model import ModelConfig
 from widedeep.config.promotion import PromotionConfig
 from widedeep.config.training import TrainingConfig
 from widedeep.support.errors import suggest
 from widedeep.tasks import watched_metric
-
-_CATEGORY_TYPES = ("text", "integer", "number", "text_list", "integer_list")
-_NUMBER_TYPES = ("number", "integer", "datetime")
-_READABLE_TYPES = {
-    "numeric": _NUMBER_TYPES,
-    "bucketized": _NUMBER_TYPES,
-    "vocabulary": _CATEGORY_TYPES,
-    "hashed": _CATEGORY_TYPES,
-    "identity": ("integer", "integer_list"),
-    "date_part": ("datetime",),
-}
 
 
 class Config(Section):
@@ -55,7 +43,8 @@ class Config(Section):
     def inputs(self, columns: list[str] | None = None) -> dict[str, InputType]:
         """The raw inputs that the given columns read; by default, those that the model needs."""
         names = self.used_columns if columns is None else columns
-        needed = {source for name in names for source in sources_of(name, self.features.columns)}
+        defined = self.features.columns
+        needed = {source for name in names for source in defined[name].sources(defined)}
         return {source: self.data.types[source] for source in sorted(needed)}
 
     def model_settings(self) -> dict[str, Any]:
@@ -66,7 +55,8 @@ class Config(Section):
     def _check(self) -> Self:
         watched_metric(self.data.task, self.training.metric)
         for name, column in self.features.columns.items():
-            self._check_sources(f"features.columns.{name}", column)
+            for source, types, setting in column.needs(self.data.types):
+                self._check_type(f"features.columns.{name}.{setting}".removesuffix("."), source, types)
         if not self.used_columns:
             sides = " or ".join(f"features.{side}" for side in self.model.sides)
             raise ValueError(f"the model has no columns. List some under {sides}.")
@@ -80,20 +70,6 @@ class Config(Section):
                     "training.warm_start. Set it to 0."
                 )
         return self
-
-    def _check_sources(self, place: str, column: kinds.Column) -> None:
-        if isinstance(column, kinds.Crossed):
-            for part in column.of:
-                if isinstance(part, kinds.RawKey):
-                    self._check_type(place, part.source, _CATEGORY_TYPES)
-            return
-        is_vector = isinstance(column, kinds.Numeric | kinds.Bucketized) and column.size > 1
-        self._check_type(
-            place, column.source, ("number_list", "integer_list") if is_vector else _READABLE_TYPES[column.kind]
-        )
-        if isinstance(column, kinds.Categorical) and column.weights:
-            is_list = self.data.types[column.source].is_list
-            self._check_type(f"{place}.weights", column.weights, ("number_list",) if is_list else ("number",))
 
     def _check_type(self, place: str, source: str, readable: tuple[str, ...]) -> None:
         if source == self.data.label:

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from widedeep.column_kinds.base import RawKey
 from widedeep.columns.encoded import BLOCK_ROWS, EncodedData
 from widedeep.columns.layout import Layout, build_layout, is_bag
-from widedeep.config.columns import Bucketized, Crossed, Numeric, RawKey
 from widedeep.config.composition import compose_config, compose_settings
 from widedeep.config.drafts import Keys, draft_of
-from widedeep.config.features import cross_parts, sources_of
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
 from widedeep.config.validation import validate
@@ -40,7 +39,7 @@ def suggest_crosses(project: Project, overrides: Sequence[str] = (), most: int =
     settings["features"]["columns"] |= bands
     config = validate(settings)
     columns = config.features.columns
-    names = [n for n, c in columns.items() if not isinstance(c, Numeric | Crossed) and not is_bag(n, config)]
+    names = [n for n, c in columns.items() if not (c.is_dense or c.parts(columns) or is_bag(n, config))]
     if len(names) < 2:
         raise InputError("A cross needs two columns of one value a row, and features.columns has fewer.")
     splits, parent = cached_splits(project, config), find_parent(project, config)
@@ -54,7 +53,7 @@ def suggest_crosses(project: Project, overrides: Sequence[str] = (), most: int =
     candidates = _most_telling(rows, {name: ids[:, layout[name].position] for name in names})
 
     def reads_different_inputs(parts: Parts) -> bool:
-        return all(sources_of(a, columns) != sources_of(b, columns) for a, b in combinations(parts, 2))
+        return all(columns[a].sources(columns) != columns[b].sources(columns) for a, b in combinations(parts, 2))
 
     with progress("Trying crosses", 1) as show:
         found = search_crosses(
@@ -92,15 +91,11 @@ def write_crosses(project: Project, proposal: Proposal, overrides: Sequence[str]
 def _coarse_bands(config: Config) -> dict[str, dict[str, Any]]:
     """A band for each number that has none with few enough buckets to be crossed."""
     columns = config.features.columns
-    numbers = [c for c in columns.values() if isinstance(c, Numeric | Bucketized) and c.size == 1]
-    banded = {
-        column.source
-        for column in numbers
-        if isinstance(column, Bucketized) and (column.quantiles or len(column.boundaries or ())) <= 2 * _COARSE_BUCKETS
-    }
+    numbers = [(c.sources(columns)[0], c.bands) for c in columns.values() if c.bands and c.vector_size == 1]
+    banded = {source for source, bands in numbers if bands <= 2 * _COARSE_BUCKETS}
     return {
         _unused(f"{source}_coarse", columns): {"kind": "bucketized", "source": source, "quantiles": _COARSE_BUCKETS}
-        for source in dict.fromkeys(column.source for column in numbers)
+        for source in dict.fromkeys(source for source, _ in numbers)
         if source not in banded
     }
 
@@ -111,7 +106,7 @@ def _unused(name: str, columns: dict[str, Any]) -> str:
 
 def _wide_crosses(config: Config) -> list[Parts]:
     columns = config.features.columns
-    crosses = [cross_parts(c, columns) for name in config.wide_columns if isinstance(c := columns[name], Crossed)]
+    crosses = [parts for name in config.wide_columns if (parts := columns[name].parts(columns))]
     return [tuple(sorted(part.source if isinstance(part, RawKey) else part for part in parts)) for parts in crosses]
 
 

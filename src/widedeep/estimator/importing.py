@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 import tensorflow as tf
 
 from widedeep.artifact.folder import ModelFolder, Record
 from widedeep.artifact.saving import save_model
-from widedeep.columns.statistics import ColumnStatistics, LabelStatistics, Statistics
-from widedeep.columns.vocabularies import given_tokens
-from widedeep.config.columns import Bucketized, Vocabulary
+from widedeep.columns.statistics import LabelStatistics, Statistics
+from widedeep.columns.training_rows import TrainingRows
 from widedeep.config.editing import escaped, rewrite
 from widedeep.config.schema import Config
 from widedeep.config.validation import validate
@@ -20,6 +20,7 @@ from widedeep.estimator.checkpoint import EstimatorCheckpoint
 from widedeep.estimator.columns import Translation
 from widedeep.estimator.weights import fill_state
 from widedeep.model.assembly import Assembly
+from widedeep.sources.values import dtype_of
 from widedeep.support.errors import InputError, suggest
 from widedeep.support.files import atomic_folder, write_text
 from widedeep.support.functions import load_function
@@ -137,13 +138,8 @@ def _model_settings(translation: Translation, checkpoint: EstimatorCheckpoint, g
 
 def _statistics(config: Config) -> Statistics:
     """Nothing is fitted, as an Estimator's columns state everything."""
-    columns = dict.fromkeys(config.features.columns, ColumnStatistics())
-    for name, column in config.features.columns.items():
-        if isinstance(column, Bucketized):
-            columns[name] = ColumnStatistics(boundaries=column.boundaries or [])
-        elif isinstance(column, Vocabulary):
-            tokens = given_tokens(name, column, config.data.types[column.source], Path.cwd())
-            columns[name] = ColumnStatistics(vocabulary=tokens)
+    nothing = pl.DataFrame(schema={name: dtype_of(kind) for name, kind in config.data.types.items()})
+    columns = TrainingRows(config, Path.cwd(), nothing.lazy(), nothing, {}).fit_columns()
     if classes := config.data.classes:
         label = LabelStatistics(classes=classes, class_shares=[1 / len(classes)] * len(classes))
     else:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import widedeep
-from widedeep.config.columns import Vocabulary
 from widedeep.config.features import Embedding
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
@@ -69,9 +68,7 @@ def outside_files(step: str, config: Config, root: Path) -> list[tuple[str, Path
         return [(f"data.{key}", path) for key, patterns in given.items() for path in resolve_files(patterns, root)]
     if step == "prepare":
         columns = config.features.columns.items()
-        return [
-            (f"features.columns.{n}.file", root / c.file) for n, c in columns if isinstance(c, Vocabulary) and c.file
-        ]
+        return [(f"features.columns.{n}.{key}", root / file) for n, c in columns for key, file in c.files.items()]
     if step != "train":
         return []
     uses = [(name, config.features.deep[name]) for name in config.deep_columns]

@@ -13,7 +13,6 @@ import numpy as np
 import polars as pl
 
 from widedeep.artifact.folder import ModelFolder
-from widedeep.config.columns import Categorical
 from widedeep.config.schema import Config
 from widedeep.inference.inputs import blank_row
 from widedeep.inference.scorer import PREDICTION_KEYS, Scorer
@@ -28,9 +27,8 @@ def input_groups(config: Config) -> dict[str, list[str]]:
     """The inputs that can vary by themselves. A list and its weights can't, and go together as `list+weights`."""
     groups = {name: [name] for name in config.inputs()}
     for name in config.used_columns:
-        column = config.features.columns[name]
-        if isinstance(column, Categorical) and column.weights and config.data.types[column.source].is_list:
-            joined = list(dict.fromkeys(groups[column.source] + groups[column.weights]))
+        if (pair := config.features.columns[name].weighted_pair) and config.data.types[pair[0]].is_list:
+            joined = list(dict.fromkeys(groups[pair[0]] + groups[pair[1]]))
             groups |= dict.fromkeys(joined, joined)
     return {"+".join(group): group for group in groups.values()}
 

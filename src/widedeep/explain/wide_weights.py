@@ -6,8 +6,7 @@ import numpy as np
 import polars as pl
 
 from widedeep.artifact.folder import ModelFolder
-from widedeep.config.columns import Numeric
-from widedeep.explain.id_names import IdNames
+from widedeep.columns.naming import IdNames
 from widedeep.model.head import Head
 
 _SCHEMA = {"name": pl.String, "column": pl.String, "output": pl.String, "weight": pl.Float64, "rows": pl.Int64}
@@ -28,7 +27,7 @@ def strongest_wide_weights(model: ModelFolder, rows: pl.DataFrame, count: int) -
     variables = [name for name in ("wide/table", "wide/values") if name in model.rows]
     if not variables:
         return pl.DataFrame(schema=_SCHEMA)
-    config, names = model.config, IdNames(model, rows)
+    config, names = model.config, IdNames(model.config, model.statistics, rows)
     scale = Head(config, model.statistics.label).scale
     candidates = []
     for variable, matrix in model.state(variables).items():
@@ -42,18 +41,9 @@ def strongest_wide_weights(model: ModelFolder, rows: pl.DataFrame, count: int) -
 
     outputs, lines = model.task.outputs, []
     for weight in sorted((item for item in candidates if item.value), key=lambda item: -abs(item.value))[:count]:
-        definition = config.features.columns[weight.column]
-        if isinstance(definition, Numeric):
-            name, reached = _number_name(definition, weight.id), None
-        else:
+        name, reached = names.name_of(weight.column, weight.id), None
+        if not config.features.columns[weight.column].is_dense:
             ids, in_rows = names.entries(weight.column)
-            name, reached = names.name_of(weight.column, weight.id), len(np.unique(in_rows[ids == weight.id]))
+            reached = len(np.unique(in_rows[ids == weight.id]))
         lines.append((name, weight.column, outputs[weight.output], weight.value, reached))
     return pl.DataFrame(lines, schema=_SCHEMA, orient="row")
-
-
-def _number_name(column: Numeric, place: int) -> str:
-    if place == column.size:
-        return f"{column.source}=(missing)"
-    source = f"{column.source}[{place}]" if column.size > 1 else column.source
-    return f"{source}, per {'unit' if column.normalize == 'raw' else 'scaled unit'}"

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from widedeep.artifact.folder import ModelFolder
-from widedeep.columns.vocabularies import NUMBER_DIGITS
-from widedeep.config.columns import Identity, Vocabulary
+from widedeep.column_kinds.base import NUMBER_DIGITS
 from widedeep.sources.problems import shown
 from widedeep.sources.texts import map_distinct
 
@@ -80,15 +79,16 @@ class DriftWatch:
         self._rows = 0
         self._missing = dict.fromkeys(self._inputs, 0)
         self._unseen = {name: _Unseen(pl.Series(seen)) for name, seen in model.statistics.hashed_values.items() if seen}
-        for name, column in model.config.features.columns.items():
-            learned = model.statistics.columns[name]
-            if isinstance(column, Vocabulary):
-                watch = _Unseen(pl.Series(learned.vocabulary, dtype=pl.String), learned.unseen_share)
+        columns = model.config.features.columns
+        for name, column in columns.items():
+            learned, source = model.statistics.columns[name], column.sources(columns)[0]
+            known = column.known_values(learned)
+            if isinstance(known, range):
+                self._unseen.setdefault(source, _Unseen(known))
+            elif known is not None:
+                watch = _Unseen(pl.Series(known, dtype=pl.String), learned.unseen_share)
                 # Of an input's vocabularies, the fullest says most about what training has seen.
-                rivals = [watch, self._unseen.get(column.source, watch)]
-                self._unseen[column.source] = min(rivals, key=lambda rival: rival.trained)
-            elif isinstance(column, Identity):
-                self._unseen.setdefault(column.source, _Unseen(range(column.buckets)))
+                self._unseen[source] = min(watch, self._unseen.get(source, watch), key=lambda rival: rival.trained)
 
     def add(self, rows: pl.DataFrame) -> None:
         self._rows += rows.height

@@ -11,11 +11,9 @@ import tensorflow as tf
 
 from widedeep.artifact.folder import ModelFolder
 from widedeep.artifact.signatures import signature_names
-from widedeep.columns.checks import check_lists
+from widedeep.columns.checks import check_lists, combinations, crossed_lists
 from widedeep.columns.raw import raw_tensors
 from widedeep.columns.targets import labels_and_weights
-from widedeep.config.columns import Crossed
-from widedeep.config.features import sources_of
 from widedeep.inference.inputs import canonical_inputs, check_exported
 from widedeep.model.head import Head
 from widedeep.sources.problems import Locate, row_number
@@ -47,9 +45,9 @@ class Scorer:
         self._keys = list(self._signature.structured_outputs)
         self.parts = sorted(key.removesuffix("_logits") for key in self._keys if key.endswith("_logits"))
         self._batch_rows = max(1, min(_BATCH_ROWS, _MAX_LOGITS // max(len(self.classes), 1)))
-        columns = self.config.features.columns
-        crosses = [sources_of(name, columns) for name in self.config.used_columns if isinstance(columns[name], Crossed)]
-        self._crossed_lists = [lists for names in crosses if (lists := [n for n in names if self.inputs[n].is_list])]
+        self._crossed_lists = [
+            lists for name in self.config.used_columns if (lists := crossed_lists(name, self.config))
+        ]
 
     def outputs(
         self, frame: pl.DataFrame, keys: Iterable[str] | None = None, locate: Locate = row_number
@@ -92,8 +90,8 @@ class Scorer:
         """Shorter ones where long lists are crossed, as a few megabytes of those could fill the memory."""
         for start in range(0, frame.height or 1, rows):
             batch = frame.slice(start, rows)
-            sizes = (math.prod(batch[name].list.len().to_numpy() * 1.0 for name in n) for n in self._crossed_lists)
-            if batch.height > 1 and sum(map(np.sum, sizes)) > _MAX_COMBINATIONS:
+            sizes = (combinations(batch, lists).sum() for lists in self._crossed_lists)
+            if batch.height > 1 and sum(sizes) > _MAX_COMBINATIONS:
                 yield from self._batches(batch, -(-batch.height // 2))
             else:
                 yield batch

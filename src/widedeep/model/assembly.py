@@ -7,9 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from widedeep.columns.batch import Bag, Features
-from widedeep.columns.layout import build_layout, known_ids
+from widedeep.columns.layout import build_layout
 from widedeep.columns.statistics import Statistics
-from widedeep.config.columns import Vocabulary
 from widedeep.config.features import Embedding
 from widedeep.config.schema import Config
 from widedeep.model.head import Head
@@ -61,8 +60,7 @@ def _check_shared_embeddings(config: Config, statistics: Statistics) -> None:
     for name in config.deep_columns:
         use, column, learned = config.features.deep[name], config.features.columns[name], statistics.columns[name]
         if isinstance(use, Embedding) and use.shared:
-            is_fitted = isinstance(column, Vocabulary) and column.values is None and column.file is None
-            shape = (use.dimension, use.trainable, known_ids(column, learned), is_fitted and learned.vocabulary)
+            shape = (use.dimension, use.trainable, column.id_space(learned))
             first, expected = first_users.setdefault(use.shared, (name, shape))
             if shape != expected:
                 raise InputError(

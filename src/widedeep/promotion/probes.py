@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from widedeep.config.columns import Categorical
 from widedeep.config.schema import Config
 from widedeep.promotion.verdict import Check
 from widedeep.sources.values import canonical_frame, dtype_of
@@ -38,7 +37,7 @@ def check_dry_run(scorer: "Scorer", rows: pl.DataFrame | None) -> Check:
 
 def _awkward_rows(config: Config, example: dict[str, Any] | None) -> Iterator[tuple[str, dict[str, Any]]]:
     inputs, columns = config.inputs(), [config.features.columns[name] for name in config.used_columns]
-    sizes = {column.source: column.size for column in columns if hasattr(column, "size")}  # type: ignore[union-attr]
+    sizes = {c.sources(config.features.columns)[0]: c.vector_size for c in columns if c.vector_size > 1}
     missing: dict[str, Any] = {name: [] if kind.is_list else None for name, kind in inputs.items()}
     unseen = {
         name: [_UNSEEN[kind.item]] * sizes.get(name, 1) if kind.is_list else _UNSEEN[kind.item]
@@ -46,11 +45,10 @@ def _awkward_rows(config: Config, example: dict[str, Any] | None) -> Iterator[tu
     }
     # A list and its weights must be equally long, so they change together.
     linked = {name: {name} for name in inputs}
-    for column in columns:
-        if isinstance(column, Categorical) and column.weights:
-            unseen[column.weights] = [1.0] if inputs[column.weights].is_list else 1.0
-            group = linked[column.source] | linked[column.weights]
-            linked |= dict.fromkeys(group, group)
+    for source, weights in filter(None, (column.weighted_pair for column in columns)):
+        unseen[weights] = [1.0] if inputs[weights].is_list else 1.0
+        group = linked[source] | linked[weights]
+        linked |= dict.fromkeys(group, group)
     for kind, replaced in (("missing", missing), ("unseen", unseen)):
         for name in inputs if example else ():
             yield f"{name!r} {kind}", (example or {}) | {other: replaced[other] for other in linked[name]}

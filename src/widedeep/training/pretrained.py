@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from widedeep.columns.layout import known_ids
 from widedeep.config.features import Embedding
 from widedeep.model.assembly import Assembly
 from widedeep.sources.values import canonical_text
@@ -36,7 +35,7 @@ def _read(assembly: Assembly, name: str, path: Path, dimension: int) -> tuple[np
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{place}: {path} is no .npy matrix or .npz of `tokens` and `vectors` ({error}).") from None
 
-    known = known_ids(assembly.config.features.columns[name], learned)
+    known = assembly.config.features.columns[name].known_ids(learned)
     heights = {known, len(learned.vocabulary) or known, assembly.layout[name].size} if tokens is None else {len(tokens)}
     if vectors.shape not in [(height, dimension) for height in heights] or not np.isfinite(vectors).all():
         expected = (known if tokens is None else len(tokens), dimension)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widedeep.columns.inheritance import parent_ids, same_label, same_meaning
+from widedeep.columns.inheritance import same_label, same_meaning
 from widedeep.columns.statistics import Statistics
 from widedeep.config.features import Embedding
 from widedeep.config.schema import Config
@@ -98,10 +98,8 @@ def _copy_columns(learner: Learner, variable: str, state: dict[str, np.ndarray],
         if is_kernel and isinstance(config.features.deep[name], Embedding):
             ids = np.arange(len(rows))
         else:
-            columns, parent_columns = config.features.columns, parent.config.features.columns
-            ids = parent_ids(
-                columns[name], statistics.columns[name], parent_columns[name], parent.statistics.columns[name]
-            )
+            column, was = config.features.columns[name], parent.config.features.columns[name]
+            ids = column.parent_ids(statistics.columns[name], was, parent.statistics.columns[name])
         kept = np.flatnonzero(ids >= 0)
         _copy(state, variable, rows.start + kept, parent, source, parent.rows[source][name].start + ids[kept])
         if len(kept) < len(ids):

@@ -1,0 +1,107 @@
+"""A number or a vector of numbers, scaled."""
+
+from __future__ import annotations
+
+import math
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from pydantic import PositiveInt
+
+from widedeep.column_kinds.base import NUMBER_TYPES, ColumnStatistics, Dense
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from widedeep.column_kinds.tensors import RawList
+    from widedeep.columns.training_rows import TrainingRows
+    from widedeep.config.data import InputType
+
+_MAX_VALUE = 1e15  # leaves the network room to stay finite in float32
+_KNOTS = 256
+
+
+class Numeric(Dense):
+    readable = NUMBER_TYPES
+
+    kind: Literal["numeric"]
+    normalize: Literal["raw", "standard", "log", "quantile"] = "standard"
+    size: PositiveInt = 1  # above 1, a vector read from a number_list
+    default: float | None = None  # stands in for a missing value
+
+    @property
+    def vector_size(self) -> int:
+        return self.size
+
+    @property
+    def bands(self) -> float:
+        return math.inf
+
+    def fit(self, name: str, rows: TrainingRows) -> ColumnStatistics:
+        values = rows.numbers(self.source, self.default)
+        # Without missing values to learn from, a mark would only add an untrained weight.
+        marks_missing = rows.missing_shares.get(self.source, 0) > 0 and self.default is None
+        if self.normalize == "raw" or not len(values):
+            return ColumnStatistics(marks_missing=marks_missing)
+        if self.normalize == "quantile":
+            knots, levels = _normal_scores(values)
+            return ColumnStatistics(knots=knots, levels=levels, marks_missing=marks_missing)
+        if self.normalize == "log":
+            values = np.sign(values) * np.log1p(np.abs(values))
+        # Dividing first keeps the squares of huge values finite.
+        unit = float(np.abs(values).max()) or 1.0
+        mean, deviation = float(np.mean(values / unit)) * unit, float(np.std(values / unit)) * unit
+        return ColumnStatistics(mean=mean, deviation=deviation or 1.0, marks_missing=marks_missing)
+
+    def width(self, learned: ColumnStatistics) -> int:
+        return self.size + learned.marks_missing
+
+    def floats(self, raw: tf.Tensor | RawList, learned: ColumnStatistics) -> tf.Tensor:
+        """The scaled numbers, and one more that marks missing values if training had any."""
+        import tensorflow as tf
+
+        from widedeep.column_kinds.tensors import read_numbers
+
+        numbers = read_numbers(raw, self.size, self.default)
+        missing = tf.math.is_nan(numbers)
+        if self.normalize == "log":
+            numbers = tf.sign(numbers) * tf.math.log1p(tf.abs(numbers))
+        if self.normalize == "quantile":
+            scaled = _interpolate(numbers, learned.knots, learned.levels)
+        else:
+            scaled = (numbers - learned.mean) / learned.deviation
+        scaled = tf.cast(tf.clip_by_value(scaled, -_MAX_VALUE, _MAX_VALUE), tf.float32)
+        scaled = tf.where(missing, 0.0, scaled)
+        if not learned.marks_missing:
+            return scaled
+        return tf.concat([scaled, tf.cast(tf.reduce_any(missing, axis=1, keepdims=True), tf.float32)], axis=1)
+
+    def name_of(self, id_: int, learned: ColumnStatistics, type_: InputType) -> str:
+        if id_ == self.size:
+            return f"{self.source}=(missing)"
+        source = f"{self.source}[{id_}]" if self.size > 1 else self.source
+        return f"{source}, per {'unit' if self.normalize == 'raw' else 'scaled unit'}"
+
+
+def _normal_scores(sample: np.ndarray) -> tuple[list[float], list[float]]:
+    """Knots, and the standard normal quantile of each knot's mid-rank in the sample."""
+    ordered = np.sort(sample)
+    knots = np.unique(np.quantile(ordered, np.linspace(0, 1, _KNOTS + 1), method="nearest"))
+    ranks = (np.searchsorted(ordered, knots, "left") + np.searchsorted(ordered, knots, "right")) / 2
+    return knots.tolist(), [NormalDist().inv_cdf(rank / len(ordered)) for rank in ranks]
+
+
+def _interpolate(numbers: tf.Tensor, knots: list[float], levels: list[float]) -> tf.Tensor:
+    import tensorflow as tf
+
+    from widedeep.column_kinds.tensors import bucket_of
+
+    if len(knots) < 2:
+        return tf.zeros_like(numbers)
+    xs, ys = tf.constant(knots, tf.float64), tf.constant(levels, tf.float64)
+    inside = tf.clip_by_value(numbers, xs[0], xs[-1])
+    segment = bucket_of(inside, xs[1:-1])
+    left, right = tf.gather(xs, segment), tf.gather(xs, segment + 1)
+    low, high = tf.gather(ys, segment), tf.gather(ys, segment + 1)
+    return low + (high - low) * (inside - left) / (right - left)

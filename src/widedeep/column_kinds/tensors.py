@@ -1,0 +1,58 @@
+"""TensorFlow ops on raw values that several kinds of column use.
+
+Text is a string, with "" for missing. Numbers and datetimes are float64, with NaN. Integers are int64, with
+MISSING_INTEGER. A list is two tensors: all of its rows' items in one vector, and the rows' lengths.
+"""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from widedeep.column_kinds.base import NUMBER_DIGITS
+
+MISSING_INTEGER = -(2**63)
+
+
+class RawList(NamedTuple):
+    items: tf.Tensor
+    lengths: tf.Tensor  # int64 [rows]
+
+
+def is_missing(values: tf.Tensor, *, estimator_rule: bool) -> tf.Tensor:
+    if values.dtype == tf.string:
+        return values == ""
+    if values.dtype == tf.float64:
+        return tf.math.is_nan(values)
+    return (values == MISSING_INTEGER) | (values == -1) if estimator_rule else values == MISSING_INTEGER
+
+
+def tokens(values: tf.Tensor) -> tf.Tensor:
+    """Values as text, where 7 and 7.0 are both "7"."""
+    if values.dtype == tf.float64:
+        unsigned_zeros = tf.where(values == 0, tf.constant(0, tf.float64), values)
+        spelt = tf.as_string(unsigned_zeros, precision=NUMBER_DIGITS, shortest=True)
+        return tf.where(tf.math.is_nan(values), "", spelt)
+    return values if values.dtype == tf.string else tf.as_string(values)
+
+
+def read_numbers(raw: tf.Tensor | RawList, size: int, default: float | None) -> tf.Tensor:
+    """float64 [rows, size], with NaN where a value is missing and there is no default."""
+    nan = tf.constant(float("nan"), tf.float64)
+    numbers = raw.items if isinstance(raw, RawList) else raw
+    if numbers.dtype == tf.int64:
+        numbers = tf.where(numbers == MISSING_INTEGER, nan, tf.cast(numbers, tf.float64))
+    if isinstance(raw, RawList):
+        vectors = tf.RaggedTensor.from_row_lengths(numbers, raw.lengths, validate=False)
+        numbers = vectors.to_tensor(nan, shape=[None, size])
+    else:
+        numbers = numbers[:, None]
+    if default is None:
+        return numbers
+    return tf.where(tf.math.is_nan(numbers), tf.constant(default, tf.float64), numbers)
+
+
+def bucket_of(numbers: tf.Tensor, boundaries: tf.Tensor) -> tf.Tensor:
+    if boundaries.shape[0] == 0:
+        return tf.zeros_like(numbers, tf.int64)
+    buckets = tf.searchsorted(boundaries, tf.reshape(numbers, [-1]), side="right", out_type=tf.int64)
+    return tf.reshape(buckets, tf.shape(numbers))

@@ -1,0 +1,33 @@
+"""What a column may ask of the training split when it is fitted."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from widedeep.column_kinds.base import ColumnStatistics
+from widedeep.column_kinds.vocabulary import Vocabulary
+from widedeep.columns.vocabularies import fit_vocabulary
+from widedeep.config.schema import Config
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    config: Config
+    root: Path  # to which a column's files are relative
+    scan: pl.LazyFrame  # every row
+    sample: pl.DataFrame  # of the inputs that are read as quantities
+    missing_shares: dict[str, float]
+
+    def numbers(self, source: str, default: float | None) -> np.ndarray:
+        """The sample's values of an input. Missing ones are `default`, or left out."""
+        values = self.sample[source]
+        values = (values.explode() if values.dtype == pl.List else values).cast(pl.Float64)
+        return (values.drop_nulls() if default is None else values.fill_null(default)).to_numpy()
+
+    def vocabulary(self, name: str, column: Vocabulary) -> ColumnStatistics:
+        return fit_vocabulary(name, column, self.config.data.types[column.source], self.scan, self.root)
+
+    def fit_columns(self) -> dict[str, ColumnStatistics]:
+        return {name: column.fit(name, self) for name, column in self.config.features.columns.items()}
