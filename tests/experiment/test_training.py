@@ -159,6 +159,21 @@ def test_a_model_fns_own_layers_train_and_travel_with_the_folder(tmp_path):
     assert np.diff(logits["logits"][:, 0])[0] == pytest.approx(slope / age.deviation, rel=1e-3)
 
 
+@pytest.mark.parametrize(("kind", "expected"), [("kernel", 1 - 0.1 * 2 * 0.5), ("bias", 1)])
+def test_a_regularizer_on_a_model_fns_layer_is_part_of_the_loss(tmp_path, kind, expected):
+    # The layer adds nothing to the logits, so one step of SGD takes only rate * 2 * l2 * weight from its kernel.
+    (tmp_path / "own.py").write_text(
+        "import keras\n"
+        "def model_fn(features, labels, mode, params, config=None):\n"
+        f"    options = dict(kernel_initializer='ones', {kind}_regularizer=keras.regularizers.L2(0.5))\n"
+        "    layer = params['network'].layer('age', lambda: keras.layers.Dense(1, **options))\n"
+        "    return params['head'].create_spec(mode, {'age': 0 * layer(features['age'])}, labels)\n"
+    )
+    model = {"model_fn": "own.py:model_fn", "deep_optimizer": {"name": "sgd", "learning_rate": 0.1}}
+    trained = kit.fit(tmp_path, kit.config(model=model, training__max_steps=1), ROWS, export=False)
+    assert trained.state()["deep/own/age/kernel"][0, 0] == pytest.approx(expected)
+
+
 def test_pretrained_vectors_follow_their_tokens_and_frozen_ones_stay(tmp_path):
     np.savez(tmp_path / "cities.npz", tokens=["Rome", "Lima"], vectors=[[9.0, 9.0], [1.0, -2.0]])
     use = {"as": "embedding", "dimension": 2, "pretrained": "cities.npz", "trainable": False}

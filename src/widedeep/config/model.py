@@ -1,6 +1,6 @@
 """The `model` section: the network, its loss and its two optimizers."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -8,6 +8,12 @@ from widedeep.config.base import Section, Share, as_list
 from widedeep.config.features import Combiner
 
 Side = Literal["wide", "deep"]
+# A tower reads the columns of its side, `features.wide` or `features.deep`, and that side's optimizer trains it.
+SIDE_OF_TOWER: dict[str, Side] = {"wide": "wide", "deep": "deep"}
+if TYPE_CHECKING:
+    TowerName = str
+else:
+    TowerName = Literal[*SIDE_OF_TOWER]
 Activation = Literal[
     "relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "silu", "tanh", "sigmoid", "softplus", "softsign", "linear"
 ]
@@ -45,7 +51,7 @@ class OptimizerConfig(Section):
 
 
 class ModelConfig(Section):
-    sides: Annotated[list[Side], BeforeValidator(as_list)] = Field(["wide", "deep"], min_length=1)
+    sides: Annotated[list[TowerName], BeforeValidator(as_list)] = Field(["wide", "deep"], min_length=1)
     hidden_units: list[Annotated[int, Field(ge=1, le=65_536)]] = Field([64, 32], max_length=64)
     activation: Activation = "relu"
     dropout: Share = 0.0
@@ -60,6 +66,10 @@ class ModelConfig(Section):
     deep_optimizer: OptimizerConfig = OptimizerConfig(name="adagrad", learning_rate=0.03)
     model_fn: str | None = Field(None, pattern=r"^.+:\w+$")  # FILE.py:FUNCTION or MODULE:FUNCTION
     params: dict[str, Any] = Field(default_factory=dict)  # free settings for that model_fn
+
+    @property
+    def used_sides(self) -> list[Side]:
+        return list(dict.fromkeys(SIDE_OF_TOWER[tower] for tower in self.sides))
 
     def optimizer(self, side: Side) -> OptimizerConfig:
         return self.wide_optimizer if side == "wide" else self.deep_optimizer

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from widedeep.config.base import Section, Text
 from widedeep.config.data import DataConfig, InputType
 from widedeep.config.features import FeaturesConfig
-from widedeep.config.model import ModelConfig
+from widedeep.config.model import SIDE_OF_TOWER, ModelConfig
 from widedeep.config.promotion import PromotionConfig
 from widedeep.config.training import TrainingConfig
 from widedeep.support.errors import suggest
@@ -30,11 +30,17 @@ class Config(Section):
 
     @property
     def wide_columns(self) -> list[str]:
-        return sorted(self.features.wide) if "wide" in self.model.sides else []
+        return sorted(self.features.wide) if "wide" in self.model.used_sides else []
 
     @property
     def deep_columns(self) -> list[str]:
-        return sorted(self.features.deep) if "deep" in self.model.sides else []
+        return sorted(self.features.deep) if "deep" in self.model.used_sides else []
+
+    @property
+    def towers(self) -> list[str]:
+        """Those of `model.sides` that have columns, in a fixed order."""
+        columns = {"wide": self.wide_columns, "deep": self.deep_columns}
+        return [tower for tower, side in SIDE_OF_TOWER.items() if tower in self.model.sides and columns[side]]
 
     @property
     def used_columns(self) -> list[str]:
@@ -58,11 +64,11 @@ class Config(Section):
             for source, types, setting in column.needs(self.data.types):
                 self._check_type(f"features.columns.{name}.{setting}".removesuffix("."), source, types)
         if not self.used_columns:
-            sides = " or ".join(f"features.{side}" for side in self.model.sides)
+            sides = " or ".join(f"features.{side}" for side in self.model.used_sides)
             raise ValueError(f"the model has no columns. List some under {sides}.")
         if self.training.class_weights is not None and "class_weights" not in self.data.make_task().settings:
             raise ValueError(f"training.class_weights doesn't apply to the {self.data.task} task. Remove it.")
-        for side in self.model.sides if self.training.warm_start else ():
+        for side in self.model.used_sides if self.training.warm_start else ():
             optimizer = self.model.optimizer(side)
             if optimizer.name == "ftrl" and optimizer.warmup_steps:
                 raise ValueError(

@@ -42,9 +42,9 @@ def _placements(assembly: Assembly, translation: Translation) -> Iterator[_Place
             for name, rows in tables.items():
                 if use.column in rows:
                     yield _Placement(use.variables, name, np.array(rows[use.column]))
-    if network.wide:
+    if "wide" in network.towers:
         yield _Placement(("linear/linear_model/bias_weights",), "wide/bias")
-    if not network.deep:
+    if "deep" not in network.towers:
         return
 
     model = assembly.config.model

@@ -79,6 +79,8 @@ def _network(model: ModelFolder) -> list[tuple[str, object]]:
     rows: list[tuple[str, object]] = [("wide columns", _listed(config.wide_columns))] if config.wide_columns else []
     if config.deep_columns:
         rows += [("deep columns", _listed(config.deep_columns))]
+        rows += [("towers", ", ".join(config.towers))]
+    if "deep" in config.towers:
         rows += [("hidden units", ", ".join(map(str, config.model.hidden_units)) or "none")]
     return rows + ([("model_fn", config.model.model_fn)] if config.model.model_fn else [])
 

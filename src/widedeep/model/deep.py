@@ -1,36 +1,22 @@
-"""The deep side: for each hidden layer a dense layer, its activation, dropout and batch norm; then the logits."""
+"""The deep tower: for each hidden layer a dense layer, its activation, dropout and batch norm; then the logits."""
 
 import keras
 import tensorflow as tf
 
 from widedeep.columns.batch import Features
 from widedeep.columns.layout import Layout
-from widedeep.config.schema import Config
-from widedeep.model.deep_inputs import DeepInputs, seed_for
 from widedeep.model.spec import Mode, RunConfig
-from widedeep.model.wide import consecutive_rows
+from widedeep.model.tower import Tower, consecutive_rows, layer_variables
 
 
-def layer_variables(prefix: str, layer: keras.Layer) -> dict[str, tf.Variable]:
-    """A built layer's variables, by names that don't depend on how many layers the process has made."""
-    names = [variable.name for variable in layer.variables]
-    return {
-        f"{prefix}/{name}" + (f"_{index}" if names.count(name) > 1 else ""): variable.value
-        for index, (name, variable) in enumerate(zip(names, layer.variables, strict=True))
-    }
-
-
-class Deep:
-    def __init__(self, config: Config, layout: Layout, logit_dimension: int) -> None:
-        settings = config.model
-        self.inputs = DeepInputs(config, layout)
-        self.variables = {name: table.variable for name, table in self.inputs.tables.items()}
-        self._dropout, self._seed, self._bfloat16 = settings.dropout, config.seed, config.training.bfloat16
-
+class Deep(Tower):
+    def build(self, layout: Layout, logit_dimension: int) -> None:
+        settings = self._config.model
+        self._dropout, self._bfloat16 = settings.dropout, self._config.training.bfloat16
         width = sum(self.inputs.widths.values())
         self._hidden: list[tuple[keras.Layer, keras.Layer | None]] = []
         for index, units in enumerate(settings.hidden_units):
-            dense = self._dense(f"deep/hidden_{index}", width, units, settings.activation)
+            dense = self.dense(f"deep/hidden_{index}", width, units, settings.activation)
             norm = None
             if settings.batch_norm:
                 norm = keras.layers.BatchNormalization(momentum=settings.batch_norm_momentum)
@@ -38,23 +24,13 @@ class Deep:
                 self.variables |= layer_variables(f"deep/norm_{index}", norm)
             self._hidden.append((dense, norm))
             width = units
-        self._logits = self._dense("deep/logits", width, logit_dimension, "linear")
+        self._logits = self.dense("deep/logits", width, logit_dimension)
 
         first_kernel = "deep/hidden_0/kernel" if self._hidden else "deep/logits/kernel"
-        self.rows = {name: table.rows for name, table in self.inputs.tables.items()}
         self.rows[first_kernel] = consecutive_rows(self.inputs.widths)
 
-    def _dense(self, name: str, inputs: int, units: int, activation: str) -> keras.Layer:
-        initializer = keras.initializers.GlorotUniform(seed_for(self._seed, name))
-        layer = keras.layers.Dense(units, activation, kernel_initializer=initializer)
-        layer.build((None, inputs))
-        self.variables |= layer_variables(name, layer)
-        return layer
-
-    def __call__(self, features: Features, mode: Mode, config: RunConfig | None = None) -> tf.Tensor:
-        """Logits, [rows, logit_dimension]."""
-        training = mode == Mode.TRAIN
-        hidden = self.inputs(features)
+    def logits(self, features: Features, inputs: tf.Tensor | None, mode: Mode, config: RunConfig | None) -> tf.Tensor:
+        training, hidden = mode == Mode.TRAIN, inputs
         for index, (dense, norm) in enumerate(self._hidden):
             overrides = {"MatMul": "WidedeepInputsFirst"} if features.xla and index == 0 else {}
             with tf.compat.v1.get_default_graph().gradient_override_map(overrides):

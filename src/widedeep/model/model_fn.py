@@ -1,4 +1,4 @@
-"""The Wide & Deep model: logits = wide(features) + deep(features), with one loss on the sum."""
+"""The Wide & Deep model: the logits are the sum of the towers', with one loss on that sum."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,9 +15,5 @@ def model_fn(
     features: Features, labels: tf.Tensor | None, mode: Mode, params: Mapping[str, Any], config: RunConfig | None = None
 ) -> ModelSpec:
     """`params` holds the built "network" and the "head". The training loop owns gradients and updates."""
-    network, parts = params["network"], {}
-    if network.wide:
-        parts["wide"] = network.wide(features)
-    if network.deep:
-        parts["deep"] = network.deep(features, mode, config)
+    parts = params["network"](features, mode, config)
     return params["head"].create_spec(mode, parts, labels, features.weights)

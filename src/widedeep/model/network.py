@@ -1,24 +1,36 @@
-"""The layers of both sides, built once and handed to every call of the model_fn."""
+"""The towers whose logits are summed, built once and handed to every call of the model_fn."""
 
 from collections.abc import Callable
 
 import keras
 import tensorflow as tf
 
+from widedeep.columns.batch import Features
 from widedeep.columns.layout import Layout
-from widedeep.config.model import Side
+from widedeep.config.model import SIDE_OF_TOWER, Side
 from widedeep.config.schema import Config
-from widedeep.model.deep import Deep, layer_variables
+from widedeep.model.deep import Deep
+from widedeep.model.deep_inputs import DeepInputs
+from widedeep.model.spec import Mode, RunConfig
+from widedeep.model.tower import Tower, layer_variables
 from widedeep.model.wide import Wide
+
+TOWERS: dict[str, type[Tower]] = {"wide": Wide, "deep": Deep}
 
 
 class Network:
-    """`wide` and `deep` are None where the config leaves that side without columns."""
+    """Each tower is an attribute too, such as `network.wide`. It is None if it isn't chosen, or has no columns."""
 
     def __init__(self, config: Config, layout: Layout, logit_dimension: int) -> None:
-        self.wide = Wide(config, layout, logit_dimension) if config.wide_columns else None
-        self.deep = Deep(config, layout, logit_dimension) if config.deep_columns else None
+        self.inputs = DeepInputs(config, layout)
+        self.towers = {name: TOWERS[name](config, layout, self.inputs, logit_dimension) for name in config.towers}
+        vars(self).update({name: self.towers.get(name) for name in TOWERS})
         self._own_layers: dict[str, keras.Layer] = {}
+
+    def __call__(self, features: Features, mode: Mode, config: RunConfig | None = None) -> dict[str, tf.Tensor]:
+        """Each tower's logits, [rows, logit_dimension]. The embeddings are looked up once for all."""
+        inputs = self.inputs(features) if self.inputs.widths else None
+        return {name: tower.logits(features, inputs, mode, config) for name, tower in self.towers.items()}
 
     def layer(self, name: str, make: Callable[[], keras.Layer]) -> keras.Layer:
         """A layer of a user's model_fn. It is made on the first call, and the deep optimizer trains it."""
@@ -26,14 +38,21 @@ class Network:
             self._own_layers[name] = make()
         return self._own_layers[name]
 
+    def penalties(self) -> list[tf.Tensor]:
+        """The regularizers and added losses of those layers, after a call of the model_fn."""
+        return [penalty for layer in self._own_layers.values() for penalty in layer.losses]
+
     def variables(self, side: Side | None = None) -> dict[str, tf.Variable]:
-        """Variables by their names in the model folder, which start with their side."""
-        found = (self.wide.variables if self.wide else {}) | (self.deep.variables if self.deep else {})
+        """Variables by their names in the model folder: all, or those that one side's optimizer trains."""
+        found = {name: table.variable for name, table in self.inputs.tables.items()}
+        for tower in self.towers.values():
+            found |= tower.variables
         for name, layer in self._own_layers.items():
             found |= layer_variables(f"deep/own/{name}", layer)
-        return {name: variable for name, variable in found.items() if side is None or name.startswith(side)}
+        return {name: value for name, value in found.items() if side in (None, SIDE_OF_TOWER[name.partition("/")[0]])}
 
     @property
     def rows(self) -> dict[str, dict[str, range]]:
         """For each variable whose rows belong to columns, which rows belong to which."""
-        return (self.wide.rows if self.wide else {}) | (self.deep.rows if self.deep else {})
+        found = {name: table.rows for name, table in self.inputs.tables.items()}
+        return found | {name: rows for tower in self.towers.values() for name, rows in tower.rows.items()}

@@ -8,7 +8,7 @@ import tensorflow as tf
 from widedeep.config.model import OptimizerConfig
 from widedeep.model import xla_rows
 from widedeep.model.schedules import learning_rate
-from widedeep.model.update_rules import RULES, Pace
+from widedeep.model.update_rules import RULES, StepInfo
 
 Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 
@@ -50,11 +50,11 @@ class Optimizer:
 
     def apply(self, gradients: Mapping[str, Gradient], step: tf.Tensor, rate_factor: tf.Tensor) -> None:
         """Update from gradients in which no row is repeated. `step` counts the updates before this one."""
-        pace = Pace(learning_rate(self._settings, step) * rate_factor, tf.cast(step + 1, tf.float32))
+        info = StepInfo(learning_rate(self._settings, step) * rate_factor, tf.cast(step + 1, tf.float32))
         complete = {name: self._complete(name, gradients[name]) for name in self.variables if name in gradients}
         for name, gradient in self._clip(complete).items():
             update = self._update_rows if isinstance(gradient, tf.IndexedSlices) else self._rule.update
-            update(self.variables[name], self._slots[name], gradient, pace)
+            update(self.variables[name], self._slots[name], gradient, info)
 
     def reconcile(self, step: tf.Tensor, rate_factor: tf.Tensor) -> None:
         """Call after the weights or the rate were changed from outside."""

@@ -101,6 +101,8 @@ class Learner:
             features, share = replace(features, xla=self._xla), batches.shares[index]
             loss = self.assembly(features, labels, Mode.TRAIN, RunConfig(seed, step)).loss
             loss = loss * share if self._config.model.loss_reduction == "mean" else loss
+            for penalty in self.assembly.network.penalties():
+                loss += share * penalty  # the workers' shares add up to one
             found = zip(trained, tf.gradients(loss, list(trained.values())), strict=True)
             own = {name: sum_repeated_rows(gradient, xla=self._xla) for name, gradient in found if gradient is not None}
             loss, gradients = self.workers.combine(loss, own, moving, share)

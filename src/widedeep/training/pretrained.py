@@ -14,7 +14,7 @@ from widedeep.support.errors import InputError
 def load_pretrained(assembly: Assembly, root: Path) -> bool:
     """Returns whether any column has pretrained vectors."""
     loaded = False
-    for table in assembly.network.deep.inputs.tables.values() if assembly.network.deep else ():
+    for table in assembly.network.inputs.tables.values():
         for name, rows in table.rows.items():
             use = assembly.config.features.deep[name]
             if isinstance(use, Embedding) and use.pretrained:

@@ -33,22 +33,42 @@ def warm_start(learner: Learner, parent: Parent) -> list[str]:
         if not np.allclose([head.offset, head.scale], [was_head.offset, was_head.scale]):
             fresh.append("the level of the predictions, as class_weights, keep_negatives or scale_label changed")
 
+    # A tower that doesn't say which rows belong to which column knows its inputs only by their position.
+    by_position = tuple(f"{name}/" for name, tower in network.towers.items() if tower.reads_inputs and not tower.rows)
     for name in network.variables():
-        if not label_is_same and name.startswith(("wide/", "deep/logits/")):
+        if not label_is_same and (name.startswith("wide/") or name.split("/")[1] == "logits"):
             continue
         if name in network.rows:
             fresh += _copy_columns(learner, name, state, parent)
+        elif name.startswith(by_position) and not _same_inputs(learner, parent):
+            fresh.append(f"the {name.partition('/')[0]} tower, as its inputs changed")
         elif name in parent.state and parent.state[name].shape == state[name].shape:
             _copy(state, name, slice(None), parent, name, slice(None))
         else:
             fresh.append(f"{name}, which the parent doesn't have in the shape {state[name].shape}")
 
-    for side in config.model.sides:
+    for side in config.model.used_sides:
         was, now = parent.config.model.optimizer(side).name, config.model.optimizer(side).name
         if was != now:
             fresh.append(f"the {side} optimizer's state, as it changed from {was} to {now}")
     learner.restore(state)
     return list(dict.fromkeys([*fresh, *_left_behind(learner, parent)]))
+
+
+def _same_inputs(learner: Learner, parent: Parent) -> bool:
+    config, was = learner.assembly.config, parent.config
+
+    def is_unmoved(name: str) -> bool:
+        learned, inherited = learner.assembly.statistics.columns[name], parent.statistics.columns[name]
+        before = was.features.columns[name]
+        ids = config.features.columns[name].parent_ids(learned, before, inherited)
+        is_embedded = isinstance(config.features.deep[name], Embedding)
+        return is_embedded or np.array_equal(ids, np.arange(before.width(inherited)))
+
+    return config.deep_columns == was.deep_columns and all(
+        _shape_of_use(config, name) == _shape_of_use(was, name) and same_meaning(name, config, was) and is_unmoved(name)
+        for name in config.deep_columns
+    )
 
 
 def _left_behind(learner: Learner, parent: Parent) -> Iterator[str]:
