@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from widedeep.config.base import Section, Share, as_list
+from widedeep.config.base import Section, Share, as_list, later
 from widedeep.config.features import Combiner
 
 Side = Literal["wide", "deep"]
 # A tower reads the columns of its side, `features.wide` or `features.deep`, and that side's optimizer trains it.
-SIDE_OF_TOWER: dict[str, Side] = {"wide": "wide", "deep": "deep"}
+SIDE_OF_TOWER: dict[str, Side] = {"wide": "wide", "deep": "deep", "cross": "deep"}
 if TYPE_CHECKING:
     TowerName = str
 else:
@@ -57,6 +57,8 @@ class ModelConfig(Section):
     dropout: Share = 0.0
     batch_norm: bool = False
     batch_norm_momentum: Share = 0.9
+    cross_layers: int = later(2, ge=1, le=16)
+    cross_rank: PositiveInt | None = later(None)  # null is a full matrix
     embedding_stddev: PositiveFloat | None = 0.05  # null is Estimator's 1 / sqrt(dimension)
     embedding_l2: NonNegativeFloat = 0.0
     wide_combiner: Combiner = "sum"

@@ -9,13 +9,14 @@ from widedeep.columns.batch import Features
 from widedeep.columns.layout import Layout
 from widedeep.config.model import SIDE_OF_TOWER, Side
 from widedeep.config.schema import Config
+from widedeep.model.cross import Cross
 from widedeep.model.deep import Deep
 from widedeep.model.deep_inputs import DeepInputs
 from widedeep.model.spec import Mode, RunConfig
 from widedeep.model.tower import Tower, layer_variables
 from widedeep.model.wide import Wide
 
-TOWERS: dict[str, type[Tower]] = {"wide": Wide, "deep": Deep}
+TOWERS: dict[str, type[Tower]] = {"wide": Wide, "deep": Deep, "cross": Cross}
 
 
 class Network:
