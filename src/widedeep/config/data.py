@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
-from widedeep.config.base import Section, Share, Text, as_list
+from widedeep.config.base import Section, Share, Text, as_list, later
 from widedeep.tasks import TASKS, Task
 
 if TYPE_CHECKING:
@@ -127,6 +127,7 @@ class DataConfig(Section):
     positive: Text | None = None
     label_aliases: dict[Text, Text] = Field(default_factory=dict)
     label_dimension: PositiveInt = 1
+    quantiles: list[Annotated[float, Field(gt=0, lt=1)]] = later([0.1, 0.5, 0.9], min_length=1, max_length=99)
     label_delimiter: str = Field("|", min_length=1)  # between a row's several labels, where they are saved as text
     weight: Text | None = None
     keep_negatives: float = Field(1.0, gt=0, le=1)

@@ -6,6 +6,7 @@ from widedeep.tasks.binary import Binary
 from widedeep.tasks.multiclass import MultiClass
 from widedeep.tasks.multilabel import MultiLabel
 from widedeep.tasks.poisson import Poisson
+from widedeep.tasks.quantile import Quantile
 from widedeep.tasks.regression import Regression
 
 __all__ = ["TASKS", "Task", "comparable_metrics", "higher_is_better", "watched_metric"]
@@ -16,6 +17,7 @@ TASKS: dict[str, type[Task]] = {
     "regression": Regression,
     "multilabel": MultiLabel,
     "poisson": Poisson,
+    "quantile": Quantile,
 }
 _METRICS = {metric.name: metric for task in TASKS.values() for metric in task.metrics}
 
