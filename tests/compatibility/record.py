@@ -7,6 +7,7 @@ models remember where they were made:
 """
 
 import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -155,7 +156,8 @@ def record_project():
     customers(800, 0).select(columns).write_csv("shop.csv")
     Path("expected").mkdir()
     customers(30, 1).select(columns).write_csv("expected/rows.csv")
-    call("widedeep", "init", "shop", "--data", "shop.csv", "--label", "bought", "-S", "training.threads=1")
+    small = ["-S", "training.threads=1", "-S", "model.hidden_units=[16,16]"]
+    call("widedeep", "init", "shop", "--data", "shop.csv", "--label", "bought", *small)
     Path("shop.csv").unlink()
     with chdir("shop"):
         call("dvc", "repro")
@@ -181,6 +183,13 @@ def record_project():
         Path("../expected/runs.json").write_text(call("widedeep", "runs", "--json"))
         for folder in ("outputs", ".dvc/tmp", ".git/hooks"):
             shutil.rmtree(folder)
+        hide_source_folder(Path("mlruns"))
+
+
+def hide_source_folder(artifacts):
+    """A logged model's requirements name the folder that widedeep was installed from."""
+    for path in [*artifacts.rglob("requirements.txt"), *artifacts.rglob("conda.yaml")]:
+        path.write_text(re.sub(r"widedeep @ \S+", "widedeep @ file:///opt/widedeep", path.read_text()))
 
 
 def trial_states():
