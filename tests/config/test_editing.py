@@ -44,10 +44,19 @@ empty:
         (lambda c: c.update(empty=1e-05), "empty:", "empty: 1.0e-05"),
     ],
 )
-def test_only_the_text_of_what_changes_is_touched(change, old, new):
+def test_only_the_line_of_what_changes_is_touched(change, old, new):
     content = load(DOCUMENT)
     change(content)
-    assert rewrite(DOCUMENT, content) == DOCUMENT.replace(old, new)
+    lines = zip(rewrite(DOCUMENT, content).splitlines(), DOCUMENT.replace(old, new).splitlines(), strict=True)
+    for found, expected in lines:
+        is_edited = expected not in DOCUMENT.splitlines()  # and then its spaces may change
+        assert found.split() == expected.split() if is_edited else found == expected
+
+
+def test_a_wrapped_list_stays_wrapped_and_a_new_key_stays_above_the_next_comment():
+    text = "a:\n  x: 1\n\n# The list.\nb: [one,  # first\n    two]\nc: 0.30000000000000004\n"
+    assert rewrite(text, load(text) | {"a": {"x": 1, "z": 2}}) == text.replace("x: 1\n", "x: 1\n  z: 2\n")
+    assert "  z: 2\n\n# The list.\nb: [one]\n" in rewrite(text, {"a": {"x": 1, "z": 2}, "b": ["one"]})
 
 
 def test_windows_line_ends_and_a_missing_last_one():
@@ -57,7 +66,7 @@ def test_windows_line_ends_and_a_missing_last_one():
 def test_changing_an_anchored_value_leaves_its_aliases_as_they_were():
     text = "a: &e {size: 8}\nb: *e\nc: {<<: *e, k: 1}\n"
     content = {"a": {"size": 4}, "b": {"size": 8}, "c": {"size": 8, "k": 1}}
-    assert rewrite(text, content) == "a: &e {size: 4}\nb: {size: 8}\nc: {<<: *e, k: 1, size: 8}\n"
+    assert rewrite(text, content) == "a: {size: 4}\nb: &e {size: 8}\nc: {<<: *e, k: 1}\n"
 
 
 def test_what_an_anchor_makes_impossible_is_refused():

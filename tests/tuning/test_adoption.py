@@ -50,7 +50,7 @@ def test_values_are_written_where_they_stand_and_comments_stay(root, capsys):
     run, settings = logged(root, "model.hidden_units=[16,4,2]", *rates, "seed=3")
     before = files(root)
     assert kit.cli(root, "adopt", run.id[:8]) == 0
-    expected = MODEL.replace("[8, 4]", "[16, 4, 2]").replace("0.0001}", "0.25}") + "  clip_norm: 5.0\n"
+    expected = MODEL.replace("[8, 4] ", "[16, 4, 2]").replace("0.0001}", "0.25}") + "  clip_norm: 5.0\n"
     assert files(root) == before | {
         "conf/model/wide_deep.yaml": expected,
         "conf/config.yaml": before["conf/config.yaml"].replace("seed: 0", "seed: 3"),

@@ -11,7 +11,7 @@ from typing import Any
 from widedeep.config import editing
 from widedeep.config.composition import CONFIG_NAME, composed_files
 from widedeep.config.project import Project
-from widedeep.support.errors import InputError
+from widedeep.support.errors import InputError, located
 from widedeep.support.files import atomic_file
 
 Keys = tuple[str, ...]
@@ -83,10 +83,8 @@ class Draft:
         return "\n".join(diff)
 
     def _rewrite(self, path: Path, content: dict[str, Any]) -> None:
-        try:
+        with located(f"{path.relative_to(self.project.root)} can't be edited"):
             path.write_bytes(editing.rewrite(_read(path), content).encode("utf-8", "surrogateescape"))
-        except InputError as error:
-            raise InputError(f"{path.relative_to(self.project.root)} can't be edited: {error}") from None
 
 
 @contextmanager
