@@ -167,10 +167,7 @@ def _profile(column: pl.Series, given: Settings, features: FeaturesConfig | None
 def _given_type(name: str, given: Any) -> InputType:
     if isinstance(given, Mapping) and "type" not in given:
         given = {"type": "datetime" if "format" in given else "text_list" if "delimiter" in given else "text", **given}
-    try:
-        return validate_section(InputType, given if isinstance(given, Mapping) else {"type": given})
-    except InputError as error:
-        raise InputError(f"data.types.{name}: {error}") from None
+    return validate_section(InputType, given if isinstance(given, Mapping) else {"type": given}, f"data.types.{name}")
 
 
 def _type_for(name: str, found: InputType, features: FeaturesConfig) -> InputType:

@@ -1,6 +1,10 @@
-"""Settings that a user gives before there is a config: as KEY=VALUE texts, dotted keys or nested mappings."""
+"""The grammar of overrides, which `init -S`, `predict -S` and `fit(settings=...)` share.
 
-from collections.abc import Mapping, Sequence
+An override is KEY=VALUE, as for Hydra: the key is dotted, and the value reads as it would in conf/. A key that takes
+text, such as a delimiter or a class, takes its value as it was typed, so `data.format.comment=#` needs no quotes.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -23,33 +27,35 @@ _NAMED_BY_USERS = ("types", "label_aliases", "class_weights", "columns", "deep",
 
 
 def nested(overrides: Overrides | None) -> Settings:
-    settings = _nested(overrides)
+    """Nested settings from KEY=VALUE texts, or from a mapping whose keys may be dotted.
+
+    >>> nested(["model.dropout=0.2"]) == nested({"model.dropout": 0.2}) == {"model": {"dropout": 0.2}}
+    True
+    """
+    texts = [overrides] if isinstance(overrides, str) else overrides or ()
+    settings = _nested(overrides.items() if isinstance(overrides, Mapping) else map(_parse, texts))
     for section in _SECTIONS:
         if not isinstance(reduce(lambda node, key: node.get(key, {}), section.split("."), settings), Mapping):
-            raise InputError(f"{section} is a section. Set one of its keys, as in {section}.KEY=VALUE.")
+            raise InputError(f"{section} is a section.", fix=f"Set one of its keys, as in {section}.KEY=VALUE")
     return settings
 
 
-def _nested(overrides: Overrides | None) -> Settings:
+def _nested(pairs: Iterable[tuple[str, Any]]) -> Settings:
     settings: Settings = {}
-    if isinstance(overrides, Mapping):
-        pairs = list(overrides.items())
-    else:
-        pairs = [_parse(text) for text in ([overrides] if isinstance(overrides, str) else overrides or ())]
     for key, value in pairs:
-        *parents, last = _keys(str(key))
+        path = _keys(str(key))
         if isinstance(value, Mapping):
-            value = _copied(value) if last in _NAMED_BY_USERS else _nested(value)
+            value = _copied(value) if path[-1] in _NAMED_BY_USERS else _nested(value.items())
         if key == "data.missing" and isinstance(value, list):  # each -S adds its own
             value = [*settings.get("data", {}).get("missing", []), *value]
-        for name in reversed([*parents, last]):
+        for name in reversed(path):
             value = {name: value}
         settings = merged(settings, value)
     return settings
 
 
 def merged(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
-    """Mappings merge, unless the new one is of another kind, whose keys wouldn't fit the old."""
+    """`settings` with `changes` laid over them. A column of another `kind` or `as` replaces the old one whole."""
     result = dict(settings)
     for key, new in changes.items():
         old = result.get(key)
@@ -68,7 +74,7 @@ def _copied(value: Any) -> Any:
 
 
 def _keys(key: str) -> list[str]:
-    """A column's or a class's name may have dots in it."""
+    """The parts of a dotted key. The name of a column or of a class may itself hold dots."""
     if key.startswith(("data.label_aliases.", "training.class_weights.")):
         return key.split(".", 2)
     if not key.startswith("data.types."):
@@ -86,7 +92,7 @@ def _parse(text: str) -> tuple[str, Any]:
         is_list = key == "data.format.names" or (bare.startswith("[") and bare.endswith("]"))
         return key, listed_names([bare.removeprefix("[").removesuffix("]")]) if is_list else [bare]
     is_typed = key in ("data.format.skip_rows", "data.label_dimension") or key.endswith(".verbatim")
-    if key.startswith(_TEXTS) and not is_typed and not value.startswith("{"):
+    if key.startswith(_TEXTS) and not is_typed and not (value.startswith("{") and value.endswith("}")):
         return key, bare
     try:
         content = editing.load(f"value: {value}")["value"]
@@ -99,30 +105,17 @@ def _parse(text: str) -> tuple[str, Any]:
 def file_overrides(
     settings: Sequence[str], data: DataConfig, types: dict[str, InputType]
 ) -> tuple[DataConfig, dict[str, InputType], FileFormat]:
-    of_file = {f"data.format.{field}": field for field in FileFormat.model_fields}
-    of_columns = {f"data.types.{name}.format": (name, "format") for name in types if types[name].item == "datetime"}
-    of_columns |= {f"data.types.{name}.delimiter": (name, "delimiter") for name in types if types[name].is_list}
-    known = [*of_file, "data.missing", *of_columns]
-
-    file_format: dict[str, Any] = {}
-    for setting in settings:
-        key, has_value, value = setting.partition("=")
+    """A model's data section and input types with the overrides of `predict -S`, and the file's format."""
+    known = [*(f"data.format.{field}" for field in FileFormat.model_fields), "data.missing"]
+    known += [f"data.types.{name}.format" for name in types if types[name].item == "datetime"]
+    known += [f"data.types.{name}.delimiter" for name in types if types[name].is_list]
+    for key in (text.partition("=")[0] for text in settings):
         if key not in known:
             raise InputError(f"-S {key} is no setting of a file to score. {suggest(key, known)}")
-        if not has_value:
-            raise InputError(f"-S {key} has no value. Write -S {key}=VALUE.")
-        if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
-            value = value[1:-1]
-        try:
-            if key in of_file:
-                file_format[of_file[key]] = listed_names([value.strip("[]")]) if of_file[key] == "names" else value
-                validate_section(FileFormat, file_format)
-            elif key in of_columns:
-                name, field = of_columns[key]
-                types = types | {name: validate_section(InputType, types[name].plain() | {field: value})}
-            else:
-                markers = listed_names([value[1:-1]]) if value.startswith("[") and value.endswith("]") else [value]
-                data = data.model_copy(update={"missing": [*data.missing, *markers]})
-        except InputError as error:
-            raise InputError(f"-S {key.rpartition('.')[0]}.{error}") from None
-    return data, types, FileFormat(**file_format)
+    given = nested(settings).get("data", {})
+    changed = {
+        name: validate_section(InputType, types[name].plain() | fields, f"-S data.types.{name}")
+        for name, fields in given.get("types", {}).items()
+    }
+    data = data.model_copy(update={"missing": [*data.missing, *given.get("missing", [])]})
+    return data, types | changed, validate_section(FileFormat, given.get("format", {}), "-S data.format")

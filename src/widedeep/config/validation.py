@@ -14,11 +14,12 @@ _MAX_PROBLEMS_SHOWN = 5
 Checked = TypeVar("Checked", bound=BaseModel)
 
 
-def validate_section(section: type[Checked], settings: Mapping[str, Any]) -> Checked:
+def validate_section(section: type[Checked], settings: Mapping[str, Any], place: str = "") -> Checked:
+    """Check `settings` against `section`. Each problem names its dotted key, under `place`."""
     try:
         return section.model_validate(settings)
     except ValidationError as error:
-        problems = list(dict.fromkeys(_describe(problem, settings) for problem in error.errors()))
+        problems = list(dict.fromkeys(_describe(problem, settings, place) for problem in error.errors()))
         raise InputError("\n".join(problems[:_MAX_PROBLEMS_SHOWN])) from None
 
 
@@ -46,8 +47,8 @@ def _place(location: tuple[Any, ...], settings: Any) -> str:
     return ".".join(keys)
 
 
-def _describe(problem: Any, settings: Mapping[str, Any]) -> str:
-    place, context = _place(problem["loc"], settings), problem.get("ctx", {})
+def _describe(problem: Any, settings: Mapping[str, Any], section: str) -> str:
+    place, context = f"{section}.{_place(problem['loc'], settings)}".strip("."), problem.get("ctx", {})
     match problem["type"]:
         case "value_error":
             message = str(context["error"])
