@@ -2,7 +2,10 @@
 
 import ast
 import re
+import sys
+import tomllib
 from graphlib import TopologicalSorter
+from importlib.metadata import packages_distributions
 
 import pytest
 
@@ -15,6 +18,8 @@ MODULES = {
 }
 PRIVATE = re.compile(r"_(?!_)\w+")
 PRIVATE_PACKAGES = ("tensorflow.python", "keras.src")
+# Hydra, DVC, SQLAlchemy and Polars load these by themselves, or widedeep runs them as programs.
+USED_WITHOUT_IMPORT = {"hydra-joblib-launcher", "dvc", "dvc-s3", "psycopg", "boto3"}
 PUBLIC_IN_PYTHON = {"_asdict", "_fields", "_make", "_replace", "_exit"}
 
 
@@ -73,3 +78,20 @@ def test_no_modules_import_each_other_in_a_circle():
     # The top package imports its public names when they are first used, and everything may read its version.
     graph = {name: set(map(module_of, imported(tree))) - {name, "widedeep"} for name, tree in MODULES.items()}
     TopologicalSorter(graph).prepare()  # its error lists the circle
+
+
+def test_the_declared_dependencies_are_those_that_the_source_imports():
+    def normalized(requirement):
+        return re.sub(r"[._]", "-", re.match(r"[\w.-]+", requirement)[0]).lower()
+
+    project = tomllib.loads((kit.REPOSITORY / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    declared = set(map(normalized, [*project["dependencies"], *extras["team"], *extras["dask"]]))
+    packages = {name.partition(".")[0] for tree in MODULES.values() for name in imported(tree)}
+    installed = packages_distributions()
+    providers = {
+        package: set(map(normalized, installed.get(package, [package])))
+        for package in packages - sys.stdlib_module_names - {"widedeep", "hydra_plugins"}
+    }
+    assert {package for package, names in providers.items() if not names & declared} == set()
+    assert declared - USED_WITHOUT_IMPORT - set().union(*providers.values()) == set()
