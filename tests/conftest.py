@@ -7,13 +7,16 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests import kit
+from widedeep.support.environment import quieten_libraries
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
-gc.set_threshold(50_000)  # as the command does
+# As the command does.
+quieten_libraries()
+gc.set_threshold(50_000)
 for name in ("MLFLOW_TRACKING_URI", "DVC_EXP_NAME", "DVC_ROOT", "TF_CONFIG"):
     os.environ.pop(name, None)
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"

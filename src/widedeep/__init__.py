@@ -30,4 +30,4 @@ else:
         return __all__
 
 
-_environment.quieten_libraries()
+_environment.disable_telemetry()

@@ -25,6 +25,7 @@ from widedeep.cli import (
     ui,
 )
 from widedeep.support.credentials import redacted
+from widedeep.support.environment import quieten_libraries
 from widedeep.support.errors import WideDeepError, is_full_disk, missing_extra
 
 app = typer.Typer(
@@ -100,6 +101,8 @@ def _as_failure(error: Exception) -> WideDeepError | None:
 
 
 def main() -> None:
+    """The entry point. It owns the process, so it may change what a library should leave alone."""
+    quieten_libraries()
     gc.set_threshold(50_000)  # importing TensorFlow makes millions of objects, and none of them is garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks

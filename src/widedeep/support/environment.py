@@ -1,26 +1,30 @@
-"""Settings that libraries read from the environment when they are imported."""
+"""Settings that libraries read from the environment when they are imported. A variable that the user has set wins."""
 
 import os
 
 from widedeep.support.start_up_noise import import_tensorflow_quietly
 
-_DEFAULTS = {
+_TELEMETRY_OFF = {"MLFLOW_DISABLE_TELEMETRY": "true", "DVC_NO_ANALYTICS": "1", "DO_NOT_TRACK": "true"}
+_COMMAND_DEFAULTS = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "KERAS_BACKEND": "tensorflow",
-    "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     # MLflow's own retries would wait four minutes for a server that is down.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
-    "DVC_NO_ANALYTICS": "1",
-    "DO_NOT_TRACK": "true",
 }
 
 
+def disable_telemetry() -> None:
+    """The only change that `import widedeep` makes to its process."""
+    for name, value in _TELEMETRY_OFF.items():
+        os.environ.setdefault(name, value)
+
+
 def quieten_libraries() -> None:
-    """Turn off telemetry and start-up noise, unless the user has set these variables."""
-    for name, value in _DEFAULTS.items():
+    """Silence the libraries' start-up. This is for widedeep's own processes: the command and its workers."""
+    for name, value in _COMMAND_DEFAULTS.items():
         os.environ.setdefault(name, value)
     if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "0":
         import_tensorflow_quietly()

@@ -45,5 +45,6 @@ class _QuietFinder:
 
 
 def import_tensorflow_quietly() -> None:
-    """Whenever it comes to be imported."""
-    sys.meta_path.insert(0, _QuietFinder)
+    """Filter the notices out of a later `import tensorflow`, which most commands put off or never need."""
+    if _QuietFinder not in sys.meta_path:
+        sys.meta_path.insert(0, _QuietFinder)

@@ -10,6 +10,7 @@ from widedeep.artifact.folder import ModelFolder, Record
 from widedeep.columns.encoded import EncodedData
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
+from widedeep.support.environment import quieten_libraries
 from widedeep.support.errors import WideDeepError
 from widedeep.training.history import Validation
 
@@ -39,6 +40,7 @@ Trainer = Callable[[Project, Training, Path, Observer], ModelFolder]  # writes t
 @cache
 def load_libraries() -> None:
     """Import TensorFlow, and keep its objects out of the collection that follows each job."""
+    quieten_libraries()  # a worker doesn't start at the command's entry point
     import widedeep.experiment.train  # noqa: F401
 
     gc.collect()
