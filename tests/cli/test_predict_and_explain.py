@@ -114,7 +114,7 @@ def test_the_setting_that_a_refusal_names_settles_the_file(tmp_path, run, conten
 def test_a_columns_time_format_and_list_delimiter_can_be_set(tmp_path, run):
     rows = ROWS.with_columns(pl.col("when").str.to_datetime().dt.strftime("%d/%m/%Y"), pl.col("tags").list.join(";"))
     rows.write_parquet(tmp_path / "rows.parquet")
-    assert "-S 'data.types.when.format=FORMAT'" in run("predict", "rows.parquet")[2]
+    assert "-S data.types.when.format=FORMAT" in run("predict", "rows.parquet")[2]
     out = run("predict", "rows.parquet", "-S", "data.types.when.format=%d/%m/%Y", "-S", "data.types.tags.delimiter=;")[
         1
     ]

@@ -49,9 +49,9 @@ def test_a_bad_cell_is_named_by_its_own_row_and_column():
     ("kind", "cell", "flag"),
     [
         ("number", "x", "-S data.missing=VALUE"),
-        ("number", "1,5", "-S data.format.decimal=VALUE"),
-        ("datetime", "01/02/2024", "-S 'data.types.a.format=FORMAT'"),
-        ("datetime", "45000", "-S 'data.types.a.format=FORMAT'"),
+        ("number", "1,5", "-S data.format.decimal=MARK"),
+        ("datetime", "01/02/2024", "-S data.types.a.format=FORMAT"),
+        ("datetime", "45000", "-S data.types.a.format=FORMAT"),
         ("integer", "1.5", None),
         ("text", ["x", "y"], None),
     ],
@@ -59,11 +59,11 @@ def test_a_bad_cell_is_named_by_its_own_row_and_column():
 def test_messages_offer_only_the_settings_that_their_reader_has(kind, cell, flag):
     with pytest.raises(InputError) as raised:
         canonical_frame(pl.DataFrame({"a": [cell]}), {"a": InputType(type=kind)})
-    for_caller, for_command = for_callers(str(raised.value)), for_commands(str(raised.value))
+    for_caller, for_command = for_callers(raised.value), str(for_commands(raised.value))
     assert f"row 1, column 'a': {cell!r}" in for_caller
     assert "data." not in for_caller
     assert "`format`" not in for_caller
-    assert for_command.endswith(f"Pass it as {flag}.") if flag else for_command == for_caller
+    assert for_command.endswith(f", or set it with {flag}.") if flag else for_command == for_caller
 
 
 def test_long_crossed_lists_are_scored_in_shorter_batches_with_the_same_result(monkeypatch):

@@ -123,7 +123,7 @@ def test_an_answer_names_its_model(client):
         (b"\xff", JSON, 400, "not utf-8 text"),
         (models.as_csv(ROWS.drop("age")), CSV, 400, "The request has no column 'age'"),
         (models.as_csv(ROWS.with_columns(age=pl.lit("old"))), CSV, 400, "row 1, column 'age': 'old'"),
-        (models.as_csv(ROWS) + '"open', CSV, 400, "row 13 is not valid CSV"),
+        (models.as_csv(ROWS) + '"open', CSV, 400, "line 14: a cell opens a quote"),
         ("age,age\n", CSV, 400, "2 columns named 'age'"),
         ("", CSV, 400, "empty"),
         (as_parquet(ROWS)[:-9], PARQUET, 400, "not a whole Parquet file"),

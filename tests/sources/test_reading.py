@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from widedeep.config.data import DataConfig, FileFormat, InputType
 from widedeep.sources.formats.source import Request
-from widedeep.sources.reading import KEPT_PREFIX, detect_format, raw_batches, read_for_scoring, read_sample
+from widedeep.sources.reading import KEPT_PREFIX, detect_format, raw_batches, read_for_scoring
 from widedeep.support.errors import InputError
 
 ROOT = Path(__file__).parents[2]
@@ -94,14 +94,14 @@ def test_every_form_gives_the_same_rows_with_and_without_its_detected_format(sav
     path = saved(FORMS[form])
     assert read(path) == ROWS
     assert read(path, format=detect_format(path, FileFormat())) == ROWS
-    assert read_sample(path, FileFormat(), 2)["a.b"].len() == 2
+    assert next(raw_batches(path, Request("f"), FileFormat())).frame["a.b"].len() >= 2
 
 
 def test_detection_reports_what_it_found(saved):
     found = detect_format(saved(("Kunden;;\n" + SEMICOLONS).encode("cp1252")), FileFormat())
     assert found == FileFormat(kind="csv", encoding="cp1252", delimiter=";", decimal=",", skip_rows=1)
     assert detect_format(saved("1,a,2.5\n2,b,3\n"), FileFormat()).names == ["column_1", "column_2", "column_3"]
-    assert read_sample(saved("1,,,\n0,3,4,b\n1,6,7,c\n"), FileFormat(), 9).height == 3
+    assert next(raw_batches(saved("1,,,\n0,3,4,b\n1,6,7,c\n"), Request("f"), FileFormat())).frame.height == 3
     assert detect_format(saved("Report,2024\n\na,b\n1,2\n3,4\n"), FileFormat()).skip_rows == 2
     assert detect_format(saved("name,2023,2024\na,1,2\nb,3,4\n"), FileFormat()).names is None
 
@@ -134,9 +134,8 @@ def test_an_encoding_and_a_decimal_mark_may_first_show_far_down(saved, encoding,
         (bytes(range(256)) * 9, "binary data"),
         (gzip.compress(CLEAN.encode())[:-12], "cut off"),
         (gzip.compress(CLEAN.encode())[:-8] + bytes(8), "damaged"),
-        (CLEAN.encode("utf-16")[:-1], "not whole utf-16"),
+        (CLEAN.encode("utf-16")[:-1], "not utf-16 text"),
         (CLEAN.encode() * 2 + b"8,\xff,1\n", "line 9 has bytes that are not utf-8"),
-        ("id,city (name),a.b\n1,Москва,1\n2,Тверь,2\n".encode("cp1251"), "data.format.encoding"),
         (",".join(f"c{number}" for number in range(10_001)) + "\n", "limit is 10,000"),
         (b"id,city (name),a.b\n" + b"x" * (17 << 20), "line 2 is longer than the limit"),
         (JSONL + '{"id": \n', "line 4: this is not valid JSON"),

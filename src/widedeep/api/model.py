@@ -14,7 +14,7 @@ from widedeep.api.examples import feature_batches, labelled_batches
 from widedeep.artifact.folder import ModelFolder
 from widedeep.config.project import Project
 from widedeep.inference.advice import for_callers
-from widedeep.inference.inputs import blank_row, canonical_inputs
+from widedeep.inference.inputs import blank_row, canonical_inputs, refuse_ambiguous_numbers
 from widedeep.sources.columns import find_columns
 from widedeep.sources.examples import example_types, parse_examples
 from widedeep.sources.problems import refuse
@@ -81,11 +81,12 @@ class Model:
     def _canonical(self, frame: pl.DataFrame, rows_before: int) -> pl.DataFrame:
         types, missing = self._scorer.inputs, self._scorer.config.data.missing
         try:
+            refuse_ambiguous_numbers(frame, types, self._scorer.config.data, partial(_row_after, rows_before))
             if not rows_before:
                 return canonical_inputs(frame, types, missing)
             return canonical_frame(frame, types, missing=missing, locate=partial(_row_after, rows_before))
         except InputError as error:
-            raise InputError(for_callers(str(error))) from None
+            raise InputError(for_callers(error)) from None
 
     def _examples(self, data: Any) -> Iterator[pl.DataFrame]:
         config, done = self._scorer.config.data, 0
@@ -93,6 +94,7 @@ class Model:
         for frame in labelled_batches(data, config.label)():
             positions = find_columns(frame.columns, list(types), "The table")
             frame = pl.DataFrame([frame.to_series(position).alias(name) for name, position in positions.items()])
+            refuse_ambiguous_numbers(frame, types, config, partial(_row_after, done))
             examples, problems = parse_examples(frame, config, types, self._scorer.classes or None, ".")
             refuse(problems, partial(_row_after, done))
             done += frame.height

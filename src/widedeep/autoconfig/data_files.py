@@ -17,8 +17,8 @@ from widedeep.sources.formats.source import Request
 from widedeep.sources.formats.streams import read_head
 from widedeep.sources.parts import stored_types
 from widedeep.sources.paths import resolve_files
-from widedeep.sources.reading import detect_format, raw_batches, read_sample
-from widedeep.support.errors import InputError
+from widedeep.sources.reading import detect_format, raw_batches
+from widedeep.support.errors import InputError, located
 
 RAW = Path("data/raw")
 
@@ -31,10 +31,8 @@ class DataFiles:
     @classmethod
     def find(cls, train: Sequence[str], test: Sequence[str], data: Settings) -> "DataFiles":
         """`data` is what the user has set of the data section."""
-        try:
+        with located("data.format"):
             format = validate_section(FileFormat, data.get("format", {}))
-        except InputError as error:
-            raise InputError(f"data.format: {error}") from None
         test_files = _files(test)
         tested = {path.resolve() for path in test_files}
         train_files = [path for path in _files(train) if path.resolve() not in tested]
@@ -110,7 +108,9 @@ def _format(path: Path, given: FileFormat, label: str) -> FileFormat:
     """A header of numbers looks like a row, but the label's name in it gives it away."""
     found = detect_format(path, given)
     if found.names and not given.names and label not in found.names:
-        first = [str(cell).strip() for cell in read_sample(path, found, rows=1).row(0)]
+        head = next(raw_batches(path, Request(str(path), block_bytes=1 << 16), found))
+        head.refuse()
+        first = [str(cell).strip() for cell in head.frame.row(0)]
         if match_columns(first, [label]):
             return found.model_copy(update={"names": first})
     return found

@@ -40,8 +40,10 @@ def time_type(texts: pl.Series, missing: Sequence[str]) -> InputType | None:
             fitting = [format for format in fitting if strays[format] == min(strays.values())]
         if len(fitting) > 1:
             raise InputError(
-                f"Column {texts.name!r}: in dates such as {shown(tried[-1])} the day or the month may come first. "
-                f"Give the column a `format`: {' or '.join(map(str, fitting))}."
+                f"in dates such as {shown(tried[-1])} the day or the month may come first: "
+                f"{' or '.join(map(str, fitting))}.",
+                place=f"Column {texts.name!r}",
+                setting=f"data.types.{texts.name}.format=FORMAT",
             )
         if fitting:
             return InputType(type="datetime", format=fitting[0])

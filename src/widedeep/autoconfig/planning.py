@@ -21,7 +21,7 @@ from widedeep.config.validation import validate, validate_section
 from widedeep.sources.columns import check_names, match_columns
 from widedeep.sources.hashing import row_hashes
 from widedeep.sources.problems import shown
-from widedeep.support.errors import InputError, suggest
+from widedeep.support.errors import InputError, located, suggest
 
 _MIN_ROWS = 20
 _FEW_DISTINCT_ROWS = 5000
@@ -108,12 +108,14 @@ def make_plan(sample: Sample, overrides: Settings, drop: Sequence[str] = (), tes
 def _exact(name: object, names: Sequence[str], complaint: str) -> str:
     if found := match_columns(names, [str(name)]):
         return names[found[str(name)]]
-    hint = suggest(name, names)
+    hint, setting = suggest(name, names), ""
     if list(names) == [f"column_{place + 1}" for place in range(len(names))]:
-        hint = f"The file has no header, so its columns are column_1 to {names[-1]}. Or list them in data.format.names."
+        hint = f"The file has no header, so its columns are column_1 to {names[-1]}, unless you name them."
+        setting = "data.format.names=A,B,..."
     elif len(names) == 1:
-        hint = f"Its only column is {shown(names[0])}. If there are more, set data.format.delimiter."
-    raise InputError(f"{complaint} {name!r}. {hint}")
+        hint = f"Its only column is {shown(names[0])}. If there are more, their delimiter wasn't found."
+        setting = "data.format.delimiter=MARK"
+    raise InputError(f"{complaint} {name!r}. {hint}", setting=setting)
 
 
 def _with_exact_names(data: Settings, names: Sequence[str]) -> Settings:
@@ -153,8 +155,8 @@ def _profile(column: pl.Series, given: Settings, features: FeaturesConfig | None
             return replace(profile, role="unused", reason="it is the group, and new rows will have new ones")
         if split.get("by") == "time" and profile.role != "date":
             if profile_column(column, missing, NUMBER).values.count() < column.count() / 2:
-                raise InputError(f"The time column {name!r} holds {shown(column.drop_nulls()[0])}, which is no time. "
-                                 "Give the column a `format`, as for strptime.")  # fmt: skip
+                cause = f"The time column {name!r} holds {shown(column.drop_nulls()[0])}, which is no time."
+                raise InputError(cause, fix="Correct it", setting=f"data.types.{name}.format=FORMAT")
             return _unused(column, "it only orders the rows")
     if features is None:
         return profile

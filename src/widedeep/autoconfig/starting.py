@@ -1,7 +1,6 @@
 """`init`: look at the files, decide, and only then write."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +11,8 @@ from widedeep.autoconfig.planning import Plan, make_plan
 from widedeep.autoconfig.sampling import sample_files, with_rare_labels
 from widedeep.autoconfig.template import project_files
 from widedeep.config.overrides import Settings, merged
+from widedeep.inference.advice import for_commands
+from widedeep.sources.problems import BadRowError
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import progress
 
@@ -32,8 +33,10 @@ def start_project(
     try:
         with progress("Looking at the data", None):
             plan, places = _plan(root, DataFiles.find(train, test, overrides["data"]), overrides, drop)
-    except InputError as error:
-        raise InputError(_with_option(str(error))) from None
+    except BadRowError as error:
+        raise InputError(f"{for_commands(error, sets_types=True)} {_OR_SKIP}") from None
+    except InputError as error:  # there is no conf/ to edit yet
+        raise for_commands(error, sets_types=True) from None
     plan.settings["name"] = name
     with progress("Copying the data", None):
         return plan, build_project(root, project_files(plan), places)
@@ -49,18 +52,3 @@ def _plan(root: Path, sources: DataFiles, overrides: Settings, drop: Sequence[st
     plan = make_plan(sample, overrides, drop, tested)
     sources.check(plan.config.data, [sample, *filter(None, [tested])])
     return plan, places
-
-
-def _with_option(message: str) -> str:
-    """Messages name settings of a project, and there is none yet."""
-    if "`format`" in message:
-        column = re.search(r"[Cc]olumn '(.+?)'[: ]", message)
-        setting = f"data.types.{column[1] if column else 'COLUMN'}.format=FORMAT"
-    elif "data.bad_rows" in message or re.search(r"the row has \d+ cell", message):
-        return f"{message} {_OR_SKIP}"
-    elif found := re.search(r"(?<!^)data\.(missing|label_aliases|format(\.[a-z_]+)?)", message):
-        setting = found[0] + {"format": ".KEY=VALUE", "label_aliases": ".SPELLING=CLASS"}.get(found[1], "=VALUE")
-    else:
-        return message
-    message = f"{message} Pass it as -S {shlex.quote(setting)}."
-    return f"{message} {_OR_SKIP}" if re.search(r", (line|row|record) \d+, column ", message) else message

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     TaskName = str
 else:
     TaskName = Literal[*TASKS]
+# Each is a module of widedeep.sources.formats. A file is offered to them in this order.
+FileKind = Literal["csv", "parquet", "xlsx", "tfrecord", "jsonl"]
 Files = Annotated[list[str], BeforeValidator(as_list)]
 
 _UNIT_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
@@ -55,7 +57,7 @@ class InputType(Section):
 class FileFormat(Section):
     """How files are saved. What is left out is detected."""
 
-    kind: Literal["csv", "parquet", "jsonl", "xlsx", "tfrecord"] | None = None
+    kind: FileKind | None = None
     encoding: str | None = None
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None

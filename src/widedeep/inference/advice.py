@@ -1,26 +1,18 @@
-"""Messages about bad data offer settings of a project. Whoever scores with a finished model has few of those."""
+"""An error about bad data offers a project's setting. These offer only what their reader is able to set."""
 
-import re
+import shlex
 
-_SETTING = r"(data\.(format|missing|types)|`format`)"
-
-
-def _without_offer(message: str, setting: str) -> str:
-    """Messages end in "Correct it, or set SETTING ...". This drops the second way out."""
-    return re.sub(rf", or (?:(?!, or ).)*?{setting}.*", ".", message)
+from widedeep.support.errors import InputError
 
 
-def for_callers(message: str) -> str:
-    """For requests and frames, whose sender can set nothing."""
-    return _without_offer(message, _SETTING)
+def for_callers(error: InputError) -> str:
+    """The message for a request or a frame, whose sender can set nothing."""
+    return str(error.replace(setting=""))
 
 
-def for_commands(message: str) -> str:
-    """For commands that take a file's settings as -S KEY=VALUE."""
-    if "`format`" in message:
-        column = re.search(r", column '(.+?)': ", message)
-        return f"{message} Pass it as -S 'data.types.{column[1] if column else 'COLUMN'}.format=FORMAT'."
-    if found := re.search(r"data\.(missing|format(\.[a-z_]+)?)", message):
-        key = "data.format.KEY" if found[0] == "data.format" else found[0]
-        return f"{message} Pass it as -S {key}=VALUE."
-    return _without_offer(message, r"data\.types")
+def for_commands(error: InputError, *, sets_types: bool = False) -> InputError:
+    """The error for a command that takes settings as -S KEY=VALUE. A trained model's types can't be set."""
+    is_type = error.setting.startswith("data.types.") and ".format=" not in error.setting
+    if not error.setting or (is_type and not sets_types):
+        return error.replace(setting="")
+    return error.replace(setting=f"it with -S {shlex.quote(error.setting)}")

@@ -15,7 +15,8 @@ import polars as pl
 from widedeep.artifact.folder import ModelFolder
 from widedeep.config.overrides import file_overrides
 from widedeep.inference.advice import for_commands
-from widedeep.sources.formats.streams import read_head
+from widedeep.sources.formats.registry import open_source
+from widedeep.sources.formats.source import Request
 from widedeep.sources.paths import resolve_files, source_name
 from widedeep.sources.reading import KEPT_PREFIX, read_for_scoring
 from widedeep.sources.texts import as_strings, value_text
@@ -75,12 +76,11 @@ class FileRows:
 
     def batches(self, *, labelled: bool = False) -> Iterator[Batch]:
         """At least one, so that a file with only a header gives an output with only a header."""
-        are_typed = all(read_head(path, name, 4) == b"PAR1" for path, name in self._files.items())
+        are_typed = all(open_source(path, Request(name), self._format).has_schema for path, name in self._files.items())
         for path, name in self._files.items():
             start = 0
             for frame in self._read(path, name, labelled):
                 kept = [frame.drop_in_place(KEPT_PREFIX + column).alias(column) for column in self._keep]
-                # Only Parquet promises that a column has one type from its first row to its last.
                 kept = kept if are_typed else [as_text(column) for column in kept]
                 yield from Batch(frame, kept, name, start).pieces(self._max_rows)
                 start += frame.height
@@ -91,13 +91,14 @@ class FileRows:
                 path,
                 self._data,
                 self._types,
+                name=name,
                 format=self._format,
                 keep=self._keep,
                 labelled=labelled,
                 classes=self._classes or None,
             )
         except InputError as error:
-            raise InputError(for_commands(str(error).replace(str(path), name))) from None
+            raise for_commands(error) from None
 
 
 def as_text(column: pl.Series) -> pl.Series:

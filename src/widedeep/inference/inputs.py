@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from widedeep.artifact.folder import ModelFolder
-from widedeep.config.data import InputType
+from widedeep.config.data import DataConfig, InputType
 from widedeep.sources.columns import find_columns
+from widedeep.sources.formats.decimals import ambiguous_numbers
+from widedeep.sources.problems import Locate, refuse, row_number
 from widedeep.sources.values import canonical_frame, canonical_text, dtype_of, parse_column
 from widedeep.support.errors import InputError
 
@@ -26,6 +28,14 @@ def blank_row(types: Mapping[str, InputType]) -> pl.DataFrame:
     return pl.DataFrame(
         [pl.Series(name, [[] if kind.is_list else None], dtype_of(kind)) for name, kind in types.items()]
     )
+
+
+def refuse_ambiguous_numbers(
+    frame: pl.DataFrame, types: Mapping[str, InputType], config: DataConfig, locate: Locate = row_number
+) -> None:
+    """A caller's "1,500" is 1500, which it wasn't to a model that was trained on decimal commas."""
+    if config.format.decimal == ",":
+        refuse(ambiguous_numbers(frame, types, "."), locate)
 
 
 def canonical_inputs(frame: pl.DataFrame, types: Mapping[str, InputType], missing: Sequence[str]) -> pl.DataFrame:

@@ -14,8 +14,8 @@ from widedeep.artifact.signatures import signature_names
 from widedeep.columns.checks import check_lists, combinations, crossed_lists
 from widedeep.columns.raw import raw_tensors
 from widedeep.columns.targets import labels_and_weights
-from widedeep.inference.inputs import canonical_inputs, check_exported
 from widedeep.model.head import Head
+from widedeep.inference.inputs import canonical_inputs, check_exported, refuse_ambiguous_numbers
 from widedeep.sources.problems import Locate, row_number
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import warn
@@ -71,6 +71,7 @@ class Scorer:
 
     def predict_raw(self, frame: pl.DataFrame) -> pl.DataFrame:
         """`predict` for rows that haven't been through the value rule yet."""
+        refuse_ambiguous_numbers(frame, self.inputs, self.config.data)
         return self.predict(canonical_inputs(frame, self.inputs, self.config.data.missing))
 
     def score(self, batches: Iterable[pl.DataFrame]) -> Scored:

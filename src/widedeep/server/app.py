@@ -36,7 +36,7 @@ def create_app(follower: Follower) -> FastAPI:
             served, content_type = follower.served, request.headers.get("content-type", "")
             answer = await to_thread.run_sync(_answer, served, body, content_type, limiter=threads)
         except InputError as error:
-            return _refusal(_STATUSES.get(type(error), 400), for_callers(str(error)))
+            return _refusal(_STATUSES.get(type(error), 400), for_callers(error))
         except ClientDisconnect:
             return _refusal(400, "The body was cut off.")
         version = served.identity["version"] or served.scorer.folder.digest

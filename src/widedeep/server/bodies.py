@@ -3,8 +3,6 @@
 They never pass through pandas, which would round a long id beside a null, and read the country NA as missing.
 """
 
-import csv
-import io
 from collections.abc import Mapping, Sequence
 from email.message import Message
 from typing import Any
@@ -13,6 +11,8 @@ import polars as pl
 
 from widedeep.config.data import InputType
 from widedeep.sources.columns import check_names, find_columns
+from widedeep.sources.formats.csv import plain_csv_batches
+from widedeep.sources.formats.source import Request
 from widedeep.sources.frames import from_values
 from widedeep.sources.json_text import decode_json
 from widedeep.sources.problems import shown
@@ -21,11 +21,11 @@ from widedeep.support.errors import InputError
 MAX_BODY_BYTES = 16 << 20
 MAX_ROWS = 100_000
 _MAX_UNPACKED_BYTES = 256 << 20  # of a Parquet body
+_CSV_BLOCK_BYTES = 1 << 18
 _JSON_FORMATS = ("dataframe_records", "dataframe_split", "instances", "inputs")
 _CONTENT_TYPES = ("application/json", "text/csv", "application/vnd.apache.parquet")
 _CHARSETS = ("utf-8", "utf8", "us-ascii", "utf-16", "iso-8859-1", "windows-1252", "gbk", "gb18030")
 
-csv.field_size_limit(max(csv.field_size_limit(), MAX_BODY_BYTES))  # the value rule has the limit on a cell
 Columns = dict[str, Sequence[Any]]
 
 
@@ -53,7 +53,9 @@ def read_body(body: bytes, content_type: str, inputs: Mapping[str, InputType]) -
         text = body.decode(charset).removeprefix("\ufeff")
     except ValueError:
         raise InputError(f"The body is not {charset} text. Send UTF-8, or name the charset in Content-Type.") from None
-    columns = _read_csv(text, inputs) if kind == "text/csv" else _read_json(text, inputs)
+    if kind == "text/csv":
+        return _read_csv(text, inputs)
+    columns = _read_json(text, inputs)
     return pl.DataFrame([from_values(name, columns[name]) for name in inputs])
 
 
@@ -135,19 +137,13 @@ def _from_columns(given: dict[str, Any], inputs: Mapping[str, InputType]) -> Col
     return columns
 
 
-def _read_csv(text: str, inputs: Mapping[str, InputType]) -> Columns:
-    """Unlike in a spreadsheet's file, a row of empty cells is a row: the caller matches answers by their place."""
-    unpadded = not any(kind.verbatim for kind in inputs.values())
-    rows: list[list[str]] = []
-    try:
-        for row in filter(None, csv.reader(io.StringIO(text, newline=""), strict=True, skipinitialspace=unpadded)):
-            _check_rows(len(rows))
-            rows.append(row)
-    except csv.Error as error:
-        raise InputError(f"{f'row {len(rows)}' if rows else 'The header'} is not valid CSV: {error}.") from None
-    if not rows:
-        raise InputError("The body is empty. Send a header, and a line for each row.")
-    return _from_rows(rows[0], rows[1:], list(inputs))
+def _read_csv(text: str, inputs: Mapping[str, InputType]) -> pl.DataFrame:
+    frames, rows = [], 0
+    for batch in plain_csv_batches(text, Request("The request", inputs, block_bytes=_CSV_BLOCK_BYTES)):
+        batch.refuse()
+        _check_rows(rows := rows + batch.frame.height)
+        frames.append(batch.frame)
+    return pl.concat(frames)
 
 
 def _read_parquet(body: bytes, names: list[str]) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from widedeep.config.data import DataConfig
 from widedeep.sources.assembly import Stored, assemble
 from widedeep.sources.background import ahead
 from widedeep.sources.cache import RowCache, open_cache
-from widedeep.sources.formats.source import RawBatch, Request, pick_columns
+from widedeep.sources.formats.source import RawBatch, Request
 from widedeep.sources.frames import as_frame
 from widedeep.sources.parts import StoredRows, store_source, stored_types
 from widedeep.sources.paths import resolve_files, source_name
@@ -145,6 +145,6 @@ def _table_batches(tables: Iterable[Any], request: Request) -> Iterator[RawBatch
         frame = as_frame(table)
         if frame.is_empty():
             continue
-        for piece in pick_columns(frame, request).iter_slices(_SLICE_ROWS):
+        for piece in request.select(frame).iter_slices(_SLICE_ROWS):
             yield RawBatch(piece, request.locator("row", range(first_row, first_row + piece.height)))
             first_row += piece.height

@@ -148,7 +148,7 @@ def _count_skipped(batch: RawBatch, problems: list[Problem], source: StoredRows)
     usable = np.ones(batch.frame.height, bool)
     for problem in problems:
         usable[problem.rows] = False
-    source.first_skipped = source.first_skipped or batch.first_fault(problems) or ""
+    source.first_skipped = source.first_skipped or str(batch.first_fault(problems) or "")
     source.skipped += len(batch.broken) + int((~usable).sum())
     return usable
 

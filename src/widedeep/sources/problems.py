@@ -24,19 +24,29 @@ def shown(value: object) -> str:
     return text if len(text) <= _MAX_SHOWN_LENGTH else f"{text[:_MAX_SHOWN_LENGTH]}..."
 
 
+class BadRowError(InputError):
+    """A fault of one row, which training can be told to skip."""
+
+
 @dataclass(frozen=True)
 class Problem:
     """The rows whose cell in `column` breaks one rule. `complaint` describes the first of them."""
 
     rows: np.ndarray
     column: str
-    complaint: str
+    complaint: str | InputError
 
-    def message(self, locate: Locate) -> str:
-        return f"{locate(int(self.rows[0]))}, column {self.column!r}: {self.complaint}"
+    def error(self, locate: Locate) -> BadRowError:
+        found = self.complaint if isinstance(self.complaint, InputError) else InputError(self.complaint)
+        place = f"{locate(int(self.rows[0]))}, column {self.column!r}"
+        return BadRowError(
+            found.cause, place=place, fix=found.fix, setting=found.setting.replace("COLUMN", self.column)
+        )
 
 
-def problems_where(bad: pl.Series | None, column: pl.Series, complain: Callable[[object], str]) -> list[Problem]:
+def problems_where(
+    bad: pl.Series | None, column: pl.Series, complain: Callable[[object], str | InputError]
+) -> list[Problem]:
     """The problem of the rows where `bad` is true, if there are any."""
     if bad is None or not bad.any():
         return []
@@ -50,4 +60,4 @@ def earliest(problems: Sequence[Problem]) -> Problem:
 
 def refuse(problems: Sequence[Problem], locate: Locate) -> None:
     if problems:
-        raise InputError(earliest(problems).message(locate))
+        raise earliest(problems).error(locate)

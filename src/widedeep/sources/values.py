@@ -19,10 +19,10 @@ from widedeep.sources.numbers import to_integers, to_numbers
 from widedeep.sources.problems import Locate, Problem, problems_where, refuse, row_number, shown
 from widedeep.sources.texts import PADDING, as_strings, normalize_text, to_texts, value_text
 from widedeep.sources.times import to_times
+from widedeep.support.errors import InputError
 
 _DTYPES = {"number": pl.Float64, "integer": pl.Int64, "text": pl.String, "datetime": pl.Float64}
 _QUOTED_WITHOUT_COMMA = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(\s+(?=['"]))?""")
-_IF_MISSING = "Correct it, or add it to data.missing if it means that there is no value."
 
 
 def canonical_frame(
@@ -65,12 +65,14 @@ def parse_frame(
 def parse_column(
     column: pl.Series, kind: InputType, missing: Sequence[str], decimal: str
 ) -> tuple[pl.Series, list[Problem]]:
+    """One column in canonical form, with null in the rows that the returned problems name."""
     column, problems = _readable(column, kind, missing)
     if kind.is_list:
         values, found = _parse_lists(column, kind, missing, decimal)
     elif column.dtype == pl.List:  # tf.Example and tensors of shape (n, 1) wrap single values
-        advice = "Give one value, or a list type in data.types."
-        problems += problems_where(column.list.len() > 1, column, lambda cell: f"{shown(cell)} is a list. {advice}")
+        advice = {"fix": "Give one value", "setting": "data.types.COLUMN=text_list"}
+        several = column.list.len() > 1
+        problems += problems_where(several, column, lambda cell: InputError(f"{shown(cell)} is a list.", **advice))
         values, found = parse_column(column.list.first(), kind, missing, decimal)
     else:
         values, found = _parse_single_values(column, kind, missing, decimal)
@@ -149,23 +151,30 @@ def _parse_single_values(
         values, bad = to_times(column, missing, decimal, kind.format)
     else:
         values, bad = (to_numbers if kind.item == "number" else to_integers)(column, missing, decimal)
-    return values, problems_where(bad, column, lambda cell: f"{shown(cell)} {_complaint(cell, kind, decimal)}")
+    return values, problems_where(bad, column, lambda cell: _complaint(cell, kind, decimal))
 
 
-def _complaint(cell: object, kind: InputType, decimal: str) -> str:
+def _complaint(cell: object, kind: InputType, decimal: str) -> InputError:
+    cause, fix, setting = "is not a finite number.", "Correct it", "data.missing=VALUE"
     if kind.item == "text":
-        return f"is longer than the limit of {MAX_CELL_BYTES:,} bytes. Shorten it, or leave the column out."
-    if kind.item == "datetime":
+        cause = f"is longer than the limit of {MAX_CELL_BYTES:,} bytes."
+        fix, setting = "Shorten it, or leave the column out", ""
+    elif kind.item == "datetime":
+        setting = "data.types.COLUMN.format=FORMAT"
         if kind.format and kind.format != "%s":
-            return f"doesn't fit the time format {kind.format!r}. Correct it, or the column's `format`."
-        if re.fullmatch(r"\s*\d{4,5}([.,]\d+)?\s*", str(cell)):
-            return "may be a year, days or seconds. Save it as a date, or give the column a `format` (%Y, or %s)."
-        return "is not a time with just one reading. Write it as 2024-01-31, or give the column a `format` (%d/%m/%Y)."
-    if re.fullmatch(r"[-+\d\s]*[.,][\d.,\s]+", str(cell)) and ("," if decimal == "." else ".") in str(cell):
-        return f"is not a number with the decimal mark {decimal!r}. Correct it, or set data.format.decimal."
-    if kind.item == "integer":
-        return "is not a whole number of 64 bits. Correct it, or make the column a number or text in data.types."
-    return f"is not a finite number. {_IF_MISSING}"
+            cause = f"doesn't fit the time format {kind.format!r}."
+        elif re.fullmatch(r"\s*\d{4,5}([.,]\d+)?\s*", str(cell)):
+            cause, fix = "may be a year (%Y), days or seconds (%s).", "Save it as a date"
+        else:
+            cause, fix = (
+                "is not a time with just one reading.",
+                "Write it as 2024-01-31",
+            )
+    elif re.fullmatch(r"[-+\d\s]*[.,][\d.,\s]+", str(cell)) and ("," if decimal == "." else ".") in str(cell):
+        cause, setting = f"is not a number with the decimal mark {decimal!r}.", "data.format.decimal=MARK"
+    elif kind.item == "integer":
+        cause, setting = "is not a whole number of 64 bits.", "data.types.COLUMN=number"
+    return InputError(f"{shown(cell)} {cause}", fix=fix, setting=setting)
 
 
 def _split_text(column: pl.Series, kind: InputType, missing: Sequence[str]) -> tuple[pl.Series, list[Problem]]:

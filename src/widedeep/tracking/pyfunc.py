@@ -37,7 +37,7 @@ class _PyfuncModel:
             _refuse_rounded_ids(rows, self._scorer.inputs)
             predictions = self._scorer.predict_raw(rows)
         except InputError as error:
-            raise _BadRowsError(for_callers(str(error)), BAD_REQUEST) from None
+            raise _BadRowsError(for_callers(error), BAD_REQUEST) from None
         return pd.DataFrame({column.name: column.to_numpy() for column in predictions}, index=table.index)
 
 

@@ -1,18 +1,16 @@
-"""CSV and its relatives: finding the delimiter and the header, and feeding the lines below it to the parser."""
+"""CSV and its relatives: finding the delimiter and the header, and reading the lines below it in blocks."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 from widedeep.config.data import FileFormat
-from widedeep.sources.formats.blocks import BlockParser, Table
-from widedeep.sources.formats.cells import Row, Rows
+from widedeep.sources.formats.cells import Table, first_rows, parse_block
 from widedeep.sources.formats.decimals import find_decimal
-from widedeep.sources.formats.decoding import Lines, count_lines
-from widedeep.sources.formats.layout import find_layout, named_header, usual_width
-from widedeep.sources.formats.source import RawBatch, Request
+from widedeep.sources.formats.layout import Row, find_layout, named_header, usual_width
+from widedeep.sources.formats.source import RawBatch, Request, Source
+from widedeep.sources.formats.text import Lines, count_lines, start_of_tail, with_plain_line_ends
 from widedeep.sources.limits import MAX_ROW_BYTES
 from widedeep.sources.texts import PADDING
 from widedeep.support.errors import InputError
@@ -23,29 +21,46 @@ _HEAD_BYTES = 1 << 18
 _HEAD_ROWS = 200
 
 
-def detect(path: Path, request: Request, given: FileFormat) -> FileFormat:
-    table = _find_table(path, request, given)
-    lines = Lines(path, request.name, table.format.encoding, _HEAD_BYTES * 4)
-    decimal = given.decimal or find_decimal(next(_batches(lines, table, request)).frame, request, table.delimiter)
-    whole = lines.bytes_read >= path.stat().st_size
-    # What the file's head leaves open stays open, to be settled by the first row that shows it.
-    found = {"encoding": lines.encoding or ("utf-8" if whole else None), "decimal": decimal}
-    return table.format.model_copy(update=found)
+class CsvSource(Source):
+    """Any file that no other format recognizes."""
 
+    def detect(self) -> FileFormat:
+        request = replace(self.request, block_bytes=_HEAD_BYTES * 4)
+        format, table = _find_table(Lines(self.path, request, self.format.encoding), request, self.format)
+        head = next(_batches(Lines(self.path, request, format.encoding), table, request)).frame
+        # What the file's start leaves open stays open, to be settled by the first row that shows it.
+        decimal = format.decimal or find_decimal(head, request, table.delimiter)
+        encoding = format.encoding or Lines(self.path, request, None).find_encoding()
+        return format.model_copy(update={"encoding": encoding, "decimal": decimal})
 
-def read(path: Path, request: Request, given: FileFormat) -> Iterator[RawBatch]:
-    table = _find_table(path, request, given)
-    decimal = given.decimal
-    for batch in _batches(Lines(path, request.name, table.format.encoding, request.block_bytes), table, request):
-        if request.types:
+    def batches(self) -> Iterator[RawBatch]:
+        request, decimal = self.request, self.format.decimal
+        head = Lines(self.path, replace(request, block_bytes=_HEAD_BYTES), self.format.encoding)
+        format, table = _find_table(head, request, self.format)
+        lines = Lines(self.path, request, format.encoding)
+        for batch in _batches(lines, table, request):
             decimal = decimal or find_decimal(batch.frame, request, table.delimiter)
-        if table.delimiter == ",":  # where a decimal comma is so rare that one block may settle it
-            decimal = decimal or "."
-        yield replace(batch, decimal=decimal or ".")
+            if table.delimiter == ",":  # where a decimal comma is so rare that one block may settle it
+                decimal = decimal or "."
+            yield replace(batch, decimal=decimal or ".", bytes_read=lines.bytes_read)
 
 
-def _find_table(path: Path, request: Request, given: FileFormat) -> Table:
-    lines = Lines(path, request.name, given.encoding, _HEAD_BYTES)
+SOURCE = CsvSource
+
+
+def plain_csv_batches(text: str, request: Request) -> Iterator[RawBatch]:
+    """The rows of a text with commas and a header, such as a request's body. A row of empty cells is a row."""
+    content = with_plain_line_ends(text.encode()).removesuffix(b"\n") + b"\n"
+    size = request.block_bytes
+    blocks = [block[0] for block in re.finditer(rb"(?s).{0,%d}[^\n]*\n" % size, content)]
+    header = next(first_rows(blocks[0].decode(), ",", None, 1, final=True), None)
+    if header is None or "\0" in text:
+        raise InputError(f"{request.name} is empty, or is not text. Send a header, and a line for each row.")
+    table = Table(",", header.cells, (len(header.cells),), header.next_line, keeps_empty_rows=True)
+    return _batches(blocks, table, request)
+
+
+def _find_table(lines: Lines, request: Request, given: FileFormat) -> tuple[FileFormat, Table]:
     skipped = given.skip_rows or 0
     head, final = b"", True
     for block in lines:
@@ -60,7 +75,7 @@ def _find_table(path: Path, request: Request, given: FileFormat) -> Table:
 
     def look(comment: str | None) -> tuple[str, list[Row]]:
         samples = {
-            delimiter: list(islice(Rows(text, delimiter, comment, skipped + 1, final), _HEAD_ROWS))
+            delimiter: list(islice(first_rows(text, delimiter, comment, skipped + 1, final), _HEAD_ROWS))
             for delimiter in given.delimiter or _DELIMITERS
         }
         best = max(samples, key=lambda delimiter: _fit(samples[delimiter], delimiter, request, given))
@@ -84,15 +99,14 @@ def _find_table(path: Path, request: Request, given: FileFormat) -> Table:
     if layout.has_header and not _end_empty(body, len(first.cells), len(names)):
         names = names + [f"column_{place + 1}" for place in range(len(names), len(first.cells))]
     found = {
-        "kind": "csv",
         "encoding": lines.encoding,
         "delimiter": delimiter,
         "comment": comment,
         "skip_rows": first.line - 1,
         "names": None if layout.has_header else names,
     }
-    header_lines = 1 + sum(cell.count("\n") for cell in first.cells) if layout.has_header else 0
-    return Table(given.model_copy(update=found), delimiter, names, tuple(widths), first.line + header_lines)
+    first_line = first.next_line if layout.has_header else first.line
+    return given.model_copy(update=found), Table(delimiter, names, tuple(widths), first_line, comment)
 
 
 def _end_empty(rows: Sequence[Row], width: int, start: int = -1) -> bool:
@@ -115,23 +129,34 @@ def _after_lines(block: bytes, count: int) -> bytes:
     return pieces[-1] if len(pieces) > count else b""
 
 
-def _batches(lines: Lines, table: Table, request: Request) -> Iterator[RawBatch]:
-    """At least one batch, so that a file with only a header still gives its columns."""
-    parser = BlockParser(table, request)
+def _batches(blocks: Iterable[bytes], table: Table, request: Request) -> Iterator[RawBatch]:
     line, rest, any_batch = 1, b"", False
-    for block in lines:
+    for block in blocks:
         block = rest + block
         if line < table.first_line:
-            skipped = min(table.first_line - line, block.count(b"\n"))
+            skipped = min(table.first_line - line, count_lines(block))
             block, line = _after_lines(block, skipped), line + skipped
         if not block:
             continue
-        batch, rest = parser.parse(block, line, final=False)
-        line += count_lines(block) - rest.count(b"\n")
+        start = _start_of_sample(block, request.share)
+        batch, rest = parse_block(block[start:], line + count_lines(block[:start]), table, request, final=False)
+        line += count_lines(block) - count_lines(rest)
         if len(rest) > MAX_ROW_BYTES:
             raise InputError(f"{request.name}, line {line}: the row exceeds {MAX_ROW_BYTES:,} bytes. Check its quotes.")
         if batch.frame.height or batch.broken or batch.empty_rows:
             any_batch = True
-            yield replace(batch, bytes_read=lines.bytes_read)
+            yield replace(batch, share=1 - start / (len(block) - len(rest)))
     if rest or not any_batch:
-        yield replace(parser.parse(rest, line, final=True)[0], bytes_read=lines.bytes_read)
+        yield parse_block(rest, line, table, request, final=True)[0]
+
+
+def _start_of_sample(block: bytes, share: float) -> int:
+    """The start of the rows that make up the last `share` of a block. A line inside quotes starts no row."""
+    start = start_of_tail(block, share)
+    is_quoted = b'"' in block and block.count(b'"', 0, start) % 2
+    for _ in range(_HEAD_ROWS):  # further back than that, a stray quote has upset the count
+        if not (is_quoted and start):
+            break
+        end, start = start, block.rfind(b"\n", 0, start - 1) + 1
+        is_quoted ^= block.count(b'"', start, end) % 2
+    return start

@@ -1,18 +1,24 @@
 """Whether a file writes its fractions with a point or a comma."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Literal
 
 import polars as pl
 
+from widedeep.config.data import InputType
+from widedeep.sources.columns import match_columns
 from widedeep.sources.formats.source import Request
 from widedeep.sources.numbers import CURRENCY_SIGNS, without_blanks
+from widedeep.sources.problems import Problem, problems_where, shown
 from widedeep.sources.texts import PADDING, text_bytes
 from widedeep.support.errors import InputError
 
 Mark = Literal[".", ","]
 
 _ENOUGH_COLUMNS = 20
+_TWO_READINGS = "is ambiguous: it may be a fraction or a number of thousands."
+_SETTING = "data.format.decimal=MARK"
 _NUMERAL = r"\A[-+−]?[0-9.,][0-9.,\s'’]*([eE][-+]?[0-9]+)?\z"
 _EITHER_MARK = r"\A[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}\z"
 _SHOWS_MARK: dict[Mark, str] = {
@@ -58,7 +64,38 @@ def find_decimal(frame: pl.DataFrame, request: Request, delimiter: str | None) -
     if delimiter == "," or (delimiter != ";" and "," not in doubtful):
         return "."
     name, cell = doubtful.get(",") or doubtful["."]
-    raise InputError(
-        f"{request.name}, column {name!r}: {cell!r} may be a fraction or a number of thousands. "
-        'Set data.format.decimal to "," or ".".'
-    )
+    cause, place = f"{cell!r} {_TWO_READINGS}", f"{request.name}, column {name!r}"
+    raise InputError(cause, place=place, fix="Leave out the thousands marks", setting=_SETTING)
+
+
+def ambiguous_numbers(frame: pl.DataFrame, types: Mapping[str, InputType], decimal: str) -> list[Problem]:
+    """The cells such as 1,500, for rows that are read with another `decimal` mark than the model's training files.
+
+    Elsewhere such a cell would be a thousand times as much or as little. A point alone is no reason for doubt
+    unless it would be read as a thousands mark.
+    """
+    marks = "," if decimal == "." else ".,"
+    pattern = rf"(?:\A|[^0-9.,\s'’])\s*[1-9][0-9]{{0,2}}[{marks}][0-9]{{3}}(?:\z|[^0-9.,eE])"
+
+    def complain(cell: object) -> InputError:
+        cause = f"{shown(cell)} {_TWO_READINGS} The model's training data had another decimal mark than these rows."
+        return InputError(cause, fix="Write it with a decimal point and no thousands mark", setting=_SETTING)
+
+    return [
+        problem
+        for column in _number_texts(frame, types)
+        for problem in problems_where(column.str.contains(pattern) & ~column.str.contains(r"\["), column, complain)
+    ]
+
+
+def explains_three_digits(frame: pl.DataFrame, types: Mapping[str, InputType], decimal: str) -> bool:
+    """Whether a number such as 0,125 or 1.234,5 shows beyond doubt what three digits after a mark are in this file."""
+    other = "," if decimal == "." else "."
+    pattern = rf"(?:\b0|[0-9]{{4}})[{decimal}][0-9]{{3}}|[{decimal}][0-9]{{4}}|[{other}][0-9]{{3}}[.,][0-9]"
+    return any(column.str.contains(pattern).any() for column in _number_texts(frame, types))
+
+
+def _number_texts(frame: pl.DataFrame, types: Mapping[str, InputType]) -> list[pl.Series]:
+    names = [name for name, kind in types.items() if kind.item in ("number", "integer") and kind.delimiter != ","]
+    columns = (frame.to_series(place).alias(name) for name, place in match_columns(frame.columns, names).items())
+    return [column for column in columns if column.dtype == pl.String]

@@ -1,42 +1,54 @@
 """JSON Lines: one object a line. A file that is one array of objects is read too, though not in pieces."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from widedeep.config.data import FileFormat
-from widedeep.sources.formats.decoding import Lines
-from widedeep.sources.formats.source import RawBatch, Record, Request, record_batches
+from widedeep.sources.formats.records import Record, record_batches
+from widedeep.sources.formats.source import RawBatch, Source
+from widedeep.sources.formats.text import Lines, ascii_start
 from widedeep.sources.json_text import decode_json
 from widedeep.sources.problems import shown
 from widedeep.support.errors import InputError
 
 _MAX_ARRAY_BYTES = 256 << 20
+_GOLDEN_RATIO = 0.6180339887  # its multiples pick lines evenly, in step with no pattern that the data may have
 
 
-def detect(path: Path, request: Request, given: FileFormat) -> FileFormat:
-    lines = Lines(path, request.name, given.encoding, 1 << 20)
-    next(iter(lines), None)
-    return given.model_copy(update={"encoding": lines.encoding})
+class JsonLinesSource(Source):
+    @staticmethod
+    def recognizes(head: bytes, path: Path) -> bool:
+        return bool(re.match(rb'(\[\s*)?\{\s*["}]', ascii_start(head))) or path.suffix in (".jsonl", ".ndjson")
+
+    def detect(self) -> FileFormat:
+        lines = Lines(self.path, self.request, self.format.encoding)
+        next(iter(lines), None)
+        return self.format.model_copy(update={"encoding": lines.encoding})
+
+    def batches(self) -> Iterator[RawBatch]:
+        lines = Lines(self.path, self.request, self.format.encoding)
+        rest = iter(lines)
+        first = next(rest, b"")
+        if first.lstrip().startswith(b"["):
+            records = _array_records(chain([first], rest), self.request.name)
+            return record_batches(records, replace(self.request, share=1), "record")
+        return record_batches(_line_records(chain([first], rest), lines, self.request.share), self.request, "line")
 
 
-def read(path: Path, request: Request, given: FileFormat) -> Iterator[RawBatch]:
-    lines = Lines(path, request.name, given.encoding, request.block_bytes)
-    blocks = iter(lines)
-    first = next(blocks, b"")
-    if first.lstrip().startswith(b"["):
-        return record_batches(_array_records(chain([first], blocks), request.name), request, "record")
-    return record_batches(_line_records(chain([first], blocks), lines), request, "line")
+SOURCE = JsonLinesSource
 
 
 def _as_values(item: Any) -> dict[str, Any] | str:
     return item if isinstance(item, dict) else f"{shown(item)} is not a JSON object. Give one object for each row."
 
 
-def _line_records(blocks: Iterator[bytes], lines: Lines) -> Iterator[Record]:
+def _line_records(blocks: Iterator[bytes], lines: Lines, share: float) -> Iterator[Record]:
     for number, line in enumerate((line for block in blocks for line in block.decode().split("\n")[:-1]), 1):
-        if not (line := line.strip().lstrip("\ufeff")):
+        if number * _GOLDEN_RATIO % 1 >= share or not (line := line.strip().lstrip("\ufeff")):
             continue
         try:
             values = _as_values(decode_json(line))

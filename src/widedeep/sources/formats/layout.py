@@ -6,9 +6,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+import numpy as np
+import polars as pl
+
 from widedeep.config.data import FileFormat
 from widedeep.sources.columns import name_key
-from widedeep.sources.formats.cells import Row
 from widedeep.sources.formats.source import Request
 from widedeep.sources.numbers import NO_VALUE, plain_digits
 from widedeep.sources.texts import PADDING
@@ -19,6 +21,20 @@ _MAX_COLUMNS_COMPARED = 100
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T].*)?")
 
 
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(1 for cell in self.cells if cell.strip(PADDING))
+
+    @property
+    def next_line(self) -> int:
+        return self.line + 1 + sum(cell.count("\n") for cell in self.cells)
+
+
 @dataclass(frozen=True)
 class Layout:
     """`start` is the place, among the rows looked at, of the header or, if there is none, of the first row."""
@@ -26,6 +42,19 @@ class Layout:
     names: list[str]
     start: int
     has_header: bool
+
+
+def blank_rows(cells: pl.DataFrame) -> np.ndarray:
+    """Which rows hold nothing but padding. Spreadsheets save an empty row as a run of delimiters."""
+    candidates = np.arange(cells.height)
+    for column in cells.iter_columns():
+        if len(candidates):
+            left = column.gather(candidates)
+            empty = (left.str.strip_chars(PADDING) == "").fill_null(True) if left.dtype == pl.String else left.is_null()
+            candidates = candidates[empty.to_numpy()]
+    blank = np.zeros(cells.height, bool)
+    blank[candidates] = True
+    return blank
 
 
 def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
@@ -66,10 +95,8 @@ def find_layout(rows: Sequence[Row], request: Request, given: FileFormat) -> Lay
         return Layout(_header_names(rows[start - 1]), start - 1, has_header=True)
     names = [f"column_{place + 1}" for place in range(len(rows[start].cells))]
     if request.wanted and not set(names) & set(request.wanted):
-        raise InputError(
-            f"{request.name} has no header with the column {request.wanted[0]!r}. "
-            "Add one, or list the columns in data.format.names."
-        )
+        cause = f"{request.name} has no header with the column {request.wanted[0]!r}."
+        raise InputError(cause, fix="Add one", setting="data.format.names=A,B,...")
     return Layout(names, start, has_header=False)
 
 

@@ -6,13 +6,14 @@ A record is its length (8 bytes), a checksum of that (4), its data, and a checks
 import functools
 import struct
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import google_crc32c
 
-from widedeep.config.data import FileFormat
-from widedeep.sources.formats.source import RawBatch, Record, Request, record_batches
+from widedeep.sources.formats.records import Record, record_batches
+from widedeep.sources.formats.source import RawBatch, Source
 from widedeep.sources.formats.streams import Stream, open_stream
 from widedeep.sources.limits import MAX_ROW_BYTES
 from widedeep.support.errors import InputError
@@ -20,17 +21,25 @@ from widedeep.support.errors import InputError
 _HEADER = struct.Struct("<QI")
 
 
-def starts_with_record(head: bytes) -> bool:
+class TFRecordSource(Source):
+    @staticmethod
+    def recognizes(head: bytes, path: Path) -> bool:
+        return _starts_with_record(head) or (b"\0" in head and ".tfrec" in path.name.lower())
+
+    def batches(self) -> Iterator[RawBatch]:
+        # Records can only be found from the file's start, so that is where a sample is taken.
+        end = self.path.stat().st_size * self.request.share
+        with open_stream(self.path, self.request.name) as stream:
+            records = _records(stream, self.request.name)
+            wanted = takewhile(lambda record: record.bytes_read <= end or record.number == 1, records)
+            yield from record_batches(wanted, self.request, "record")
+
+
+SOURCE = TFRecordSource
+
+
+def _starts_with_record(head: bytes) -> bool:
     return len(head) >= _HEADER.size and _checksum(head[:8]) == head[8:12]
-
-
-def detect(path: Path, request: Request, given: FileFormat) -> FileFormat:
-    return given
-
-
-def read(path: Path, request: Request, given: FileFormat) -> Iterator[RawBatch]:
-    with open_stream(path, request.name) as stream:
-        yield from record_batches(_records(stream, request.name), request, "record")
 
 
 def _checksum(data: bytes) -> bytes:
@@ -47,7 +56,7 @@ def _records(stream: Stream, name: str) -> Iterator[Record]:
 
     while header := stream.read(_HEADER.size):
         number += 1
-        if not starts_with_record(header):
+        if not _starts_with_record(header):
             raise unreadable("the file is cut off" if len(header) < _HEADER.size else "its length is corrupt")
         size = _HEADER.unpack(header)[0]
         if size > MAX_ROW_BYTES:

@@ -10,10 +10,9 @@ import numpy as np
 import polars as pl
 
 from widedeep.config.data import FileFormat
-from widedeep.sources.formats.cells import Row, blank_rows
 from widedeep.sources.formats.decimals import find_decimal
-from widedeep.sources.formats.layout import Layout, find_layout, named_header
-from widedeep.sources.formats.source import RawBatch, Request, pick_columns
+from widedeep.sources.formats.layout import Layout, Row, blank_rows, find_layout, named_header
+from widedeep.sources.formats.source import RawBatch, Request, Source
 from widedeep.sources.times import SERIAL_DAYS
 from widedeep.support.errors import InputError, suggest
 
@@ -25,30 +24,40 @@ _DAY_OF_1970 = 25_569
 logging.getLogger("fastexcel").setLevel(logging.ERROR)
 
 
-def detect(path: Path, request: Request, given: FileFormat) -> FileFormat:
-    with _open_workbook(path, request.name) as book:
-        sheet, rows, layout = _find_table(book, request, given)
-    names = None if layout.has_header else layout.names
-    return given.model_copy(update={"sheet": sheet, "skip_rows": rows[layout.start].line - 1, "names": names})
+class WorkbookSource(Source):
+    @staticmethod
+    def recognizes(head: bytes, path: Path) -> bool:
+        return head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+
+    def detect(self) -> FileFormat:
+        request, given = self.request, self.format
+        with _open_workbook(self.path, request.name) as book:
+            sheet, rows, layout = _find_table(book, request, given)
+        names = None if layout.has_header else layout.names
+        return given.model_copy(update={"sheet": sheet, "skip_rows": rows[layout.start].line - 1, "names": names})
+
+    def batches(self) -> Iterator[RawBatch]:
+        request, given = self.request, self.format
+        with _open_workbook(self.path, request.name) as book:
+            sheet, rows, layout = _find_table(book, request, given)
+            skipped = rows[layout.start].line - 1 + layout.has_header
+            cells = _load(book, sheet, skipped)
+        columns = cells.get_columns()[: len(layout.names)]
+        if cells.height and not layout.has_header and cells.width != len(layout.names):
+            cause = f"{request.name} has {cells.width} columns for {len(layout.names)} names."
+            raise InputError(cause, fix="Add a header", setting="data.format.names=A,B,...")
+        columns += [pl.repeat(None, cells.height, dtype=pl.String, eager=True)] * (len(layout.names) - len(columns))
+        request.positions(layout.names)
+        frame = request.select(pl.DataFrame(dict(zip(layout.names, columns, strict=True))))
+        filled = ~blank_rows(cells)
+        frame, lines = _with_dates(frame.filter(pl.Series(filled)), request), np.flatnonzero(filled) + skipped + 1
+        decimal = given.decimal or find_decimal(frame, request, None) or "."
+        for start in range(0, max(frame.height, 1), _BATCH_ROWS):
+            locate = request.locator("row", lines[start : start + _BATCH_ROWS])
+            yield RawBatch(frame.slice(start, _BATCH_ROWS), locate, decimal=decimal)
 
 
-def read(path: Path, request: Request, given: FileFormat) -> Iterator[RawBatch]:
-    with _open_workbook(path, request.name) as book:
-        sheet, rows, layout = _find_table(book, request, given)
-        skipped = rows[layout.start].line - 1 + layout.has_header
-        cells = _load(book, sheet, skipped)
-    columns = cells.get_columns()[: len(layout.names)]
-    if cells.height and not layout.has_header and cells.width != len(layout.names):
-        raise InputError(f"{request.name} has {cells.width} columns, not the {len(layout.names)} of data.format.names.")
-    columns += [pl.repeat(None, cells.height, dtype=pl.String, eager=True)] * (len(layout.names) - len(columns))
-    request.positions(layout.names)
-    frame = pick_columns(pl.DataFrame(dict(zip(layout.names, columns, strict=True))), request)
-    filled = ~blank_rows(cells)
-    frame, lines = _with_dates(frame.filter(pl.Series(filled)), request), np.flatnonzero(filled) + skipped + 1
-    decimal = given.decimal or (find_decimal(frame, request, None) if request.types else None) or "."
-    for start in range(0, max(frame.height, 1), _BATCH_ROWS):
-        locate = request.locator("row", lines[start : start + _BATCH_ROWS])
-        yield RawBatch(frame.slice(start, _BATCH_ROWS), locate, decimal=decimal)
+SOURCE = WorkbookSource
 
 
 def _with_dates(frame: pl.DataFrame, request: Request) -> pl.DataFrame:
