@@ -154,6 +154,14 @@ def test_every_way_of_saving_gives_the_same_project(tmp_path, without_dvc):
     assert written == {"kind": "csv", "encoding": "cp1252", "delimiter": ";", "decimal": ",", "skip_rows": 2}
 
 
+def test_the_encoding_that_was_found_is_written_and_said(tmp_path, without_dvc, capsys):
+    rows = SHOP.with_columns(pl.col("city").replace({"Oslo": "Wrocław", "Lima": "Łódź"}))
+    assert init(tmp_path, rows.write_csv().encode("cp1250")) == 0
+    assert "encoding 'cp1250'" in capsys.readouterr().out
+    assert "encoding: cp1250" in (tmp_path / "shop/conf/data/shop.yaml").read_text()
+    assert set(ingested(tmp_path / "shop")["city"]) == {"Wrocław", "Łódź", "Pune", "Graz"}
+
+
 def test_several_files_may_differ_in_how_they_are_saved(tmp_path, without_dvc):
     SHOP[:150].write_csv(tmp_path / "part-1.csv")
     SHOP[150:300].select(reversed(SHOP.columns)).write_csv(tmp_path / "part-2.csv", separator=";", decimal_comma=True)

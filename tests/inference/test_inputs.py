@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.inference import models
-from widedeep.config.data import InputType
+from widedeep.config.data import DataConfig, InputType
 from widedeep.inference.advice import for_callers, for_commands
-from widedeep.inference.inputs import canonical_inputs
+from widedeep.inference.inputs import canonical_inputs, refuse_ambiguous_numbers
 from widedeep.sources.frames import as_frame
 from widedeep.sources.values import canonical_frame
 from widedeep.support.errors import InputError
@@ -79,3 +79,10 @@ def test_long_crossed_lists_are_scored_in_shorter_batches_with_the_same_result(m
     monkeypatch.setattr(scorer, "_call", counted)
     np.testing.assert_allclose(scorer.predict(rows)["probability"], whole, atol=1e-6)
     assert 100 < max(combinations) <= 300
+
+
+def test_a_callers_thousands_comma_is_refused_by_a_model_that_was_trained_on_decimal_commas():
+    types, frame = {"a": InputType(type="number")}, pl.DataFrame({"a": ["1.500", "1,234.5", "$1,500"]})
+    refuse_ambiguous_numbers(frame, types, DataConfig(types=types, label="y"))
+    with pytest.raises(InputError, match=r"row 3, column 'a': '\$1,500' is ambiguous"):
+        refuse_ambiguous_numbers(frame, types, DataConfig(types=types, label="y", format={"decimal": ","}))

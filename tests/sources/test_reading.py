@@ -240,3 +240,52 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, f
 def test_rows_of_empty_cells_are_counted(saved, capsys, gap):
     assert read(saved(CLEAN + gap)) == ROWS
     assert "taken for blank lines: 1." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1250", "Wrocław Łódź Kraków Gdańsk Poznań"),
+        ("cp1250", "Plzeň Havířov Děčín Brno"),
+        ("cp1251", "Москва Тверь"),
+        ("cp1254", "İstanbul İzmir Şanlıurfa Diyarbakır Muğla"),
+        ("euc_kr", "서울 부산 대구"),
+        ("shift_jis", "東京 大阪 名古屋 さいたま"),
+        ("gbk", "北京 上海 广州"),
+        ("cp1252", "Málaga Córdoba León Cádiz"),
+        ("cp1252", "Besançon Orléans Nîmes Sète"),
+        ("cp1252", "Malmö Århus Tromsø"),
+        ("cp1252", "£5 £7"),
+        ("utf-16-le", "Wrocław 北京"),
+        ("utf-32", "Wrocław 北京"),
+    ],
+)
+def test_text_is_read_right_in_each_common_encoding(saved, encoding, words):
+    rows = [(str(number), word, 0.5) for number, word in enumerate(words.split() * 30)]
+    path = saved(pl.DataFrame(rows, list(TYPES), orient="row").write_csv().encode(encoding))
+    assert read(path) == read(path, format=detect_format(path)) == rows
+
+
+@pytest.mark.parametrize(
+    ("trained", "cells", "given", "expected"),
+    [
+        (".", ["1,500", "2,25"], None, None),
+        (".", ["1.500", "2,25"], None, None),
+        (".", ["1,500", "2,25"], ",", 1.5),
+        (".", ["1,500", "0,125"], None, 1.5),
+        (".", ["1,500", "2.25"], None, 1500),
+        (",", ["1,500", "2,25"], None, 1.5),
+        (",", ["1,500", "2.25"], None, None),
+        (",", ["1.500", "2.25"], None, 1.5),
+    ],
+)
+def test_a_number_with_two_readings_is_not_settled_against_the_training_data(saved, trained, cells, given, expected):
+    types = {"x": InputType(type="number")}
+    config = DataConfig(types=types, label="y", format={"decimal": trained})
+    path = saved("n;x\n" + "".join(f"1;{cell}\n" for cell in cells))
+    rows = read_for_scoring(path, config, types, format=FileFormat(decimal=given))
+    if expected:
+        assert next(rows)["x"][0] == expected
+    else:
+        with pytest.raises(InputError, match=r"line 2, column 'x': '1.500' is ambiguous.*data.format.decimal"):
+            next(rows)

@@ -21,7 +21,7 @@ from widedeep.config.validation import validate, validate_section
 from widedeep.sources.columns import check_names, match_columns
 from widedeep.sources.hashing import row_hashes
 from widedeep.sources.problems import shown
-from widedeep.support.errors import InputError, located, suggest
+from widedeep.support.errors import InputError, suggest
 
 _MIN_ROWS = 20
 _FEW_DISTINCT_ROWS = 5000

@@ -4,9 +4,10 @@ import re
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import widedeep
+from widedeep.config.data import FileKind
 from widedeep.config.features import Embedding
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
@@ -42,6 +43,8 @@ def code_digest(step: str) -> str:
             sources[module] = _source_file(module).read_text(encoding="utf-8")
             for package, names in _IMPORT.findall(sources[module]):
                 pending += [package, *(f"{package}.{name}" for name in re.findall(r"\w+", names))]
+            if module == "widedeep.sources.formats.registry":  # which imports the formats by name
+                pending += [f"widedeep.sources.formats.{kind}" for kind in get_args(FileKind)]
     return digest_of(widedeep.__version__, sources, [_installed_version(name) for name in libraries])
 
 

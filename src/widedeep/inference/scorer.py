@@ -14,8 +14,8 @@ from widedeep.artifact.signatures import signature_names
 from widedeep.columns.checks import check_lists, combinations, crossed_lists
 from widedeep.columns.raw import raw_tensors
 from widedeep.columns.targets import labels_and_weights
-from widedeep.model.head import Head
 from widedeep.inference.inputs import canonical_inputs, check_exported, refuse_ambiguous_numbers
+from widedeep.model.head import Head
 from widedeep.sources.problems import Locate, row_number
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import warn

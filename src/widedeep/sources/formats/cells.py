@@ -65,7 +65,7 @@ def parse_block(block: bytes, line: int, table: Table, request: Request, *, fina
     # The spare cells of a trailing delimiter must be empty.
     overfull = ~blank_rows(cells[:, len(table.names) :]) if width > len(table.names) else np.zeros(len(lines), bool)
     odd = [Row(number, next(csv.reader([text], delimiter=table.delimiter))) for number, text in ragged.items()]
-    odd += [Row(lines[row], [cell or "" for cell in cells.row(row)]) for row in np.flatnonzero(overfull)]
+    odd += [Row(lines[row], [cell or "" for cell in cells.row(row)]) for row in np.flatnonzero(overfull).tolist()]
     empty_rows = sum(len(row.cells) > 1 and not row.filled for row in odd)
 
     dropped = overfull
