@@ -118,13 +118,13 @@ def _points(context: HydraContext, master: DictConfig, arguments: Sequence[str])
     for override in parser.parse_overrides([*params, *arguments]):
         if override.is_interval_sweep():
             raise InputError(
-                "a grid can't go through an interval. Add hydra/sweeper=optuna.", place=override.input_line
+                "a grid can't go through an interval. Add hydra/sweeper=optuna.", place=str(override.input_line)
             )
         key, is_varied = override.get_key_element(), override.is_sweep_override()
         texts = override.sweep_string_iterator() if is_varied else [override.get_value_element_as_str()]
         options[key] = [f"{key}={text}" for text in texts]
         if not options[key]:
-            raise InputError("the range is empty.", place=override.input_line)
+            raise InputError("the range is empty.", place=str(override.input_line))
         if is_varied:
             varied.add(key)
     points = []
