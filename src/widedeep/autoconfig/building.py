@@ -16,14 +16,15 @@ from widedeep.support.git import git_output
 
 # The pipeline would replace these.
 _OUTPUTS = ("params.yaml", "dvc.lock", ".stamps", "data/splits", "data/encoded", "model", "reports")
-_LEFT_IF_THERE = ("README.md", ".gitignore", ".dvcignore", ".dvc/.gitignore", ".dvc/config")
+_KEPT_IF_PRESENT = ("README.md", ".gitignore", ".dvcignore", ".dvc/.gitignore", ".dvc/config")
 _MADE_BY_TOOLS = (".git", "params.yaml", "data/raw.dvc", "data/.gitignore", ".dvc/cache", ".dvc/tmp")
 
 
 def check_place(root: Path, paths: tuple[str, ...] = ("conf/config.yaml", "dvc.yaml")) -> None:
+    """Refuse a folder in which `paths`, or the pipeline's outputs, would replace something."""
     if not shutil.which("git"):
         raise WideDeepError("A project needs git, which isn't on the PATH. Install it.")
-    wanted = [root / path for path in (*paths, *_OUTPUTS) if path not in _LEFT_IF_THERE]
+    wanted = [root / path for path in (*paths, *_OUTPUTS) if path not in _KEPT_IF_PRESENT]
     taken = [path for path in wanted if os.path.lexists(path)]
     taken += [folder for path in wanted for folder in path.parents if os.path.lexists(folder) and not folder.is_dir()]
     if taken:
@@ -35,7 +36,7 @@ def build_project(root: Path, files: Mapping[str, str], data: Mapping[Path, Path
     copies = {source: place for source, place in data.items() if source.resolve() != (root / place).resolve()}
     check_place(root, (*files, *map(str, copies.values())))
     _check_space(root, sum(source.stat().st_size for source in (*copies, *data)))
-    left = [path for path in _LEFT_IF_THERE if os.path.lexists(root / path)]
+    left = [path for path in _KEPT_IF_PRESENT if os.path.lexists(root / path)]
     notes = [f"{path} was there already, and is left as it is." for path in left]
     new = {path: text for path, text in files.items() if path not in left}
     if ".dvc/config" in left and not (root / ".dvc/config.local").exists():
@@ -56,8 +57,8 @@ def build_project(root: Path, files: Mapping[str, str], data: Mapping[Path, Path
         is_new = _needs_own_repository(root)
         if is_new:
             _run(root, "git", "init", "--quiet")
-        with ThreadPoolExecutor(1) as beside:  # DVC and Hydra each take a second to start
-            tracking = beside.submit(_track_data, root)
+        with ThreadPoolExecutor(1) as pool:  # DVC and Hydra each take a second to start
+            tracking = pool.submit(_track_data, root)
             from widedeep.pipeline.params import compose_params
 
             compose_params(Project(root, root))
@@ -88,6 +89,7 @@ def _check_space(root: Path, needed: int) -> None:
 
 @contextmanager
 def _undone_on_failure(paths: list[Path]) -> Iterator[None]:
+    """If the block fails, remove those of `paths` and their parents that didn't exist before."""
     absent = {place for path in paths for place in (path, *path.parents) if not os.path.lexists(place)}
     try:
         yield
@@ -99,10 +101,10 @@ def _undone_on_failure(paths: list[Path]) -> Iterator[None]:
 
 
 def _needs_own_repository(root: Path) -> bool:
-    """DVC refuses files that git ignores, so a repository which ignores the project is no home for it."""
-    if git_output(root, "rev-parse", "--show-toplevel") is None:
-        return not (root / ".git").exists()
-    return not (root / ".git").exists() and bool(git_output(root, "check-ignore", "dvc.yaml", f"{RAW}.dvc"))
+    """True outside a git repository, and in one that ignores the project, since DVC refuses ignored files."""
+    is_outside = git_output(root, "rev-parse", "--show-toplevel") is None
+    is_ignored = bool(git_output(root, "check-ignore", "dvc.yaml", f"{RAW}.dvc"))
+    return not (root / ".git").exists() and (is_outside or is_ignored)
 
 
 def _run(root: Path, *command: str) -> None:
@@ -114,6 +116,7 @@ def _run(root: Path, *command: str) -> None:
 
 
 def _exclude(root: Path, ignored: str) -> None:
+    """Add the patterns of a .gitignore text to the repository's info/exclude."""
     prefix = git_output(root, "rev-parse", "--show-prefix") or ""
     path = root / (git_output(root, "rev-parse", "--git-path", "info/exclude") or ".git/info/exclude")
     patterns = [line for line in ignored.splitlines() if line and not line.startswith("#")]
@@ -124,11 +127,13 @@ def _exclude(root: Path, ignored: str) -> None:
 
 
 def _commit(root: Path, paths: list[str]) -> bool:
-    """Only what was made here. A name is lent for this one commit where git has none."""
-    lent = []
+    """Commit `paths`, under a stand-in author if git knows none. Returns whether that worked."""
+    author = []
     for key, value in (("user.name", "widedeep"), ("user.email", "widedeep@localhost")):
         if not git_output(root, "config", key):
-            lent += ["-c", f"{key}={value}"]
+            author += ["-c", f"{key}={value}"]
     made = [path for path in paths if (root / path).exists() and path != ".dvc/config.local"]
     added = git_output(root, "add", "--force", "--", *made)
-    return added is not None and git_output(root, *lent, "commit", "--message", "Start a widedeep project") is not None
+    return (
+        added is not None and git_output(root, *author, "commit", "--message", "Start a widedeep project") is not None
+    )

@@ -37,7 +37,7 @@ def hints_at_amount(name: str) -> bool:
 
 
 def plain_name(name: str, taken: Collection[str] = (), otherwise: str = "column") -> str:
-    """A name without the dots, spaces and brackets that would keep an override from reaching it."""
+    """`name` as an identifier that isn't `taken`, so that overrides can use it: `Price (EUR)` gives `Price_EUR`."""
     stem = name if re.fullmatch(r"\w+", name) else "_".join(re.findall(r"[^\W_]+", name)) or otherwise
     stem = (stem if not stem[0].isdigit() and stem[0] != "_" else f"{otherwise}_{stem.lstrip('_')}")[:80]
     numbered = (f"{stem}_{number}" for number in range(2, len(taken) + 3))

@@ -12,8 +12,8 @@ from widedeep.autoconfig.profiling import FEW_VALUES, Profile
 from widedeep.autoconfig.sampling import Sample
 
 _TINY_ROWS, SMALL_ROWS, _LARGE_ROWS = 500, 5000, 1_000_000
-# Below that many rows: the most epochs, and the validations to wait for a new best.
-_PACES = ((SMALL_ROWS, 200, 15), (50_000, 80, 8), (_LARGE_ROWS, 30, 4), (math.inf, 5, 4))
+# (below this many rows, max_epochs, patience)
+_EPOCH_LIMITS = ((SMALL_ROWS, 200, 15), (50_000, 80, 8), (_LARGE_ROWS, 30, 4), (math.inf, 5, 4))
 _MAX_IN_VOCABULARY = 200_000
 _MAX_BUCKETS = 2_000_000
 _MAX_BANDED_NUMBERS = 100
@@ -30,7 +30,7 @@ class Features:
     uses: dict[str, str] = field(default_factory=dict)
 
     def add(self, source: str, suffix: str, column: dict[str, Any], deep: str | int | None, *, wide: bool) -> None:
-        """`deep` is `value`, `indicator` or an embedding's width."""
+        """Add a column that reads `source`. `deep` is its use there: `value`, `indicator` or an embedding's width."""
         name = plain_name(plain_name(source) + suffix, self.columns)
         self.columns[name] = column if name == source else {"kind": column["kind"], "source": source, **column}
         if wide:
@@ -43,6 +43,7 @@ class Features:
 
 
 def choose_features(inputs: Sequence[Profile], sample: Sample, *, by_time: bool) -> Features:
+    """The feature columns for these inputs. `by_time` says that the rows are split by time."""
     features = Features()
     banded = sum(column.role == "number" for column in inputs) <= _MAX_BANDED_NUMBERS
     for column in inputs:
@@ -82,7 +83,7 @@ def _add_number(features: Features, column: Profile, rows: int, banded: bool) ->
 
 
 def _scaling(values: np.ndarray) -> str:
-    """Standardizing keeps distances, but a long tail would squeeze all other values into one spot."""
+    """`standard`, unless a long tail would squeeze the other values together: then `log`, or else `quantile`."""
 
     def has_long_tail(numbers: np.ndarray) -> bool:
         numbers = numbers / (np.abs(numbers).max() or 1)
@@ -122,7 +123,7 @@ def _add_category(features: Features, column: Profile, sample: Sample, suffix: s
 def _add_date(features: Features, column: Profile, by_time: bool) -> str:
     seconds = column.values.drop_nulls().to_numpy()
     days = np.ptp(seconds) / _DAY if len(seconds) else 0
-    # A part needs to come round again, or it only names a stretch of the past.
+    # A date part is useful only if the data spans its cycle. Otherwise it just marks a stretch of the past.
     worthwhile = {
         "hour": len(np.unique(seconds % _DAY // 3600)) > 1,
         "weekday": days >= 7,
@@ -140,22 +141,22 @@ def _add_date(features: Features, column: Profile, by_time: bool) -> str:
 
 
 def choose_model(rows: int) -> dict[str, Any]:
+    """The model settings that differ from the schema's defaults, for a table of that many rows."""
     return {
         "hidden_units": [128, 64] if rows < _TINY_ROWS else [256, 128],
         "dropout": 0.2 if rows < 10_000 else 0.15,
-        # Bands and categories start with almost no say, and keep only what the rows go on confirming.
+        # Small initial embeddings and a strong penalty keep rare ids from overfitting.
         "embedding_stddev": 0.01,
         "embedding_l2": 3.0,
-        "loss_reduction": "sum",
         "wide_optimizer": {"name": "ftrl", "learning_rate": 0.03},
         "deep_optimizer": {"name": "adam", "learning_rate": 0.003 if rows < 10_000 else 0.005},
     }
 
 
 def choose_training(rows: int) -> dict[str, Any]:
-    """Few rows need small batches and many epochs, and their noisy validations need patience."""
+    """The training settings for that many rows. Few rows get small batches, many epochs and more patience."""
     batch_size = int(np.clip(2 ** round(math.log2(rows / 100)), 32, 1024))
-    max_epochs, patience = next(pace for most_rows, *pace in _PACES if rows < most_rows)
+    max_epochs, patience = next(limits for below, *limits in _EPOCH_LIMITS if rows < below)
     # The loss moves smoothly, where AUC and accuracy jump.
     settings = {"batch_size": batch_size, "max_epochs": max_epochs, "patience": patience, "metric": "average_loss"}
     if rows >= _LARGE_ROWS:  # the best moment may come within the second epoch

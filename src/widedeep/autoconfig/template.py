@@ -9,7 +9,7 @@ from widedeep.autoconfig.planning import Plan
 from widedeep.autoconfig.writing import data_yaml, features_yaml
 from widedeep.config import editing
 from widedeep.config.editing import escaped
-from widedeep.config.overrides import Settings, merged
+from widedeep.config.overrides import merged
 
 _COPIED = ("dvc.yaml", ".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore", "experiments/daily.yaml")
 _WRITTEN_GROUPS = ("data", "features")
@@ -42,7 +42,7 @@ and the models, run `dvc remote add --default store URL` and `dvc push`.
 
 
 def template_folder() -> Path:
-    """A wheel has the files beside this module (see pyproject.toml). A checkout is the template itself."""
+    """The folder with the files to copy: `files` beside this module in a wheel, or the root of a source checkout."""
     packed = Path(__file__).with_name("files")
     return packed if packed.is_dir() else Path(__file__).parents[3]
 
@@ -57,17 +57,14 @@ def project_files(plan: Plan) -> dict[str, str]:
     def change(path: str, changes: Mapping[str, Any]) -> None:
         files[path] = editing.rewrite(files[path], merged(editing.load(files[path]), changes))
 
-    defaults, everything = editing.load(files["conf/config.yaml"])["defaults"], plan.config.plain()
+    defaults = editing.load(files["conf/config.yaml"])["defaults"]
     for entry in defaults:
         for group, option in entry.items() if isinstance(entry, dict) else ():
             if group in _WRITTEN_GROUPS:
                 entry[group] = name
             elif group in plan.settings:
-                path = f"conf/{group}/{option}.yaml"
-                # The template's own values suit its own data, so each gives way to the plan's or to the default.
-                neutral = _same_keys(editing.load(files[path]), everything[group])
-                change(path, escaped(merged(neutral, plan.settings[group])))
-    change("conf/config.yaml", {"defaults": defaults, "name": name, "seed": everything["seed"]})
+                change(f"conf/{group}/{option}.yaml", escaped(plan.settings[group]))
+    change("conf/config.yaml", {"defaults": defaults, "name": name, "seed": plan.config.seed})
 
     # Adam's useful rates lie below those of the template's own optimizer.
     if plan.config.model.deep_optimizer.name == "adam":
@@ -82,8 +79,3 @@ def project_files(plan: Plan) -> dict[str, str]:
     files[f"conf/data/{name}.yaml"] = data_yaml(plan)
     files[f"conf/features/{name}.yaml"] = features_yaml(plan)
     return files | {"README.md": _README.format(name=name)}
-
-
-def _same_keys(shape: Settings, values: Settings) -> Settings:
-    are_sections = {key for key in shape if isinstance(shape[key], dict) and isinstance(values.get(key), dict)}
-    return {key: _same_keys(shape[key], values[key]) if key in are_sections else values[key] for key in shape}

@@ -8,6 +8,7 @@ from rich.cells import cell_len
 
 from widedeep.autoconfig.planning import Plan
 from widedeep.autoconfig.profiling import Profile
+from widedeep.config.data import DataConfig
 from widedeep.config.editing import escaped, one_line
 
 Line = tuple[str, Any, str]  # a key, its value and a comment
@@ -18,14 +19,16 @@ _ROLES = {"numbered": "number or id", "words": "free text", "vector": "numbers"}
 
 
 def data_yaml(plan: Plan) -> str:
+    """The text of conf/data/NAME.yaml, with the reason for each choice as a comment."""
     data, reasons = dict(plan.settings["data"]), plan.reasons
     is_binary = data["task"] == "binary"
 
     def take(*keys: str, **comments: str) -> str:
         return _lines((key, data.pop(key), comments.get(key, reasons.get(key, ""))) for key in keys if key in data)
 
-    def offer(key: str, default: Any, comment: str) -> Line:
-        return key, data.pop(key, default), comment
+    def offer(key: str, comment: str) -> Line:
+        """A key that is written even at its default, so that people find it."""
+        return key, data.pop(key, DataConfig.model_fields[key].get_default(call_default_factory=True)), comment
 
     text = f"# Written by `widedeep init` for about {plan.rows:,} rows. After an edit, run `dvc repro`.\n"
     text += take("files", "validation_files", "test_files", files="a path, folder or glob, or a list of them")
@@ -33,8 +36,8 @@ def data_yaml(plan: Plan) -> str:
     text += _section("format", ((key, value, "") for key, value in data.pop("format", {}).items()))
     text += _lines(
         [
-            offer("missing", [], "further spellings of a missing value, in any column"),
-            offer("bad_rows", "error", "skip leaves out, and counts, the rows that can't be read"),
+            offer("missing", "further spellings of a missing value, in any column"),
+            offer("bad_rows", "skip leaves out, and counts, the rows that can't be read"),
         ]
     )
     text += "\n# The inputs: number, integer, text, datetime, or text_list, integer_list or number_list.\n"
@@ -44,9 +47,9 @@ def data_yaml(plan: Plan) -> str:
         if not column.is_input:
             text += f"  # {_printable(f'{column.name!r} is left out: {column.reason}')}.\n"
     text += "\n" + take("label", "task", "classes", "positive", "label_aliases")
-    offers = [offer("weight", None, "a column of row weights; class weights are in conf/training")]
+    offers = [offer("weight", "a column of row weights; class weights are in conf/training")]
     if is_binary:
-        offers.append(offer("keep_negatives", 1.0, "the share of negative training rows; probabilities stay true"))
+        offers.append(offer("keep_negatives", "the share of negative training rows; probabilities stay true"))
     split = data.pop("split")
     text += _lines(offers) + take(*data)
     notes = {"by": reasons["split"], "column": "the rows' key for `by: random`, or else their `group` or `time`"}
@@ -57,6 +60,7 @@ def data_yaml(plan: Plan) -> str:
 
 
 def features_yaml(plan: Plan) -> str:
+    """The text of conf/features/NAME.yaml."""
     features = plan.settings["features"]
     text = "# How the inputs become numbers and ids. A column reads the input of its own name, or its `source`.\n"
     text += "# A cross gives the wide side a weight for each pair: a_x_b: {kind: crossed, of: [a, b], buckets: 1000}\n"
@@ -68,6 +72,7 @@ def features_yaml(plan: Plan) -> str:
 
 
 def summary(plan: Plan) -> str:
+    """What `init` prints: the data, task, split and model, and a line for each column."""
     config, reasons = plan.config, plan.reasons
     data, model, training = config.data, config.model, config.training
     saved = [f"{key} {value!r}" for key, value in data.format.model_dump(exclude={"kind", "names"}).items() if value]
@@ -89,12 +94,12 @@ def summary(plan: Plan) -> str:
     facts.append(("Model", f"{network}, at most {training.max_epochs} epochs, to suit that many rows"))
 
     shown = sorted(plan.columns, key=lambda column: column.is_input) if len(plan.columns) > _MAX_COLUMNS_SHOWN else None
-    rows = [_about(column, plan) for column in (shown or plan.columns)[:_MAX_COLUMNS_SHOWN]]
+    rows = [_column_row(column, plan) for column in (shown or plan.columns)[:_MAX_COLUMNS_SHOWN]]
     more = f"  ... and {len(plan.columns) - len(rows):,} more\n" if shown else ""
     return f"{_table(facts)}Columns\n{textwrap.indent(_table(rows), '  ')}{more}".rstrip()
 
 
-def _about(column: Profile, plan: Plan) -> tuple[str, str, str]:
+def _column_row(column: Profile, plan: Plan) -> tuple[str, str, str]:
     if not column.is_input:
         return column.name, "dropped", f"a row id: {column.reason}" if column.role == "row id" else column.reason
     notes = filter(None, [column.reason, column.type.format, plan.uses.get(column.name)])

@@ -84,7 +84,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _as_failure(error: Exception) -> WideDeepError | None:
-    """None for a bug, which keeps its traceback."""
+    """The message for an error that the user can mend, or None for a bug, which keeps its traceback."""
     from widedeep.tracking.outages import outage_behind
 
     if isinstance(error, WideDeepError):

@@ -36,7 +36,7 @@ def train(
     arguments = [_without_credential(number, argument) for number, argument in enumerate(arguments or [])]
     # Hydra's parser refuses -m between two overrides.
     sys.argv = ["widedeep train", *sorted(arguments, key=lambda argument: argument not in ("-m", "--multirun"))]
-    _group_grids()
+    _register_grid_sweeper()
     failures: list[Exception] = []
 
     def job(composed: Any) -> None:
@@ -63,8 +63,8 @@ def _without_credential(number: int, argument: str) -> str:
     return f"{key}=${{oc.env:WIDEDEEP_SECRET_{number}}}"
 
 
-def _group_grids() -> None:
-    """In this process, Hydra's basic sweeper also checks its jobs first and gives them a parent run."""
+def _register_grid_sweeper() -> None:
+    """Replace Hydra's basic sweeper with one that checks a grid's jobs first and gives them a parent run."""
     from hydra.core.config_store import ConfigStore
     from hydra.core.plugins import Plugins
 

@@ -16,7 +16,7 @@ class Cluster(NamedTuple):
 
 
 def read_cluster() -> Cluster | None:
-    """None where this process trains alone."""
+    """The cluster in TF_CONFIG, or None if there is none or it has one task."""
     text = os.environ.get("TF_CONFIG", "").strip()
     try:
         given = json.loads(text or "{}")

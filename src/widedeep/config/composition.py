@@ -23,12 +23,13 @@ CONFIG_NAME = "config"
 
 
 def search_path_override(project: Project) -> str:
-    """Makes experiments/ a config group, whatever the working folder."""
+    """The override that lets Hydra find experiments/ from any working folder."""
     root = str(project.root).replace("\\", "/").replace("'", "\\'")
     return f"hydra.searchpath=['file://{root}']"
 
 
 def plain_settings(composed: DictConfig) -> dict[str, Any]:
+    """Hydra's config as plain values, with interpolations resolved. Settings that hold a credential are refused."""
     with hydra_errors_as_input_errors():
         _refuse_credentials(OmegaConf.to_container(composed))
         settings = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
@@ -47,17 +48,18 @@ def _refuse_credentials(settings: Any) -> None:
 
 def compose_settings(project: Project, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """What conf/ and the overrides say, unchecked and without the schema's defaults."""
-    with hydra_errors_as_input_errors(project), _hydra_on(project):
+    with hydra_errors_as_input_errors(project), _initialized_hydra(project):
         return plain_settings(compose(CONFIG_NAME, [search_path_override(project), *overrides]))
 
 
 def compose_config(project: Project, overrides: Sequence[str] = ()) -> Config:
+    """The checked config that conf/ and Hydra's `overrides` give."""
     return validate(compose_settings(project, overrides))
 
 
 def composed_files(project: Project) -> list[tuple[Path, tuple[str, ...]]]:
     """The project's files in the order that they are merged, each with the keys that it is placed under."""
-    with hydra_errors_as_input_errors(project), _hydra_on(project):
+    with hydra_errors_as_input_errors(project), _initialized_hydra(project):
         loader = GlobalHydra.instance().config_loader()
         entries = loader.compute_defaults_list(CONFIG_NAME, [search_path_override(project)], RunMode.RUN).defaults
     files = []
@@ -69,7 +71,7 @@ def composed_files(project: Project) -> list[tuple[Path, tuple[str, ...]]]:
 
 
 @contextmanager
-def _hydra_on(project: Project) -> Iterator[None]:
+def _initialized_hydra(project: Project) -> Iterator[None]:
     # Hydra refuses to start twice, and a sweep composes while its own Hydra runs.
     running = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()

@@ -1,4 +1,4 @@
-"""Changing a project's settings: on a copy first, each in the file that defines it, and then all at once."""
+"""Editing a project's settings on a copy, which is checked before any of the project's files change."""
 
 import difflib
 import shutil
@@ -57,6 +57,7 @@ class Draft:
         self._rewrite(path, content)
 
     def create(self, path: Path, header: str) -> None:
+        """Start a new file in the draft."""
         if path.exists():
             raise InputError(f"{path.relative_to(self.project.root)} exists already. Choose another name.")
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -107,7 +108,7 @@ def _parent(content: dict[str, Any], keys: Keys) -> dict[str, Any]:
 
 
 def _depth(content: Any, package: Keys, keys: Keys) -> int:
-    """How many of the leading keys a file defines."""
+    """How many of the leading `keys` a file defines, whose `content` Hydra places under `package`."""
     depth = len(package)
     while depth < len(keys) and isinstance(content, dict) and keys[depth] in content:
         content, depth = content[keys[depth]], depth + 1

@@ -48,14 +48,14 @@ def rewrite(text: str, content: dict[str, Any]) -> str:
 
 
 def escaped(value: Any) -> Any:
-    """The value written so that Hydra reads its text as text, and never as an interpolation or as missing."""
+    """A copy of `value` whose texts Hydra reads literally: `${x}` is no interpolation, and `???` isn't missing."""
     if isinstance(value, dict):
         return {key: escaped(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [escaped(item) for item in value]
     if not isinstance(value, str):
         return value
-    # A bare ??? can't be escaped. The value rule trims the space again.
+    # A bare ??? can't be escaped. Readers trim the space again.
     return "??? " if value == "???" else re.sub(r"(\\*)\$\{", lambda match: f"{match[1] * 2}\\${{", value)
 
 
@@ -83,7 +83,7 @@ def _updated(node: Node, old: Any, new: Any) -> Node:
     """The node of `old`, changed to hold `new`. It is a copy, so that aliases of the node keep their value."""
     if _same(old, new):
         return node
-    changed = copy.deepcopy(node) if node.anchor else copy.copy(node)
+    changed: Any = copy.deepcopy(node) if node.anchor else copy.copy(node)
     if isinstance(node, MappingNode) and isinstance(new, dict) and old and new:
         names = {key.value for key, _ in node.value}
         changed.value = [

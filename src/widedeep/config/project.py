@@ -72,7 +72,7 @@ class Project:
 
     @property
     def cache(self) -> Path:
-        """What can be deleted at any time between runs."""
+        """Caches, which may be deleted between runs."""
         return self.local / "cache"
 
     @property

@@ -24,6 +24,7 @@ def validate_section(section: type[Checked], settings: Mapping[str, Any], place:
 
 
 def validate(settings: Mapping[str, Any]) -> Config:
+    """Check plain settings against the whole schema."""
     if STUDY_MARK in settings:
         raise InputError("A sweep needs -m, or it would train only once. Run: widedeep train -m sweep=NAME")
     return validate_section(Config, settings)

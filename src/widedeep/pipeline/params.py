@@ -29,7 +29,7 @@ def read_params(project: Project) -> Config:
 
 
 def compose_params(project: Project) -> Config:
-    """Under `dvc exp run` DVC has composed the file, with the experiment's overrides, and it is left alone."""
+    """Write params.yaml from conf/ and return its config. Under `dvc exp run`, DVC has written it already."""
     if experiment_name():
         return read_params(project)
     settings = compose_settings(project)
@@ -37,7 +37,7 @@ def compose_params(project: Project) -> Config:
     text = _header(settings) + to_yaml(settings)
     earlier = project.params.read_text(encoding="utf-8") if project.params.exists() else ""
     if earlier != text:
-        _name_resets(project, earlier, settings)
+        _report_resets(project, earlier, settings)
         write_text(project.params, text)
     return config
 
@@ -48,7 +48,7 @@ def _header(settings: Any) -> str:
     )
 
 
-def _name_resets(project: Project, earlier_text: str, settings: dict[str, Any]) -> None:
+def _report_resets(project: Project, earlier_text: str, settings: dict[str, Any]) -> None:
     try:
         earlier = read_yaml(project.params) if earlier_text else None
         # With its own digest in the header, the file came from conf/, and the user changed conf/ on purpose.

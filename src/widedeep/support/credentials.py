@@ -10,7 +10,7 @@ _SECRET_VARIABLE = re.compile(r"oc\.env:\s*['\"]?\w*(PASSWORD|SECRET|TOKEN(?![A-
 
 
 def redacted(text: str) -> str:
-    """With every URL in it stripped of its credentials."""
+    """`text` without the credentials of its URLs."""
     return _PARAMETER.sub(r"\1=***", _USER.sub("", _PASSWORD.sub("", text)))
 
 

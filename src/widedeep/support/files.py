@@ -26,7 +26,7 @@ def _draft_beside(path: Path) -> Path:
 
 @cache
 def _machine() -> str:
-    """Differs between machines and containers that share a folder, as they can't see each other's processes."""
+    """A short id of this machine or container, within which a process id means one process."""
     namespace = Path("/proc/self/ns/pid")
     identity = f"{socket.gethostname()} {namespace.readlink() if namespace.is_symlink() else ''}"
     return hashlib.sha256(identity.encode()).hexdigest()[:6]
@@ -34,7 +34,7 @@ def _machine() -> str:
 
 @cache  # once for each folder is enough
 def _remove_orphaned_drafts(folder: Path) -> None:
-    """Those that killed processes left."""
+    """Remove the partial outputs that killed processes left in `folder`."""
     for entry in folder.glob(".*.partial"):
         with suppress(OSError):  # another process may be doing the same
             match = _DRAFT.fullmatch(entry.name)

@@ -27,6 +27,7 @@ def function_file(reference: str, root: Path, place: str) -> Path:
 
 
 def load_function(reference: str, root: Path, place: str) -> Callable[..., Any]:
+    """The function that FILE.py:FUNCTION or MODULE:FUNCTION names. `place` is the setting, for messages."""
     location, _, name = reference.rpartition(":")
     path = function_file(reference, root, place)
     if location.endswith(".py"):
@@ -39,6 +40,6 @@ def load_function(reference: str, root: Path, place: str) -> Callable[..., Any]:
 
 
 def _make_importable(folder: Path) -> None:
-    """Last in the path, so that none of the user's files hides an installed package."""
+    """Add `folder` to the end of sys.path, where the user's files can't hide an installed package."""
     if (name := str(folder.resolve())) not in sys.path:
         sys.path.append(name)

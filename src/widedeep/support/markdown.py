@@ -8,7 +8,7 @@ _ACTIVE = re.compile(r"[^\w .,;%'\"/()+=?-]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\."
 
 
 def as_text(value: object) -> str:
-    """For use within a line, not at its start."""
+    """`value` escaped for Markdown. It is safe anywhere in a line but at its start."""
     return _ACTIVE.sub(lambda match: f"&#{ord(match[0])};" if match[0].isprintable() else " ", str(value))
 
 

@@ -22,7 +22,7 @@ from widedeep.tracking.store import Store
 from widedeep.tuning.parameters import RESERVED_WORDS
 
 _GROUPS = ("data", "features", "model", "training")
-_ROUNDS = 4  # a changed value can change others, through interpolations
+_MAX_PASSES = 4  # a changed value can change others, through interpolations
 
 
 @dataclass
@@ -35,7 +35,7 @@ class _Edits:
 
 
 def config_of(store: Store, run: RunSummary) -> Config:
-    """The run's config, with its thread count where the default would be another."""
+    """The config that a run logged, with `training.threads` pinned if this machine would use another count."""
     settings = logged_settings(store, run)
     used = int(run.tags[tags.THREADS]) if tags.THREADS in run.tags else None
     if used and used != (settings["training"]["threads"] or usable_cores()):
@@ -56,7 +56,10 @@ def changed_sources(project: Project, run: RunSummary) -> list[str]:
 
 
 def adopt(project: Project, target: Config, overrides: Sequence[str] = (), overlay: str | None = None) -> str:
-    """Returns the diff, which is empty if there was nothing to do. `overrides` hint at the options of groups."""
+    """Edit conf/, or write experiments/OVERLAY.yaml, so that it composes to `target`. Returns the diff.
+
+    `overrides` are the run's own. They break ties between the files of a group.
+    """
     if overlay is not None and not re.fullmatch(r"[^\W\d][\w-]*", overlay):
         raise InputError(f"--as: {overlay!r} can't name an experiment. Use letters, digits, - and _, from a letter.")
     if overlay is not None and overlay.lower() in RESERVED_WORDS:
@@ -79,7 +82,7 @@ def adopt(project: Project, target: Config, overrides: Sequence[str] = (), overl
 def _write_conf(draft: Draft, target: Config, overrides: Sequence[str]) -> None:
     for group, option in _nearest_options(draft.project, target, overrides, []).items():
         draft.select(group, option)
-    for _ in range(_ROUNDS):
+    for _ in range(_MAX_PASSES):
         if not (edits := _edits(compose_settings(draft.project), target)):
             return
         draft.set(edits.changes, edits.removals)
@@ -95,18 +98,18 @@ def _write_overlay(draft: Draft, target: Config, overrides: Sequence[str], name:
     for group in dict.fromkeys(keys[0] for keys in removals):
         own = draft.project.conf / group / f"{name}.yaml"
         draft.create(own, f"# Selected by experiments/{name}.yaml.\n")
-        draft.set_in(own, {(key,): value for key, value in _essentials(target)[group].items()})
+        draft.set_in(own, {(key,): value for key, value in _without_defaults(target)[group].items()})
         options[group] = name
     if options:
         draft.set_in(path, {("defaults",): [{f"override /{group}": option} for group, option in options.items()]})
-    for _ in range(_ROUNDS):
+    for _ in range(_MAX_PASSES):
         if not (changes := _edits(compose_settings(draft.project, using), target).changes):
             return
         draft.set_in(path, changes)
 
 
 def _nearest_options(project: Project, target: Config, hints: Sequence[str], using: list[str]) -> dict[str, str]:
-    """The groups for which another file than the selected one needs fewer edits, or as few and was the run's."""
+    """For each group, the option that needs the fewest edits to reach `target`, unless it is already selected."""
     defaults = load((project.conf / f"{CONFIG_NAME}.yaml").read_text(encoding="utf-8")).get("defaults", [])
     selected = {key: option for entry in defaults if isinstance(entry, dict) for key, option in entry.items()}
     current, nearest = compose_settings(project, using), {}
@@ -124,8 +127,8 @@ def _nearest_options(project: Project, target: Config, hints: Sequence[str], usi
 
 
 def _edits(settings: dict[str, Any], target: Config, sections: Sequence[str] = _GROUPS) -> _Edits:
-    """What `settings` need to become the target. Sections are checked alone, as they may not fit each other yet."""
-    edits, wanted, essential = _Edits(), target.model_settings(), _essentials(target)
+    """The edits that turn `settings` into `target`. Each section is checked alone, as they may not fit yet."""
+    edits, wanted, essential = _Edits(), target.model_settings(), _without_defaults(target)
     if sections is _GROUPS and settings.get("seed", 0) != target.seed:
         edits.changes[("seed",)] = target.seed
     for name in sections:
@@ -151,8 +154,8 @@ def _compare(edits: _Edits, path: Keys, written: Any, meant: Any, wanted: Any, e
             edits.changes[(*path, key)] = short
 
 
-def _essentials(config: Config) -> dict[str, Any]:
-    """The settings as a person would write them."""
+def _without_defaults(config: Config) -> dict[str, Any]:
+    """The config without the values that are defaults."""
     settings = config.model_dump(mode="json", exclude_defaults=True)
     for name, column in settings["features"]["columns"].items():
         if column.get("source") == name:
