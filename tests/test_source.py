@@ -75,8 +75,15 @@ def test_no_modules_import_each_other_in_a_circle():
     def module_of(name):
         return name if name in MODULES else name.rpartition(".")[0]
 
+    def at_run_time(tree):  # as for lint-imports, what only annotations need doesn't count
+        return ast.Module(
+            [node for node in tree.body if getattr(getattr(node, "test", None), "id", "") != "TYPE_CHECKING"], []
+        )
+
     # The top package imports its public names when they are first used, and everything may read its version.
-    graph = {name: set(map(module_of, imported(tree))) - {name, "widedeep"} for name, tree in MODULES.items()}
+    graph = {
+        name: set(map(module_of, imported(at_run_time(tree)))) - {name, "widedeep"} for name, tree in MODULES.items()
+    }
     TopologicalSorter(graph).prepare()  # its error lists the circle
 
 
