@@ -12,9 +12,8 @@ from pathlib import Path
 from benchmarks.harness import census_project
 from widedeep.config.composition import compose_config
 from widedeep.config.project import Project
-from widedeep.experiment.caching import cached_encoding, cached_splits
-from widedeep.experiment.train import train
-from widedeep.inference.scorer import Scorer
+from widedeep.experiment.experiment import Experiment
+from widedeep.inference.predictor import Predictor
 
 _SHOWN = ("auc", "accuracy", "rmse")
 
@@ -22,13 +21,11 @@ _SHOWN = ("auc", "accuracy", "rmse")
 def results(project: Project, overrides: Sequence[str]) -> dict[str, float]:
     """One model, trained as the pipeline trains it, and scored on raw test rows through its SavedModel."""
     config = compose_config(project, overrides)
-    splits = cached_splits(project, config)
+    experiment = Experiment(project, config)
     with tempfile.TemporaryDirectory() as scratch:
-        model = train(
-            config, cached_encoding(project, config, splits, None), Path(scratch) / "model", root=project.root
-        )
-        scorer, record = Scorer(model), model.record
-        test = scorer.metrics(scorer.score(splits.batches("test")))
+        model = experiment.train(Path(scratch) / "model")
+        scorer, record = Predictor(model), model.record
+        test = scorer.metrics(scorer.score(experiment.splits.batches("test")))
     found = {f"test {name}": test[name] for name in _SHOWN if name in test}
     return found | {
         f"validation {config.metric}": record.history.best.metrics[config.metric],

@@ -132,7 +132,6 @@ def test_a_trial_of_the_study_is_registered(shop):
     assert pl.read_csv(shop / "out.csv")["probability"].is_between(0, 1).sum() == 30
 
 
-@pytest.mark.xfail(strict=True, reason="A checkpoint's name includes a digest of the code.")
 def test_the_same_command_resumes_the_checkpoint_and_its_run(shop, capsys):
     (run_file,) = (shop / ".widedeep/checkpoints").glob("*.run")
     run_id = run_file.read_text()

@@ -12,8 +12,8 @@ from widedeep.artifact.folder import ModelFolder
 from widedeep.columns.encoder import Encoder
 from widedeep.columns.raw import raw_tensors
 from widedeep.config.validation import validate
-from widedeep.estimator.importing import Unrecorded, import_estimator
-from widedeep.inference.scorer import Scorer
+from widedeep.estimator.importing import ImportOptions, import_estimator
+from widedeep.inference.predictor import Predictor
 from widedeep.model.assembly import Assembly
 from widedeep.sources.frames import as_frame
 from widedeep.sources.values import canonical_frame
@@ -29,7 +29,7 @@ TEST_ROWS = cases.rows(10 * cases.BATCH, 1)
 def imported(out, name, moment="after", function=None):
     case = cases.TRAINED.get(name, {})
     function = function or case.get("columns") or (cases.IMPORTED[name][2] if name in cases.IMPORTED else "plain")
-    given = Unrecorded(
+    given = ImportOptions(
         task=case.get("task"),
         labels=cases.CLASSES if name == "multiclass" else (),
         activation=case.get("activation", "relu"),
@@ -96,7 +96,7 @@ def test_twenty_steps_end_where_the_estimators_did(name, xla, tmp_path):
         if metric != "global_step":
             tolerance = 0.015 if metric == "auc_precision_recall" else 1e-5  # Estimator interpolates the precision
             assert metrics[metric] == pytest.approx(float(value), rel=1e-5, abs=tolerance), metric
-    assert_predicts_as_recorded(Scorer(after), name, TEST_ROWS)
+    assert_predicts_as_recorded(Predictor(after), name, TEST_ROWS)
 
 
 def assert_predicts_as_recorded(scorer, name, rows):
@@ -111,13 +111,13 @@ def assert_predicts_as_recorded(scorer, name, rows):
 
 @pytest.mark.parametrize("name", cases.IMPORTED)
 def test_every_kind_of_checkpoint_predicts_as_its_estimator_did(name, tmp_path):
-    assert_predicts_as_recorded(Scorer(imported(tmp_path, name)), name, TEST_ROWS)
+    assert_predicts_as_recorded(Predictor(imported(tmp_path, name)), name, TEST_ROWS)
 
 
 def test_the_census_model_predicts_as_the_estimator_did_on_every_test_row(tmp_path):
     rows = cases.census_rows("adult.test.gz")
     assert len(rows) == 16_281
-    assert_predicts_as_recorded(Scorer(imported(tmp_path, "census", function="census")), "census", rows)
+    assert_predicts_as_recorded(Predictor(imported(tmp_path, "census", function="census")), "census", rows)
 
 
 def test_serialized_examples_score_as_the_estimator_did(tmp_path):

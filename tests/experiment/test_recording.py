@@ -9,7 +9,7 @@ import yaml
 from tests import kit
 from widedeep.artifact.folder import ModelFolder
 from widedeep.config.project import Project
-from widedeep.inference.scorer import Scorer
+from widedeep.inference.predictor import Predictor
 from widedeep.sources.splits import Splits
 from widedeep.sources.values import canonical_frame
 from widedeep.tracking import registry, tags
@@ -54,7 +54,7 @@ def test_the_challenger_is_the_workspace_model_and_loads_in_mlflow(finished_proj
     loaded = mlflow.pyfunc.load_model(str(folder.path.parent.parent))
     assert loaded.metadata.signature.inputs.input_names() == ["age", "city", "plan"]
     rows = kit.examples(30, seed=1).select("age", "city", "plan")
-    scorer = Scorer(folder)
+    scorer = Predictor(folder)
     expected = scorer.predict(canonical_frame(rows, scorer.inputs))["probability"].to_numpy()
     np.testing.assert_allclose(loaded.predict(pd.DataFrame(rows.to_dict(as_series=False)))["probability"], expected)
 

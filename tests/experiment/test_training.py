@@ -15,7 +15,7 @@ from widedeep.artifact.saving import assemble, export_folder
 from widedeep.columns.layout import build_layout
 from widedeep.experiment.evaluate import evaluate
 from widedeep.experiment.train import train
-from widedeep.inference.scorer import Scorer
+from widedeep.inference.predictor import Predictor
 from widedeep.sources.splits import Splits
 from widedeep.sources.values import canonical_frame
 from widedeep.support.errors import InputError
@@ -31,7 +31,7 @@ ODD_ROWS = pl.DataFrame({"age": [None, 1e30, 40], "city": ["Atlantis", None, "Li
 
 
 def outputs(model, frame):
-    scorer = Scorer(model)
+    scorer = Predictor(model)
     return scorer.outputs(canonical_frame(frame, scorer.inputs))
 
 
@@ -67,7 +67,7 @@ def test_each_task_learns_and_scores_odd_rows_finitely(changes, metric, bound, c
     score = evaluate(model, Splits(tmp_path / "splits"), tmp_path / "reports")["test"][metric]
     assert score < bound if metric in ("rmse", "mae") else score > bound
 
-    scorer = Scorer(model)
+    scorer = Predictor(model)
     odd = canonical_frame(ODD_ROWS, scorer.inputs)
     predictions, found = scorer.predict(odd), scorer.outputs(odd)
     assert predictions.columns == columns

@@ -13,7 +13,8 @@ from tests import kit
 from widedeep.artifact.folder import Record
 from widedeep.artifact.saving import assemble, save_model
 from widedeep.columns.fitting import fit_statistics
-from widedeep.inference.scorer import Scorer
+from widedeep.inference.predictor import Predictor
+from widedeep.inference.saved_model import SavedModel
 from widedeep.sources.ingest import ingest_frames
 from widedeep.sources.values import canonical_frame
 
@@ -130,14 +131,18 @@ def _built(task):
     for name, variable in assembly.network.variables().items():
         state[name] = random.normal(0, 0.5, variable.shape).astype(np.float32)
         variable.assign(state[name])
-    return Scorer(save_model(assembly, state, Record(), root / "model", root=root))
+    return Predictor(save_model(assembly, state, Record(), root / "model", root=root))
+
+
+LOADED = {}
 
 
 def reuse_scorers(monkeypatch):
-    """Commands get the real Scorer of a model from here without loading it again, which takes a second."""
+    """Commands get the real SavedModel of a model from here without loading it again, which takes a second."""
 
-    def loaded(folder):
-        known = scorer(folder.config.data.task)
-        return known if known.folder.digest == folder.digest else Scorer(folder)
+    def load(folder):
+        if folder.digest not in LOADED:
+            LOADED[folder.digest] = SavedModel(folder)
+        return LOADED[folder.digest]
 
-    monkeypatch.setattr("widedeep.inference.scorer.Scorer", loaded)
+    monkeypatch.setattr("widedeep.inference.saved_model.SavedModel", load)

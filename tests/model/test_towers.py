@@ -8,7 +8,7 @@ from tests import kit
 from widedeep.artifact.saving import assemble
 from widedeep.config.model import SIDE_OF_TOWER
 from widedeep.explain.contributions import Explainer
-from widedeep.inference.scorer import Scorer
+from widedeep.inference.predictor import Predictor
 from widedeep.model.network import TOWERS
 
 ROWS = kit.examples(40, seed=1).select("age", "city", "plan")
@@ -41,7 +41,7 @@ def test_it_learns_alone_and_its_sides_optimizer_moves_every_variable(trained, t
 
 def test_an_explanation_names_it_and_adds_up(trained):
     name, model = trained
-    table = Explainer(Scorer(model)).table(ROWS)
+    table = Explainer(Predictor(model)).table(ROWS)
     np.testing.assert_allclose(table[f"{name}_logit"], table["logit"], atol=1e-6)
     summed = table["baseline"] + table.select("^contribution_.*$").sum_horizontal()
     np.testing.assert_allclose(summed, table["logit"], atol=1e-4)

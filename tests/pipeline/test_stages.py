@@ -8,7 +8,8 @@ from widedeep.columns.encoded import EncodedData
 from widedeep.config.composition import compose_config
 from widedeep.config.project import Project
 from widedeep.experiment import fingerprints
-from widedeep.experiment.tracked import checkpoint_path
+from widedeep.experiment.checkpoints import checkpoint_path
+from widedeep.experiment.experiment import Experiment
 from widedeep.pipeline.params import read_params
 from widedeep.support.errors import InputError
 from widedeep.tracking.runs import Run
@@ -55,41 +56,56 @@ def test_files_outside_dvcs_sight_change_the_stamp_of_their_stage(project, tmp_p
     assert changed(after, stamps(project)) == {"prepare"}
 
 
+EDIT = ("\nfrom widedeep", "\nEDITED = True\nfrom widedeep")
+
+
 @pytest.mark.parametrize(
-    ("module", "steps"),
+    ("module", "edit", "steps"),
     [
-        ("model/update_rules.py", {"train"}),
-        ("scoring/plots.py", {"evaluate"}),
-        ("features/fitting.py", {"prepare"}),
-        ("data/ingest.py", {"ingest", "register"}),  # which can ingest a lost split again
-        ("tracking/logged_models.py", {"register"}),
-        ("cli/main.py", set()),
+        ("model/update_rules.py", EDIT, {"train"}),
+        ("inference/plots.py", EDIT, {"evaluate"}),
+        ("columns/fitting.py", EDIT, {"prepare"}),
+        ("sources/ingest.py", EDIT, {"ingest"}),
+        ("tracking/logged_models.py", EDIT, {"register"}),
+        ("cli/main.py", EDIT, set()),
+        ("model/deep.py", ("draws >= self", "draws > self"), {"train"}),
+        ("model/deep.py", ('"deep/logits"', '"deep/output"'), {"train"}),
+        ("training/loop.py", ("Lower the learning rates", "Try lower rates"), set()),
+        ("training/loop.py", ("Resuming from the checkpoint at", "Going on from"), set()),
+        ("training/loop.py", ("The training loop: steps", "Steps"), set()),
+        ("training/loop.py", ("# The decay starts low", "# It starts low"), set()),
+        ("training/warm_start.py", ("which is new or defined differently", "which has changed"), set()),
     ],
 )
-def test_an_edit_to_the_code_changes_the_steps_that_import_it(module, steps, tmp_path, monkeypatch):
+def test_an_edit_changes_the_steps_that_compute_with_it_and_wording_none(module, edit, steps, tmp_path, monkeypatch):
     shutil.copytree(kit.REPOSITORY / "src/widedeep", tmp_path / "widedeep", ignore=shutil.ignore_patterns("*.pyc"))
-    monkeypatch.setattr(fingerprints, "_SOURCES", tmp_path)
+    monkeypatch.setattr(fingerprints, "_SOURCES", tmp_path / "widedeep")
+    before = code_digests()
+    kit.replace_in(tmp_path / "widedeep" / module, *edit)
+    assert changed(before, code_digests()) == steps
 
-    def digests():
-        return {step: fingerprints.code_digest.__wrapped__(step) for step in kit.STAGES[1:]}
 
-    before = digests()
-    with (tmp_path / "widedeep" / module).open("a") as file:
-        file.write("EDITED = True\n")
-    assert changed(before, digests()) == steps
+def code_digests():
+    return {step: fingerprints.code_digest.__wrapped__(step) for step in kit.STAGES[1:]}
+
+
+def test_a_new_numpy_changes_every_step_that_computes(monkeypatch):
+    before, version = code_digests(), fingerprints.version
+    monkeypatch.setattr(fingerprints, "version", lambda name: "99.0" if name == "numpy" else version(name))
+    assert changed(before, code_digests()) == {"ingest", "prepare", "train", "evaluate"}
 
 
 def test_a_checkpoint_belongs_to_one_set_of_settings_and_data(finished_project, tmp_path):
-    project, data = Project.at(finished_project), EncodedData(finished_project / "data/encoded")
-    config = compose_config(project)
-    paths = [
-        checkpoint_path(project, config, data, None),
-        checkpoint_path(project, compose_config(project, ["model.dropout=0.37"]), data, None),
-        checkpoint_path(project, compose_config(project, ["seed=1"]), data, None),
-        checkpoint_path(project, config, kit.encode(tmp_path, config, kit.examples(seed=2)), None),
-    ]
-    assert len(set(paths)) == 4
-    assert checkpoint_path(project, compose_config(project, ["name=other"]), data, None) == paths[0]
+    project = Project.at(finished_project)
+
+    def path(*overrides, data=None):
+        experiment = Experiment(project, compose_config(project, overrides))
+        experiment.encoded = data or EncodedData(project.encoded)
+        return checkpoint_path(experiment)
+
+    other_data = kit.encode(tmp_path, compose_config(project), kit.examples(seed=2))
+    assert len({path(), path("model.dropout=0.37"), path("seed=1"), path(data=other_data)}) == 4
+    assert path("name=other") == path()
 
 
 def test_an_interrupted_stage_resumes_in_the_same_run(project, finished_project, monkeypatch, capsys):

@@ -7,7 +7,7 @@ from tests import kit
 from widedeep.config.composition import compose_settings
 from widedeep.config.project import Project
 from widedeep.config.validation import validate
-from widedeep.promotion import examiner
+from widedeep.promotion import scoring
 from widedeep.tracking.store import Store
 
 SCORERS = {}
@@ -54,34 +54,32 @@ class Shop:
 
     def train(self, out, *, export=True, **sections):
         """A model folder that has no run, and its splits."""
-        from widedeep.experiment.caching import cached_encoding, cached_splits
-        from widedeep.experiment.train import train
+        from widedeep.experiment.experiment import Experiment
 
         config = validate(compose_settings(self.project) | sections)
-        splits = cached_splits(self.project, config)
-        data = cached_encoding(self.project, config, splits, None)
-        return train(config, data, out, root=self.root, export=export), splits
+        experiment = Experiment(self.project, config)
+        return experiment.train(out, export=export), experiment.splits
 
 
-def sit_exam_here(path):
+def score_here(path):
     """Each model is loaded once for all tests."""
-    from widedeep.inference.scorer import Scorer
+    from widedeep.inference.saved_model import SavedModel
 
     def loaded(folder):
         if folder.digest not in SCORERS:
-            SCORERS[folder.digest] = Scorer(folder)
+            SCORERS[folder.digest] = SavedModel(folder)
         return SCORERS[folder.digest]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("widedeep.inference.scorer.Scorer", loaded)
-        examiner.sit_exam(path)
+        patch.setattr("widedeep.inference.saved_model.SavedModel", loaded)
+        scoring.run_jobs(path)
 
 
 @pytest.fixture(autouse=True)
 def scoring_in_this_process(request, monkeypatch):
     """A new process takes seconds to import TensorFlow, so only tests that ask for `fresh_process` get one."""
     if "fresh_process" not in request.fixturenames:
-        monkeypatch.setattr(examiner, "in_fresh_process", sit_exam_here)
+        monkeypatch.setattr(scoring, "in_fresh_process", score_here)
 
 
 @pytest.fixture

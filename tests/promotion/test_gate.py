@@ -9,8 +9,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 from tests import kit
 from widedeep.config.promotion import PromotionConfig
 from widedeep.experiment.recording import ensure_run, register_model
-from widedeep.inference.scorer import Scorer
-from widedeep.promotion import examiner
+from widedeep.inference.predictor import Predictor
+from widedeep.promotion import scoring
 from widedeep.sources.values import canonical_frame
 from widedeep.support.yaml_files import read_yaml
 from widedeep.tracking.locating import locate_model
@@ -62,7 +62,7 @@ def test_a_healthy_retrain_passes_on_the_same_rows_as_the_champion(shop):
     assert verdict["details"]["slices"] == "clearly worse in none of 7"  # four cities and three plans
     rows = pl.read_csv(shop.root / "fresh.csv")
     for role, version in (("candidate", 2), ("champion", 1)):
-        scorer = Scorer(folder_of(shop, version))
+        scorer = Predictor(folder_of(shop, version))
         scores, labels = scorer.predict(canonical_frame(rows, scorer.inputs))["probability"], rows["bought"] == "yes"
         assert verdict["metrics"][role]["auc"] == pytest.approx(roc_auc_score(labels, scores), abs=1e-5)
         assert verdict["metrics"][role]["average_loss"] == pytest.approx(log_loss(labels, scores), abs=1e-5)
@@ -132,23 +132,23 @@ def test_other_labels_are_flagged_and_classes_are_matched_by_name(shop, tmp_path
 
 @pytest.mark.parametrize(("value", "case"), [(None, "'age' missing"), (-987_654.5, "'age' unseen")])
 def test_the_dry_run_finds_a_model_that_breaks_on_a_gap_or_a_new_value(shop, monkeypatch, value, case):
-    outputs = Scorer.outputs
+    outputs = Predictor.outputs
 
     def fragile(self, frame, *arguments):
         breaks = frame.height == 1 and frame["age"][0] == value
         return {"logits": np.array([[np.nan]])} if breaks else outputs(self, frame, *arguments)
 
-    monkeypatch.setattr(Scorer, "outputs", fragile)
+    monkeypatch.setattr(Predictor, "outputs", fragile)
     status, verdict = shop.promote()
     assert (status, verdict["details"]["dry run"]) == (1, f"with {case}, its prediction is not a finite number")
 
 
 def test_a_champion_that_changes_during_the_gate_is_not_overwritten(shop, monkeypatch):
     def overtaken(path):
-        examiner.sit_exam(path)
+        scoring.run_jobs(path)
         shop.crown(2)
 
-    monkeypatch.setattr(examiner, "in_fresh_process", overtaken)
+    monkeypatch.setattr(scoring, "in_fresh_process", overtaken)
     status, verdict = shop.promote("1", "--force", "--reason", "in a hurry")
     assert (status, verdict["results"]["same champion"], shop.aliases()["champion"]) == (1, "failed", "2")
 
@@ -183,7 +183,7 @@ def test_a_crash_is_told_from_a_refusal(shop, fresh_process, monkeypatch, tmp_pa
     killed = tmp_path / "killed"
     killed.write_text("#!/bin/sh\nkill -9 $$\n")
     killed.chmod(0o755)
-    monkeypatch.setattr(examiner.sys, "executable", str(killed))
+    monkeypatch.setattr(scoring.sys, "executable", str(killed))
     status, verdict = shop.promote()
     assert (status, verdict["outcome"], "champion" in shop.aliases()) == (1, "error", False)
     assert "signal 9" in verdict["error"]
@@ -268,7 +268,7 @@ def test_a_regression_on_lists_and_dates_with_weights_and_groups(new_shop, tmp_p
     status, verdict = shop.promote("2")
     assert (status, verdict["metric"], verdict["warnings"]) == (1, "rmse", [])
     assert verdict["results"]["no worse"] == verdict["results"]["slices"] == "failed"
-    test, scorer = pl.concat(splits.batches("test")), Scorer(model)
+    test, scorer = pl.concat(splits.batches("test")), Predictor(model)
     errors = scorer.predict(test)["prediction"] - test["spend"]
     expected = np.average(errors.to_numpy() ** 2, weights=test["share"].to_numpy()) ** 0.5
     assert verdict["metrics"]["candidate"]["rmse"] == pytest.approx(expected, rel=1e-5)

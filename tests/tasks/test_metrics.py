@@ -6,7 +6,7 @@ from scipy.special import expit, softmax
 from sklearn import metrics as reference
 
 from tests.kit import task_named
-from widedeep.training.history import History, Validation
+from widedeep.artifact.history import History, Validation
 
 SEEDS = st.integers(0, 2**32)
 

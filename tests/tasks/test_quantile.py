@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.metrics import mean_pinball_loss
 
 from tests import kit
-from widedeep.inference.scorer import Scorer
+from widedeep.inference.predictor import Predictor
 from widedeep.support.errors import InputError
 
 
@@ -36,7 +36,7 @@ def test_a_model_finds_the_quantiles_of_skewed_noise_and_they_never_cross(tmp_pa
     model = kit.fit(tmp_path, config, rows)
     assert model.record.history.best.metrics["coverage"] == pytest.approx(0.8, abs=0.04)
 
-    scorer = Scorer(model)
+    scorer = Predictor(model)
     found = scorer.predict(rows.filter(plan="pro").select("age", "city", "plan"))
     assert found.columns == ["prediction_q0.1", "prediction_q0.5", "prediction_q0.9"]
     assert found.mean().row(0) == pytest.approx(stats.expon(500, 100).ppf([0.1, 0.5, 0.9]), abs=15)

@@ -8,7 +8,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 from tests import kit
 from widedeep.columns.layout import build_layout
 from widedeep.experiment.train import set_up, train
-from widedeep.inference.scorer import Scorer
+from widedeep.inference.predictor import Predictor
 from widedeep.sources.splits import Splits
 from widedeep.training.learner import wants_xla
 from widedeep.training.loop import train_steps
@@ -84,7 +84,7 @@ def test_early_stopping_exports_the_best_weights(data, tmp_path):
     losses = [validation.metrics["average_loss"] for validation in model.record.history.validations]
     assert len(losses) == np.argmin(losses) + 3 < 50
 
-    scorer = Scorer(model)
+    scorer = Predictor(model)
     rescored = scorer.metrics(scorer.score(Splits(data.folder.parent / "splits").batches("validation")))
     assert rescored["average_loss"] == pytest.approx(min(losses), rel=1e-5)
 

@@ -3,12 +3,12 @@ import polars as pl
 import pytest
 
 from tests import kit
-from widedeep.inference.scorer import Scorer
+from widedeep.inference.predictor import Predictor
 from widedeep.sources.values import canonical_frame
 
 
 def logits(model, frame):
-    scorer = Scorer(model)
+    scorer = Predictor(model)
     return scorer.outputs(canonical_frame(frame, scorer.inputs))["logits"]
 
 

@@ -13,6 +13,7 @@ from widedeep.autoconfig.planning import make_plan, role_settings
 from widedeep.autoconfig.sampling import sample_frames
 from widedeep.config.overrides import Overrides, merged, nested
 from widedeep.config.project import Project
+from widedeep.experiment.experiment import Experiment
 from widedeep.sources.ingest import ingest_frames
 from widedeep.support.terminal import warn
 
@@ -35,7 +36,7 @@ def fit(
         data: A pandas or Polars frame, a pair `(features, labels)`, or an input_fn that yields such pairs.
         label: The column to predict. Labels that come apart from their features need no name.
         validation: The rows that early stopping watches, in any of those forms. By default, a share of `data`.
-        task: `binary`, `multiclass`, `multilabel`, `regression` or `poisson`. By default, by the label.
+        task: `binary`, `multiclass`, `multilabel`, `regression`, `poisson` or `quantile`. By default, by the label.
         positive: The positive class. By default, the evident one or else the rarer one.
         drop: Columns that the model must not use.
         time: A column by which the newest rows are for validation.
@@ -54,16 +55,10 @@ def fit(
     scratch = Path(tempfile.mkdtemp(prefix="widedeep-"))
     try:
         held_out = None if validation is None else labelled_batches(validation, label)()
-        splits = ingest_frames(config.data, scratch / "work" / "splits", batches(), held_out)
-
-        # Only now, so that bad input is refused without the wait for TensorFlow.
-        from widedeep.experiment.parents import find_parent
-        from widedeep.experiment.prepare import prepare
-        from widedeep.experiment.train import train
-
-        root, parent = Path.cwd(), find_parent(Project.find(required=False), config)
-        encoded = prepare(config, splits, scratch / "work" / "encoded", root=root, parent=parent)
-        model = Model(train(config, encoded, scratch / "model", root=root, parent=parent))
+        experiment = Experiment(Project.find(required=False), config, root=Path.cwd())
+        experiment.splits = ingest_frames(config.data, scratch / "work" / "splits", batches(), held_out)
+        experiment.prepare(scratch / "work" / "encoded")
+        model = Model(experiment.train(scratch / "model"))
         shutil.rmtree(scratch / "work")
     except BaseException:
         shutil.rmtree(scratch, ignore_errors=True)

@@ -15,6 +15,7 @@ from widedeep.artifact.folder import ModelFolder
 from widedeep.config.project import Project
 from widedeep.inference.advice import for_callers
 from widedeep.inference.inputs import blank_row, canonical_inputs, refuse_ambiguous_numbers
+from widedeep.inference.predictor import Predictor
 from widedeep.sources.columns import find_columns
 from widedeep.sources.examples import example_types, parse_examples
 from widedeep.sources.problems import refuse
@@ -27,9 +28,7 @@ class Model:
     """A trained model, as `widedeep.fit` and `widedeep.load` return it."""
 
     def __init__(self, folder: ModelFolder) -> None:
-        from widedeep.inference.scorer import Scorer
-
-        self._folder, self._scorer, self._history = folder, Scorer(folder), folder.record.history
+        self._folder, self._scorer, self._history = folder, Predictor(folder), folder.record.history
 
     def __repr__(self) -> str:
         data = self._scorer.config.data

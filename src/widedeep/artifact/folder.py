@@ -17,6 +17,7 @@ import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from widedeep import __version__
+from widedeep.artifact.history import History
 from widedeep.columns.statistics import Statistics
 from widedeep.config.schema import Config
 from widedeep.config.validation import validate
@@ -25,11 +26,10 @@ from widedeep.support.errors import InputError
 from widedeep.support.files import write_json, write_text
 from widedeep.support.yaml_files import read_yaml, to_yaml
 from widedeep.tasks import Task
-from widedeep.training.history import History
 
 FORMAT_VERSION = 1
 OWN_MODEL_FN = "model_fn.py"  # a copy of the file that model.model_fn names
-Rows = Mapping[str, Mapping[str, range]]
+ColumnRows = Mapping[str, Mapping[str, range]]
 
 
 class Record(BaseModel, ser_json_inf_nan="constants"):
@@ -62,7 +62,7 @@ class ModelFolder:
         self.path = path
         manifest = _checked_manifest(path)
         self.digest = manifest.digest
-        self.rows: Rows = {
+        self.rows: ColumnRows = {
             variable: {column: range(*bounds) for column, bounds in columns.items()}
             for variable, columns in manifest.rows.items()
         }
@@ -114,7 +114,12 @@ def _checked_manifest(folder: Path) -> _Manifest:
 
 
 def write_folder(
-    folder: Path, config: Config, statistics: Statistics, rows: Rows, state: Mapping[str, np.ndarray], record: Record
+    folder: Path,
+    config: Config,
+    statistics: Statistics,
+    rows: ColumnRows,
+    state: Mapping[str, np.ndarray],
+    record: Record,
 ) -> None:
     """Write all but the SavedModel, which must be in `folder` already if there is to be one."""
     write_text(folder / "config.yaml", to_yaml({"name": config.name, **config.model_settings()}))

@@ -29,8 +29,9 @@ def explain(
 ) -> None:
     """Say why: each row's wide and deep logits, and what each column contributes to them."""
     from widedeep.config.project import Project
+    from widedeep.explain.contributions import explanations
     from widedeep.inference.files import FileRows, files_to_score
-    from widedeep.inference.streaming import explanations, stream
+    from widedeep.inference.streaming import stream
     from widedeep.inference.writers import table_writer
     from widedeep.support.names import listed_names
     from widedeep.tracking.locating import locate_model
@@ -62,9 +63,9 @@ def _summarize(folder: "ModelFolder", rows: "FileRows") -> "Summary":
         raise InputError("--summary shuffles values among rows, so it needs two or more. Give a larger file.")
 
     from widedeep.explain.summary import summarize
-    from widedeep.inference.scorer import Scorer
+    from widedeep.inference.predictor import Predictor
 
-    return summarize(Scorer(folder), sample)
+    return summarize(Predictor(folder), sample)
 
 
 def _print_summary(summary: "Summary") -> None:

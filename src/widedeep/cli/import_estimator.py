@@ -35,7 +35,7 @@ def import_estimator(
     from widedeep.support.terminal import say
 
     classes, list_inputs, integer_keys = (listed_names([text]) for text in (labels, lists, integers))
-    given = importing.Unrecorded(name, task, label, classes, activation, combiner, list_inputs, integer_keys)
+    given = importing.ImportOptions(name, task, label, classes, activation, combiner, list_inputs, integer_keys)
     config = importing.import_estimator(checkpoint, columns, out, given).config
     layers = f", hidden units {config.model.hidden_units} with {activation}" if config.deep_columns else ""
     say(

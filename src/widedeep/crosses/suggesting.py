@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widedeep.column_kinds.base import RawKey
-from widedeep.columns.encoded import BLOCK_ROWS, EncodedData
+from widedeep.columns.encoded import BLOCK_ROWS
 from widedeep.columns.layout import Layout, build_layout, is_bag
 from widedeep.config.composition import compose_config, compose_settings
 from widedeep.config.drafts import Keys, draft_of
@@ -18,8 +18,7 @@ from widedeep.config.schema import Config
 from widedeep.config.validation import validate
 from widedeep.crosses.boosting import Booster
 from widedeep.crosses.search import Parts, Suggestion, search_crosses
-from widedeep.experiment.caching import cached_encoding, cached_splits
-from widedeep.experiment.parents import find_parent
+from widedeep.experiment.experiment import Experiment
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import progress, say
 
@@ -42,14 +41,14 @@ def suggest_crosses(project: Project, overrides: Sequence[str] = (), most: int =
     names = [n for n, c in columns.items() if not (c.is_dense or c.parts(columns) or is_bag(n, config))]
     if len(names) < 2:
         raise InputError("A cross needs two columns of one value a row, and features.columns has fewer.")
-    splits, parent = cached_splits(project, config), find_parent(project, config)
-    if not splits.rows("validation"):
+    experiment = Experiment(project, config)
+    if not experiment.splits.rows("validation"):
         raise InputError("Crosses are judged on validation rows, and there are none. Set data.split.validation.")
-    data = cached_encoding(project, config, splits, parent)
+    data = experiment.encoded
     layout = build_layout(config, data.statistics, columns)
 
     say("Training the current model, to see what it misses.")
-    rows, ids = _score_sample(project, config, data, layout, parent)
+    rows, ids = _score_sample(experiment, layout)
     candidates = _most_telling(rows, {name: ids[:, layout[name].position] for name in names})
 
     def reads_different_inputs(parts: Parts) -> bool:
@@ -121,18 +120,16 @@ def _most_telling(rows: Booster, ids: dict[str, np.ndarray]) -> dict[str, np.nda
     return {name: ids[name] for name in sorted(gains, key=gains.__getitem__)[-_MAX_COLUMNS:]}
 
 
-def _score_sample(
-    project: Project, config: Config, data: EncodedData, layout: Layout, parent: Any
-) -> tuple[Booster, np.ndarray]:
+def _score_sample(experiment: Experiment, layout: Layout) -> tuple[Booster, np.ndarray]:
     """The current model's logits on a sample of the training and validation rows, and those rows' ids."""
     from widedeep.artifact.saving import assemble
-    from widedeep.experiment.train import train
     from widedeep.training.input_fn import Chunk
     from widedeep.training.learner import Learner
 
+    config, data = experiment.config, experiment.encoded
     with tempfile.TemporaryDirectory() as scratch:
-        state = train(config, data, Path(scratch) / "model", root=project.root, parent=parent, export=False).state()
-    assembly = assemble(config, data.statistics, project.root)
+        state = experiment.train(Path(scratch) / "model", export=False).state()
+    assembly = assemble(config, data.statistics, experiment.project.root)
     assembly.assign(state)
     learner = Learner(assembly, layout)
 

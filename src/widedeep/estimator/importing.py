@@ -30,7 +30,7 @@ from widedeep.training.learner import Learner
 
 
 @dataclass(frozen=True)
-class Unrecorded:
+class ImportOptions:
     """What neither the checkpoint nor the columns hold."""
 
     name: str = "imported"
@@ -43,7 +43,7 @@ class Unrecorded:
     integers: Sequence[str] = ()
 
 
-def import_estimator(path: Path, columns: str, out: Path, given: Unrecorded) -> ModelFolder:
+def import_estimator(path: Path, columns: str, out: Path, given: ImportOptions) -> ModelFolder:
     checkpoint = EstimatorCheckpoint(path)
     translation = Translation(*_load_columns(columns), given.lists, given.integers)
     if given.combiner != "sum" and translation.wide_indicators:
@@ -94,7 +94,7 @@ def _load_columns(reference: str) -> tuple[list[Any], list[Any]]:
     return list(found[0] or ()), list(found[1] or ())
 
 
-def _data_settings(translation: Translation, logits: int, given: Unrecorded) -> dict[str, Any]:
+def _data_settings(translation: Translation, logits: int, given: ImportOptions) -> dict[str, Any]:
     task = given.task or ("binary" if logits == 1 else "multiclass")
     if task not in TASKS:
         raise InputError(f"--task: there is no task {task!r}. {suggest(task, TASKS)}")
@@ -111,7 +111,7 @@ def _data_settings(translation: Translation, logits: int, given: Unrecorded) -> 
     return data | {"classes": classes} | ({"positive": classes[1]} if kind.has_positive_class else {})
 
 
-def _model_settings(translation: Translation, checkpoint: EstimatorCheckpoint, given: Unrecorded) -> dict[str, Any]:
+def _model_settings(translation: Translation, checkpoint: EstimatorCheckpoint, given: ImportOptions) -> dict[str, Any]:
     sides = [side for side, uses in (("wide", translation.wide_uses), ("deep", translation.deep_uses)) if uses]
     # A V1 checkpoint holds no learning rates, so Estimator's defaults stand in.
     wide_rate, deep_rate = (0.005, 0.001) if len(sides) == 2 else (0.2, 0.05)

@@ -17,9 +17,9 @@ from widedeep.tracking.store import Store
 
 if TYPE_CHECKING:
     from widedeep.artifact.folder import ModelFolder
+    from widedeep.artifact.history import Validation
     from widedeep.sources.splits import Splits
     from widedeep.tracking.runs import Run
-    from widedeep.training.history import Validation
 
 FORMAT_VERSION = 1
 _SECONDS_BETWEEN_TRIES = 120.0

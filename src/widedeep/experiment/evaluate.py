@@ -8,8 +8,8 @@ import polars as pl
 from widedeep.artifact.folder import ModelFolder
 from widedeep.explain.summary import draw_summary, summarize
 from widedeep.inference.plots import draw_curve, draw_learning_curve
+from widedeep.inference.predictor import Predictor
 from widedeep.inference.sampling import sample_rows, sample_size
-from widedeep.inference.scorer import Scorer
 from widedeep.sources.splits import Splits
 from widedeep.support.files import atomic_folder, write_json
 from widedeep.tasks.metrics import Scored
@@ -21,7 +21,7 @@ def evaluate(model: ModelFolder, splits: Splits, out: Path) -> dict[str, dict[st
     """Writes metrics.json, learning.csv, and plots/ with each picture's table in curves/."""
     history = model.record.history
     metrics = {"validation": history.best.metrics if history else {}, "test": {}}
-    scorer = Scorer(model)
+    scorer = Predictor(model)
     with atomic_folder(out) as draft:
         if history:
             curve = pl.DataFrame(history.learning_curve()).cast(pl.Float64)
@@ -44,7 +44,7 @@ def evaluate(model: ModelFolder, splits: Splits, out: Path) -> dict[str, dict[st
     return metrics
 
 
-def _explain_model(scorer: Scorer, splits: Splits, out: Path) -> None:
+def _explain_model(scorer: Predictor, splits: Splits, out: Path) -> None:
     """Never on test rows, as people choose features by these pictures."""
     split = "validation" if splits.rows("validation") else "train"
     rows = sample_rows(splits.batches(split), sample_size(scorer.folder, _EXPLAINED_ROWS))

@@ -1,13 +1,13 @@
 """What each step depends on besides its settings and the step before it: code, libraries and outside files."""
 
+import ast
 import re
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import widedeep
-from widedeep.config.data import FileKind
 from widedeep.config.features import Embedding
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
@@ -16,36 +16,72 @@ from widedeep.support.digests import digest_of, file_digest
 from widedeep.support.errors import InputError
 from widedeep.support.functions import function_file
 
+# Each step's first module, the packages that reach it only through the data that it is given, and its libraries.
 _STEPS = {
-    "ingest": ("widedeep.sources.ingest", ["polars", "pyarrow"]),
-    "prepare": ("widedeep.experiment.prepare", ["polars", "tensorflow"]),
-    "train": ("widedeep.experiment.train", ["keras", "tensorflow"]),
-    "evaluate": ("widedeep.experiment.evaluate", ["tensorflow"]),
-    "register": ("widedeep.experiment.recording", []),
+    "ingest": ("sources.ingest", (), ["numpy", "polars", "pyarrow"]),
+    "prepare": ("experiment.prepare", ("sources", "artifact"), ["numpy", "polars", "pyarrow", "tensorflow"]),
+    "train": ("experiment.train", ("sources", "experiment.fingerprints"), ["numpy", "keras", "tensorflow"]),
+    "evaluate": ("experiment.evaluate", ("sources",), ["numpy", "tensorflow"]),
+    "register": ("experiment.recording", ("sources",), []),
 }
-_IMPORT = re.compile(r"^\s*from (widedeep[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_SOURCES = Path(widedeep.__file__).parent.parent
-
-
-def _source_file(module: str) -> Path:
-    return _SOURCES.joinpath(*module.split(".")).with_suffix(".py")
+_SOURCES = Path(widedeep.__file__).parent
+_PROSE = re.compile(r"[A-Za-z]+,? [A-Za-z]+,? [A-Za-z]+")
 
 
 @cache
 def code_digest(step: str) -> str:
-    """Of the modules that the step imports, directly or not, and of the versions of this package and its libraries."""
-    entry, libraries = _STEPS[step]
-    sources: dict[str, str] = {}
-    pending = [entry]
+    """Of the code that computes a step's output and of its libraries' versions, but not of comments or messages."""
+    first, upstream, libraries = _STEPS[step]
+    modules: dict[str, str] = {}
+    pending = [first]
     while pending:
-        module = pending.pop()
-        if module not in sources and _source_file(module).is_file():
-            sources[module] = _source_file(module).read_text(encoding="utf-8")
-            for package, names in _IMPORT.findall(sources[module]):
-                pending += [package, *(f"{package}.{name}" for name in re.findall(r"\w+", names))]
-            if module == "widedeep.sources.formats.registry":  # which imports the formats by name
-                pending += [f"widedeep.sources.formats.{kind}" for kind in get_args(FileKind)]
-    return digest_of(widedeep.__version__, sources, [_installed_version(name) for name in libraries])
+        name = pending.pop()
+        path = _SOURCES.joinpath(*name.split("."))
+        path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+        if name not in modules and not name.startswith(("support", *upstream)) and path.is_file():
+            modules[name], imported = _without_wording(path.read_text(encoding="utf-8"))
+            pending += imported
+    return digest_of(modules, [_installed_version(name) for name in libraries])
+
+
+@cache
+def _without_wording(source: str) -> tuple[str, list[str]]:
+    """A module's syntax with its docstrings and messages left out, and the names that it imports from this package."""
+    parts: list[object] = []
+    imported: list[str] = []
+    pending: list[Any] = [ast.parse(source)]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, list):
+            kept = [item for item in node if not _is_for_readers(item)]
+            parts.append(len(kept))
+            pending += kept
+        elif not isinstance(node, ast.AST):
+            parts.append(node)
+        elif not _is_message(node):
+            parts.append(type(node).__name__)
+            pending += [value for _, value in ast.iter_fields(node)]
+            if isinstance(node, ast.ImportFrom) and (module := node.module or "").startswith("widedeep."):
+                module = module.removeprefix("widedeep.")
+                imported += [module, *(f"{module}.{alias.name}" for alias in node.names)]
+    return repr(parts), imported
+
+
+def _is_for_readers(node: object) -> bool:
+    """A docstring, or imports that only annotations use."""
+    if isinstance(node, ast.If):
+        return getattr(node.test, "id", "") == "TYPE_CHECKING" and not node.orelse
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _is_message(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return getattr(node.func, "id", "") in ("say", "warn", "progress")
+    if isinstance(node, ast.JoinedStr):
+        return any(map(_is_message, node.values))
+    if isinstance(node, ast.Constant):
+        return isinstance(node.value, str) and bool(_PROSE.search(node.value))
+    return isinstance(node, ast.Raise)
 
 
 def _installed_version(library: str) -> str | None:
@@ -55,13 +91,12 @@ def _installed_version(library: str) -> str | None:
         return None
 
 
-def fingerprint(step: str, config: Config, project: Project, parent_digest: str | None = None) -> dict[str, Any]:
+def fingerprint(step: str, config: Config, project: Project) -> dict[str, Any]:
     files = outside_files(step, config, project.root)
     for place, path in files:
         if not path.is_file():
             raise InputError(f"{place}: there is no file {path}.")
-    found = {"code": code_digest(step), "files": [file_digest(path, project.digest_memo) for _, path in files]}
-    return found | ({"parent": parent_digest} if parent_digest and step in ("prepare", "train") else {})
+    return {"code": code_digest(step), "files": [file_digest(path, project.digest_memo) for _, path in files]}
 
 
 def outside_files(step: str, config: Config, root: Path) -> list[tuple[str, Path]]:

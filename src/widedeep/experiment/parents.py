@@ -27,4 +27,4 @@ def find_parent(project: Project, config: Config) -> ModelFolder | None:
     try:
         return locate_model(model, project)
     except InputError as error:
-        raise InputError(f"training.warm_start: {error}") from None
+        raise InputError(str(error), place="training.warm_start") from None

@@ -7,9 +7,8 @@ from pathlib import Path
 from widedeep.config.cluster import read_cluster
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
-from widedeep.experiment.caching import cached_encoding, cached_splits
 from widedeep.experiment.deferring import reach_store, record_or_defer
-from widedeep.experiment.parents import find_parent
+from widedeep.experiment.experiment import Experiment
 from widedeep.tracking import tags
 from widedeep.training.workers import joined_workers
 
@@ -18,23 +17,20 @@ def run_once(project: Project, config: Config, out: Path, overrides: Sequence[st
     """Writes model/ and reports/ under `out`. Returns the run's id, or None on a worker that isn't the chief."""
     if not (cluster := read_cluster()) or not cluster.position:
         reach_store(project)
-    splits, parent = cached_splits(project, config), find_parent(project, config)
+    experiment = Experiment(project, config)
+    splits, parent = experiment.splits, experiment.parent
 
     # Bad data has been refused by now, without the wait for TensorFlow and MLflow.
-    from widedeep.experiment.evaluate import evaluate
     from widedeep.experiment.tracked import train_tracked
     from widedeep.experiment.train import assist
 
     name, run_tags = " ".join(overrides)[:200] or None, {tags.OVERRIDES: json.dumps(list(overrides))}
     with joined_workers(cluster, config.training) as workers:
-        data = cached_encoding(project, config, splits, parent)
         if not workers.is_chief:
-            assist(config, data, root=project.root, parent=parent, workers=workers)
+            assist(config, experiment.encoded, root=project.root, parent=parent, workers=workers)
             return None
-        run, model = train_tracked(
-            project, config, data, out / "model", parent=parent, run_name=name, run_tags=run_tags, workers=workers
-        )
+        run, model = train_tracked(experiment, out / "model", run_name=name, run_tags=run_tags, workers=workers)
         with run.marked_on_failure():
-            evaluate(model, splits, out / "reports")
+            experiment.evaluate(model, out / "reports")
             record_or_defer(project, run, model, splits, out / "reports")
     return run.id

@@ -9,13 +9,17 @@ Every reference is walked in one order and in its reverse. That is exact where i
 estimate where three or more interact. The orders are fixed, so a row's explanation doesn't depend on its batch.
 """
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 import polars as pl
 
 from widedeep.artifact.folder import ModelFolder
 from widedeep.config.schema import Config
+from widedeep.inference.files import Batch
 from widedeep.inference.inputs import blank_row
-from widedeep.inference.scorer import PREDICTION_KEYS, Scorer
+from widedeep.inference.predictor import PREDICTION_KEYS, Predictor
+from widedeep.inference.writers import beside
 from widedeep.sources.problems import Locate, row_number
 from widedeep.sources.values import dtype_of
 
@@ -42,10 +46,10 @@ def reference_rows(model: ModelFolder) -> pl.DataFrame:
 
 
 class Explainer:
-    def __init__(self, scorer: Scorer) -> None:
-        self._scorer, self._groups = scorer, input_groups(scorer.config)
-        self._references = reference_rows(scorer.folder)
-        self._outputs = scorer.task.outputs
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor, self._groups = predictor, input_groups(predictor.config)
+        self._references = reference_rows(predictor.folder)
+        self._outputs = predictor.task.outputs
 
         random, count = np.random.default_rng(0), len(self._groups)
         forward = np.array([random.permutation(count) for _ in range(_ORDERS)])
@@ -71,10 +75,10 @@ class Explainer:
 
     def table(self, rows: pl.DataFrame, locate: Locate = row_number) -> pl.DataFrame:
         """A line for each row or, if the model has several logits, for each row and `output`."""
-        scorer, width = self._scorer, len(self._outputs)
-        parts = sorted(scorer.parts, key=lambda part: (part != "wide", part != "deep"))
-        outputs = scorer.outputs(rows, [*PREDICTION_KEYS, "logits", *(f"{part}_logits" for part in parts)], locate)
-        predicted = scorer.prediction_frame(outputs)
+        predictor, width = self._predictor, len(self._outputs)
+        parts = sorted(predictor.parts, key=lambda part: (part != "wide", part != "deep"))
+        outputs = predictor.outputs(rows, [*PREDICTION_KEYS, "logits", *(f"{part}_logits" for part in parts)], locate)
+        predicted = predictor.prediction_frame(outputs)
         row_of_line = np.repeat(np.arange(rows.height), width)
 
         columns: dict[str, pl.Series | np.ndarray] = {"row": row_of_line + 1}
@@ -82,7 +86,7 @@ class Explainer:
             columns["class"] = predicted.drop_in_place("class").gather(row_of_line)
         if width > 1:
             columns["output"] = pl.Series(self._outputs * rows.height, dtype=pl.String)
-        columns["probability" if scorer.classes else "prediction"] = predicted.to_numpy().ravel()
+        columns["probability" if predictor.classes else "prediction"] = predicted.to_numpy().ravel()
         columns["logit"] = outputs["logits"].ravel()
         columns |= {f"{part}_logit": outputs[f"{part}_logits"].ravel() for part in parts}
         columns["baseline"] = np.tile(self.baseline, rows.height).astype(np.float32)
@@ -91,4 +95,15 @@ class Explainer:
         return pl.DataFrame(columns)
 
     def _logits(self, rows: pl.DataFrame) -> np.ndarray:
-        return self._scorer.outputs(rows, ["logits"])["logits"].astype(np.float64)
+        return self._predictor.outputs(rows, ["logits"])["logits"].astype(np.float64)
+
+
+def explanations(predictor: Predictor, batches: Iterable[Batch]) -> Iterator[tuple[int, pl.DataFrame]]:
+    """`Explainer.table` for a file's batches, as `inference.streaming` writes them."""
+    explainer, done = Explainer(predictor), 0
+    for whole in batches:
+        for batch in whole.pieces(explainer.rows_at_once):
+            table = explainer.table(batch.inputs, batch.locate)
+            kept = [column.gather(table["row"] - 1) for column in batch.kept]
+            yield batch.inputs.height, beside(kept, table.with_columns(pl.col("row") + done))
+            done += batch.inputs.height

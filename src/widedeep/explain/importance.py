@@ -5,22 +5,22 @@ import polars as pl
 
 from widedeep.columns.targets import labels_and_weights
 from widedeep.explain.contributions import input_groups
-from widedeep.inference.scorer import Scorer
+from widedeep.inference.predictor import Predictor
 
 _SHUFFLES = 3
 
 
-def importance_measure(scorer: Scorer, rows: pl.DataFrame) -> str:
-    return "rise in the average loss" if scorer.config.data.label in rows else "mean change of the logit"
+def importance_measure(predictor: Predictor, rows: pl.DataFrame) -> str:
+    return "rise in the average loss" if predictor.config.data.label in rows else "mean change of the logit"
 
 
-def permutation_importance(scorer: Scorer, rows: pl.DataFrame) -> pl.DataFrame:
+def permutation_importance(predictor: Predictor, rows: pl.DataFrame) -> pl.DataFrame:
     """`column`, `importance` and its `deviation` between shuffles, the most important first.
 
     Rows without a label show only how far an input moves the logits, not whether it moves them the right way.
     """
-    task = scorer.task
-    logits = scorer.outputs(rows, ["logits"])["logits"].astype(np.float64)
+    task = predictor.task
+    logits = predictor.outputs(rows, ["logits"])["logits"].astype(np.float64)
     labels, weights = labels_and_weights(rows, task) if task.data.label in rows else (None, np.ones(rows.height))
 
     def harm(shuffled: np.ndarray) -> float:
@@ -31,11 +31,11 @@ def permutation_importance(scorer: Scorer, rows: pl.DataFrame) -> pl.DataFrame:
 
     random = np.random.default_rng(0)
     shuffles = np.concatenate([random.permutation(rows.height) for _ in range(_SHUFFLES)])
-    repeated = {name: pl.concat([rows[name]] * _SHUFFLES, rechunk=True) for name in scorer.inputs}
+    repeated = {name: pl.concat([rows[name]] * _SHUFFLES, rechunk=True) for name in predictor.inputs}
     found = []
-    for group, names in input_groups(scorer.config).items():
+    for group, names in input_groups(predictor.config).items():
         changed = pl.DataFrame(repeated | {name: rows[name].gather(shuffles) for name in names})
-        results = scorer.outputs(changed, ["logits"])["logits"].astype(np.float64)
+        results = predictor.outputs(changed, ["logits"])["logits"].astype(np.float64)
         harms = [harm(result) for result in np.split(results, _SHUFFLES)]
         found.append({"column": group, "importance": np.mean(harms), "deviation": np.std(harms, ddof=1)})
     return pl.DataFrame(found).sort("importance", descending=True, maintain_order=True)

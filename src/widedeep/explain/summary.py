@@ -7,7 +7,7 @@ import polars as pl
 
 from widedeep.explain.importance import importance_measure, permutation_importance
 from widedeep.explain.wide_weights import strongest_wide_weights
-from widedeep.inference.scorer import Scorer
+from widedeep.inference.predictor import Predictor
 
 _MAX_SHOWN = 20
 _MAX_LABEL_LENGTH = 70
@@ -28,13 +28,13 @@ class Summary:
         return pl.concat([importance, weights], how="diagonal")
 
 
-def summarize(scorer: Scorer, rows: pl.DataFrame) -> Summary:
+def summarize(predictor: Predictor, rows: pl.DataFrame) -> Summary:
     """From canonical rows, with their label if there is one."""
-    importance = permutation_importance(scorer, rows)
-    weights = strongest_wide_weights(scorer.folder, rows, _MAX_SHOWN)
-    if len(scorer.task.outputs) == 1:
+    importance = permutation_importance(predictor, rows)
+    weights = strongest_wide_weights(predictor.folder, rows, _MAX_SHOWN)
+    if len(predictor.task.outputs) == 1:
         weights = weights.drop("output")
-    return Summary(rows.height, importance_measure(scorer, rows), importance, weights)
+    return Summary(rows.height, importance_measure(predictor, rows), importance, weights)
 
 
 def draw_summary(summary: Summary, split: str, folder: Path) -> None:

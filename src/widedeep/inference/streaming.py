@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -11,32 +10,18 @@ from widedeep.artifact.folder import ModelFolder
 from widedeep.inference.drift import DriftWatch
 from widedeep.inference.files import Batch, FileRows
 from widedeep.inference.inputs import check_exported
+from widedeep.inference.predictor import Predictor
 from widedeep.inference.writers import Write, beside
 from widedeep.sources.background import ahead
 from widedeep.support.terminal import progress, warn
 
-if TYPE_CHECKING:
-    from widedeep.inference.scorer import Scorer
-
 # Each table that it yields comes with the number of rows that it covers.
-Tables = Callable[["Scorer", Iterable[Batch]], Iterator[tuple[int, pl.DataFrame]]]
+Tables = Callable[[Predictor, Iterable[Batch]], Iterator[tuple[int, pl.DataFrame]]]
 
 
-def predictions(scorer: "Scorer", batches: Iterable[Batch]) -> Iterator[tuple[int, pl.DataFrame]]:
+def predictions(predictor: Predictor, batches: Iterable[Batch]) -> Iterator[tuple[int, pl.DataFrame]]:
     for batch in batches:
-        yield batch.inputs.height, beside(batch.kept, scorer.predict(batch.inputs, batch.locate))
-
-
-def explanations(scorer: "Scorer", batches: Iterable[Batch]) -> Iterator[tuple[int, pl.DataFrame]]:
-    from widedeep.explain.contributions import Explainer
-
-    explainer, done = Explainer(scorer), 0
-    for whole in batches:
-        for batch in whole.pieces(explainer.rows_at_once):
-            table = explainer.table(batch.inputs, batch.locate)
-            kept = [column.gather(table["row"] - 1) for column in batch.kept]
-            yield batch.inputs.height, beside(kept, table.with_columns(pl.col("row") + done))
-            done += batch.inputs.height
+        yield batch.inputs.height, beside(batch.kept, predictor.predict(batch.inputs, batch.locate))
 
 
 def stream(model: ModelFolder, rows: FileRows, tables: Tables, write: Write, *, show_progress: bool = False) -> int:
@@ -51,11 +36,9 @@ def stream(model: ModelFolder, rows: FileRows, tables: Tables, write: Write, *, 
 
     batches = watched()
     batches = chain([next(batches)], batches)  # most bad files are refused here, without the wait for TensorFlow
-    from widedeep.inference.scorer import Scorer
-
     done = 0
     with progress("Scoring", None) if show_progress else nullcontext(lambda *_: None) as update:
-        for count, table in tables(Scorer(model), ahead(batches)):
+        for count, table in tables(Predictor(model), ahead(batches)):
             write(table)
             done += count
             update(done, f"{done:,} rows")

@@ -1,12 +1,17 @@
-"""The stages of dvc.yaml. Each imports what it needs, as most of a small stage's time goes to imports."""
+"""The stages of dvc.yaml. Heavy imports wait until they are needed, as they take most of a small stage's time."""
 
 from collections.abc import Callable
 
+from widedeep.artifact.folder import ModelFolder
+from widedeep.columns.encoded import EncodedData
 from widedeep.config.cluster import read_cluster
 from widedeep.config.project import Project
+from widedeep.experiment.experiment import Experiment
 from widedeep.pipeline.params import compose_params, experiment_name, read_params
+from widedeep.sources.splits import Splits
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import say
+from widedeep.tracking import tags
 
 
 def compose(project: Project) -> None:
@@ -15,62 +20,43 @@ def compose(project: Project) -> None:
 
     config = compose_params(project)
     reach_store(project)
-    write_stamps(project, config)
+    write_stamps(Experiment(project, config))
 
 
 def ingest(project: Project) -> None:
-    from widedeep.experiment.caching import ingest_project
-
-    splits = ingest_project(project, read_params(project), project.splits)
+    splits = Experiment(project, read_params(project)).ingest(project.splits)
     say("Rows: " + ", ".join(f"{splits.rows(split):,} {split}" for split in ("train", "validation", "test")) + ".")
 
 
 def prepare(project: Project) -> None:
-    from widedeep.experiment.parents import find_parent
-    from widedeep.experiment.prepare import prepare
-    from widedeep.sources.splits import Splits
-
-    config = read_params(project)
-    prepare(config, Splits(project.splits), project.encoded, root=project.root, parent=find_parent(project, config))
+    experiment = Experiment(project, read_params(project))
+    experiment.splits = Splits(project.splits)
+    experiment.prepare(project.encoded)
 
 
 def train(project: Project) -> None:
-    from widedeep.columns.encoded import EncodedData
-    from widedeep.experiment.parents import find_parent
     from widedeep.experiment.tracked import train_tracked
-    from widedeep.tracking import tags
     from widedeep.training.workers import joined_workers
 
-    config, experiment = read_params(project), experiment_name()
+    experiment, name = Experiment(project, read_params(project)), experiment_name()
+    experiment.encoded = EncodedData(project.encoded)
     if (cluster := read_cluster()) and cluster.position:
         raise InputError("TF_CONFIG: only the chief runs the pipeline. On this worker, run widedeep train.")
-    with joined_workers(cluster, config.training) as workers:
-        _, model = train_tracked(
-            project,
-            config,
-            EncodedData(project.encoded),
-            project.model,
-            parent=find_parent(project, config),
-            run_name=experiment,
-            run_tags={tags.DVC_EXPERIMENT: experiment},
-            workers=workers,
-        )
+    with joined_workers(cluster, experiment.config.training) as workers:
+        run_tags = {tags.DVC_EXPERIMENT: name}
+        _, model = train_tracked(experiment, project.model, run_name=name, run_tags=run_tags, workers=workers)
     if history := model.record.history:
         say(f"Trained for {history.validations[-1].epoch:.3g} epochs. {history.describe_best()}")
 
 
 def evaluate(project: Project) -> None:
-    from widedeep.artifact.folder import ModelFolder
-    from widedeep.experiment.evaluate import evaluate
-    from widedeep.sources.splits import Splits
-
-    evaluate(ModelFolder(project.model), Splits(project.splits), project.reports)
+    experiment = Experiment(project, read_params(project))
+    experiment.splits = Splits(project.splits)
+    experiment.evaluate(ModelFolder(project.model), project.reports)
 
 
 def register(project: Project) -> None:
-    from widedeep.artifact.folder import ModelFolder
     from widedeep.experiment.recording import ensure_run, record_report, register_model
-    from widedeep.sources.splits import Splits
     from widedeep.tracking.registry import CHALLENGER, set_alias
     from widedeep.tracking.store import Store
 

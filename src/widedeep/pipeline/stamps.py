@@ -5,30 +5,18 @@ from contextlib import suppress
 
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
-from widedeep.experiment.fingerprints import fingerprint
+from widedeep.experiment.experiment import Experiment
 from widedeep.support.files import read_json, write_json
 from widedeep.tracking.registry import CHALLENGER, digest_at_alias
 from widedeep.tracking.store import Store
 
 
-def write_stamps(project: Project, config: Config) -> None:
-    parent_digest = _parent_digest(project, config)
-    stamps = {
-        step: fingerprint(step, config, project, parent_digest)
-        for step in ("ingest", "prepare", "train", "evaluate", "register")
-    }
-    stamps["register"]["request"] = _registration_request(project, config)
+def write_stamps(experiment: Experiment) -> None:
+    project = experiment.project
+    stamps = {step: experiment.fingerprint(step) for step in ("ingest", "prepare", "train", "evaluate", "register")}
+    stamps["register"]["request"] = _registration_request(project, experiment.config)
     for step, stamp in stamps.items():
         write_json(project.stamps / f"{step}.json", stamp)
-
-
-def _parent_digest(project: Project, config: Config) -> str | None:
-    if not config.training.warm_start:
-        return None
-    from widedeep.experiment.parents import find_parent
-
-    parent = find_parent(project, config)
-    return parent.digest if parent else None
 
 
 def _registration_request(project: Project, config: Config) -> str:

@@ -13,9 +13,9 @@ from widedeep.columns.targets import labels_and_weights
 from widedeep.config.promotion import PromotionConfig
 from widedeep.promotion import rules as checks
 from widedeep.promotion.estimates import Sample
-from widedeep.promotion.examiner import Sitting, examine, write_parts
 from widedeep.promotion.interface import check_inputs, check_labels
 from widedeep.promotion.rows import Rows
+from widedeep.promotion.scoring import ScoringJob, score_in_fresh_process, write_parts
 from widedeep.promotion.slices import find_slices, find_units
 from widedeep.promotion.verdict import Check, Verdict
 from widedeep.promotion.versions import Version
@@ -32,7 +32,7 @@ class Gate:
     rows: Rows | None
     rules: PromotionConfig
     scratch: Path
-    _sittings: dict[str, Sitting] = field(default_factory=dict)
+    _jobs: dict[str, ScoringJob] = field(default_factory=dict)
 
     def judge(self) -> None:
         model, rows, verdict = self.candidate.model, self.rows, self.verdict
@@ -40,10 +40,10 @@ class Gate:
             verdict.checks += [check_labels(model, self.champion.model), check_inputs(model, self.champion.model)]
 
         # All rows are read first, so that bad ones are refused without the wait for TensorFlow.
-        sample = self._seat_candidate()
-        has_rival = sample is not None and self._seat_champion(len(sample.weights))
+        sample = self._queue_candidate()
+        has_rival = sample is not None and self._queue_champion(len(sample.weights))
         slices = find_slices(rows, model, self.rules) if rows and has_rival else {}
-        results = examine(self._sittings, self.scratch)
+        results = score_in_fresh_process(self._jobs, self.scratch)
         if error := results["candidate"].error:
             raise InputError(f"Version {self.candidate.number} doesn't load, or can't score these rows: {error}")
 
@@ -55,7 +55,7 @@ class Gate:
             verdict.checks += self._judge_scores(sample, self._logits("candidate"), rival, slices)
         verdict.checks += results["candidate"].checks
 
-    def _seat_candidate(self) -> Sample | None:
+    def _queue_candidate(self) -> Sample | None:
         model = self.candidate.model
         targets = []
 
@@ -65,7 +65,7 @@ class Gate:
                 yield batch
 
         is_first = self.verdict.champion is None
-        self._seat(
+        self._queue(
             "candidate", model, batches(), self.rules.model_copy(update={"latency_ms": None} if is_first else {})
         )
         if not self.rows:
@@ -81,7 +81,7 @@ class Gate:
             raise InputError(f"Every row of {self.rows.title} has {problem}. Give other rows with --data FILE.")
         return sample
 
-    def _seat_champion(self, count: int) -> bool:
+    def _queue_champion(self, count: int) -> bool:
         if not self.champion or not self.rows or "same labels" in self.verdict.failed:
             return False
         model, heights = self.champion.model, []
@@ -94,20 +94,20 @@ class Gate:
                 raise InputError(f"it finds {sum(heights):,} rows where the candidate finds {count:,}.")
 
         try:
-            self._seat("champion", model, batches(self.rows))
+            self._queue("champion", model, batches(self.rows))
         except InputError as error:
             detail = f"it can't read these rows: {error} Give a file that suits both with --data"
             self.verdict.checks.append(Check.of("champion scores", False, detail))
-        return "champion" in self._sittings
+        return "champion" in self._jobs
 
-    def _seat(
+    def _queue(
         self, role: str, model: ModelFolder, batches: Iterator[pl.DataFrame], rules: PromotionConfig | None = None
     ) -> None:
         parts, logits = write_parts(batches, self.scratch / role), self.scratch / f"{role}.npy"
-        self._sittings[role] = Sitting(model=model.path, parts=parts, logits=logits, rules=rules)
+        self._jobs[role] = ScoringJob(model=model.path, parts=parts, logits=logits, rules=rules)
 
     def _logits(self, role: str) -> np.ndarray:
-        return np.load(self._sittings[role].logits).astype(np.float64)
+        return np.load(self._jobs[role].logits).astype(np.float64)
 
     def _champion_logits(self, rows: Rows, error: str | None) -> np.ndarray | None:
         """With its outputs in the order of the candidate's."""

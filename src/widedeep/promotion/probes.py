@@ -3,30 +3,28 @@
 import statistics
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from widedeep.config.schema import Config
+from widedeep.inference.predictor import Predictor
 from widedeep.promotion.verdict import Check
 from widedeep.sources.values import canonical_frame, dtype_of
-
-if TYPE_CHECKING:
-    from widedeep.inference.scorer import Scorer
 
 _UNSEEN = {"text": "never seen ∅", "integer": 987_654_321, "number": -987_654.5, "datetime": 4_102_444_800.0}
 _WARM_UP_CALLS, _TIMED_CALLS = 3, 31
 
 
-def check_dry_run(scorer: "Scorer", rows: pl.DataFrame | None) -> Check:
+def check_dry_run(predictor: Predictor, rows: pl.DataFrame | None) -> Check:
     """Each input in turn is left out of a real row, and then made up; and so are all of them at once."""
     example = rows.row(0, named=True) if rows is not None else None
-    cases = dict(_awkward_rows(scorer.config, example))
-    schema = {name: dtype_of(kind) for name, kind in scorer.inputs.items()}
+    cases = dict(_awkward_rows(predictor.config, example))
+    schema = {name: dtype_of(kind) for name, kind in predictor.inputs.items()}
     for case, row in cases.items():
         try:
-            outputs = scorer.outputs(canonical_frame(pl.DataFrame([row], schema=schema), scorer.inputs))
+            outputs = predictor.outputs(canonical_frame(pl.DataFrame([row], schema=schema), predictor.inputs))
         except Exception as error:  # whatever it is, a caller would meet it too
             return Check.of("dry run", False, f"with {case}, it raises: {first_line(error)}")
         numbers = [values for values in outputs.values() if values.dtype.kind == "f"]
@@ -55,11 +53,11 @@ def _awkward_rows(config: Config, example: dict[str, Any] | None) -> Iterator[tu
         yield f"every input {kind}", replaced
 
 
-def check_latency(scorer: "Scorer", rows: pl.DataFrame, budget_ms: float) -> Check:
+def check_latency(predictor: Predictor, rows: pl.DataFrame, budget_ms: float) -> Check:
     seconds = []
     for call in range(_WARM_UP_CALLS + _TIMED_CALLS):
         row, started = rows.slice(call % rows.height, 1), time.perf_counter()
-        scorer.predict(row)
+        predictor.predict(row)
         seconds.append(time.perf_counter() - started)
     median = 1000 * statistics.median(seconds[_WARM_UP_CALLS:])
     detail = f"{median:.1f} ms for one row; the budget is {budget_ms:g} ms"

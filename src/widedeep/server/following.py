@@ -7,12 +7,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from widedeep.config.project import Project
-from widedeep.inference.inputs import blank_row, check_exported
+from widedeep.inference.inputs import blank_row
+from widedeep.inference.predictor import Predictor
 from widedeep.support.credentials import redacted
 from widedeep.support.errors import WideDeepError
 from widedeep.support.terminal import say, warn
@@ -21,16 +21,13 @@ from widedeep.tracking.outages import OutageError
 from widedeep.tracking.pinning import Pin, names_alias, pin, prepare_to_poll
 from widedeep.tracking.store import Store
 
-if TYPE_CHECKING:
-    from widedeep.inference.scorer import Scorer
-
 POLL_SECONDS = 1.0
 _RETRY_SECONDS = 30.0  # for a version that didn't load
 
 
 @dataclass(frozen=True)
 class Served:
-    scorer: "Scorer"
+    scorer: Predictor
     pin: Pin | None  # of a registered version
 
     @property
@@ -104,10 +101,7 @@ class Follower:
 
     def _load(self, wanted: Pin | None) -> Served:
         folder = locate_model(wanted.uri if wanted else self.model, self._project)
-        check_exported(folder)
-        from widedeep.inference.scorer import Scorer
-
-        scorer = Scorer(folder)
+        scorer = Predictor(folder)
         # The first call is slow, and no request should pay for it.
         if not np.isfinite(scorer.outputs(blank_row(scorer.inputs), ["logits"])["logits"]).all():
             raise WideDeepError(f"The model in {folder.path} gives no finite prediction for a row of missing values.")

@@ -12,6 +12,7 @@ from mlflow.protos.databricks_pb2 import BAD_REQUEST
 from widedeep.artifact.folder import ModelFolder
 from widedeep.config.data import InputType
 from widedeep.inference.advice import for_callers
+from widedeep.inference.predictor import Predictor
 from widedeep.sources.frames import as_frame
 from widedeep.support.errors import InputError
 from widedeep.tracking.mlflow_internals import replace_csv_parser
@@ -25,17 +26,15 @@ class _BadRowsError(MlflowException, InputError):
 
 class _PyfuncModel:
     def __init__(self, folder: ModelFolder) -> None:
-        from widedeep.inference.scorer import Scorer
-
-        self._scorer = Scorer(folder)
+        self._predictor = Predictor(folder)
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """A row of predictions for each row of the frame that MLflow has made of the caller's input."""
-        table = _unfolded(model_input, self._scorer.inputs)
+        table = _unfolded(model_input, self._predictor.inputs)
         try:
             rows = as_frame(table)
-            _refuse_rounded_ids(rows, self._scorer.inputs)
-            predictions = self._scorer.predict_raw(rows)
+            _refuse_rounded_ids(rows, self._predictor.inputs)
+            predictions = self._predictor.predict_raw(rows)
         except InputError as error:
             raise _BadRowsError(for_callers(error), BAD_REQUEST) from None
         return pd.DataFrame({column.name: column.to_numpy() for column in predictions}, index=table.index)

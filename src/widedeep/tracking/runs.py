@@ -11,6 +11,7 @@ from typing import Any
 
 from mlflow.entities import Metric, Param, RunTag
 
+from widedeep.artifact.history import Validation
 from widedeep.config.schema import Config
 from widedeep.config.validation import flatten
 from widedeep.support.credentials import redacted
@@ -18,7 +19,6 @@ from widedeep.support.yaml_files import to_yaml
 from widedeep.tracking.outages import outage_behind
 from widedeep.tracking.store import Store, if_found
 from widedeep.tracking.tags import ERROR
-from widedeep.training.history import Validation
 
 _MAX_VALUE_LENGTH = 500  # config.yaml, among the artifacts, has every value whole
 _MAX_KEY_LENGTH = 250

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from widedeep.artifact.history import History
 from widedeep.support.files import atomic_file
 from widedeep.support.terminal import warn
-from widedeep.training.history import History
 
 FORMAT_VERSION = 1
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from widedeep.artifact.history import History, Validation
 from widedeep.sources.background import ahead
 from widedeep.support.errors import WideDeepError
 from widedeep.support.terminal import progress, say
 from widedeep.training.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
-from widedeep.training.history import History, Validation
 from widedeep.training.input_fn import InputFn
 from widedeep.training.learner import Learner, State
 

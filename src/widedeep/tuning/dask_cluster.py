@@ -21,15 +21,15 @@ import dask
 from distributed import Client, KilledWorker, Queue
 from omegaconf import DictConfig
 
-from widedeep.artifact.folder import ModelFolder
-from widedeep.config.project import Project
+from widedeep.artifact.folder import ModelFolder, Record
+from widedeep.experiment.experiment import Experiment
 from widedeep.experiment.fingerprints import code_digest, outside_files
 from widedeep.support.digests import digest_of, file_digest
 from widedeep.support.errors import InputError, WideDeepError
 from widedeep.support.terminal import say
 from widedeep.tuning import dask_worker
 from widedeep.tuning.dask_worker import POLL_SECONDS, RemoteTraining
-from widedeep.tuning.trainers import ClusterError, Observer, Training, WorkerLostError, files_in
+from widedeep.tuning.trainers import ClusterError, Observer, WorkerLostError, files_in
 
 _PLACE = "hydra.launcher.address"
 _SECONDS_TO_CONNECT = 5
@@ -85,10 +85,10 @@ class DaskLauncher:
                 raise
         return [future.result() for future in futures]
 
-    def trainer(self, project: Project, training: Training, out: Path, observe: Observer) -> ModelFolder:
+    def trainer(self, experiment: Experiment, origin: Record, out: Path, observe: Observer) -> ModelFolder:
         with self._reserved_worker() as worker:
             try:
-                files = self._train(worker, self._upload_all(worker, project, training), observe)
+                files = self._train(worker, self._upload_all(worker, experiment, origin), observe)
             except (OSError, RuntimeError, AttributeError, CancelledError, KilledWorker) as error:
                 # Dask has many errors for a broken connection. Who is still there tells what they mean.
                 if worker in self._workers() and not isinstance(error, CancelledError | KilledWorker):
@@ -127,7 +127,8 @@ class DaskLauncher:
                 future.release()
                 argument.release()
 
-    def _upload_all(self, worker: str, project: Project, training: Training) -> RemoteTraining:
+    def _upload_all(self, worker: str, experiment: Experiment, origin: Record) -> RemoteTraining:
+        project = experiment.project
         try:
             is_same = self._call(worker, code_digest, "train") == code_digest("train")
         except ImportError:
@@ -136,7 +137,7 @@ class DaskLauncher:
             cause = f"The Dask worker {worker} lacks this version of widedeep, TensorFlow or Keras."
             raise ClusterError(cause, fix="Install the same ones there, and restart it")
         # A model_fn's file and pretrained embeddings. Those outside the project have to be on the worker already.
-        paths = [Path(os.path.normpath(path)) for _, path in outside_files("train", training.config, project.root)]
+        paths = [Path(os.path.normpath(path)) for _, path in outside_files("train", experiment.config, project.root)]
         own = {path.relative_to(project.root).as_posix(): path for path in paths if path.is_relative_to(project.root)}
 
         def upload(files: Mapping[str, Path], what: str) -> str:
@@ -151,9 +152,9 @@ class DaskLauncher:
                     say(f"Sent {what} to {worker} ({sum(p.stat().st_size for p in files.values()) / 1e6:,.1f} MB).")
             return key
 
-        data = upload(files_in(training.data.folder), "the encoded data")
-        parent = upload(files_in(training.parent.path), "the model to start from") if training.parent else None
-        return RemoteTraining(training.config, training.origin, data, parent, upload(own, "the project's files"))
+        data = upload(files_in(experiment.encoded.folder), "the encoded data")
+        parent = upload(files_in(experiment.parent.path), "the model to start from") if experiment.parent else None
+        return RemoteTraining(experiment.config, origin, data, parent, upload(own, "the project's files"))
 
     def _call(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
         self._stop_if_asked()

@@ -15,13 +15,14 @@ from pathlib import Path
 from distributed import Queue, Worker, get_worker
 
 from widedeep.artifact.folder import ModelFolder, Record
+from widedeep.artifact.history import Validation
 from widedeep.columns.encoded import EncodedData
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
+from widedeep.experiment.experiment import Experiment
 from widedeep.support.errors import WideDeepError
 from widedeep.support.files import remove_unused
-from widedeep.training.history import Validation
-from widedeep.tuning.trainers import Training, files_in, load_libraries, train_here
+from widedeep.tuning.trainers import files_in, load_libraries, train_here
 
 POLL_SECONDS = 0.2
 _one_at_a_time = threading.Lock()  # TensorFlow's seeds and threads belong to the process, which commands may share
@@ -89,8 +90,9 @@ def train_trial(remote: RemoteTraining, key: str) -> dict[str, bytes] | str:
             with _one_at_a_time, tempfile.TemporaryDirectory(dir=cache) as scratch:
                 _fix_threads(remote.config.training.threads or worker.state.nthreads)
                 parent = ModelFolder(cache / remote.parent) if remote.parent else None
-                training = Training(remote.config, EncodedData(cache / remote.data), parent, remote.origin)
-                model = train_here(Project.at(cache / remote.root), training, Path(scratch) / "model", observe)
+                experiment = Experiment(Project.at(cache / remote.root), remote.config)
+                experiment.encoded, experiment.parent = EncodedData(cache / remote.data), parent
+                model = train_here(experiment, remote.origin, Path(scratch) / "model", observe)
                 return {name: path.read_bytes() for name, path in files_in(model.path).items()}
         except Exception as error:
             return str(error) if isinstance(error, WideDeepError) else f"{type(error).__name__}: {error}"

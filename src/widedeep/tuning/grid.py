@@ -18,8 +18,8 @@ from widedeep.config.composition import plain_settings
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
 from widedeep.config.validation import validate
-from widedeep.experiment.caching import cached_splits
 from widedeep.experiment.deferring import reach_store
+from widedeep.experiment.experiment import Experiment
 from widedeep.support.errors import InputError, WideDeepError
 from widedeep.support.terminal import say, warn
 from widedeep.tracking.groups import Group
@@ -47,7 +47,7 @@ def run_grid(context: HydraContext, master: DictConfig, arguments: Sequence[str]
     store, first, identity = Store.of(project), points[0].config, uuid.uuid4().hex
     reach_store(project)
     with open_launcher(context, master, None) as launcher:
-        cached_splits(project, first)  # bad data is refused once, not by every job
+        _ = Experiment(project, first).splits  # bad data is refused once, not by every job
         _close_killed_grids(store)
         group = Group.open(store, first.name, f"grid-{time.strftime('%m%d')}-{identity[:4]}", identity)
         say(f"Grid {group.name}: {len(points)} job{'s' * (len(points) > 1)}.")

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from widedeep.artifact.history import History, Validation
+from widedeep.config.data import DataConfig
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
-from widedeep.experiment.caching import cached_encoding, cached_splits
-from widedeep.experiment.parents import find_parent
+from widedeep.experiment.experiment import Experiment
 from widedeep.experiment.recording import origin_of, origin_tags, record_training, source_tags
 from widedeep.sources.splits import Splits
 from widedeep.support.credentials import redacted
@@ -22,9 +23,8 @@ from widedeep.tracking import tags
 from widedeep.tracking.groups import Group
 from widedeep.tracking.outages import outage_behind
 from widedeep.tracking.runs import Run, flat_parameters, metric_key
-from widedeep.training.history import History, Validation
 from widedeep.tuning.space import Values
-from widedeep.tuning.trainers import ClusterError, Trainer, Training, WorkerLostError, train_here
+from widedeep.tuning.trainers import ClusterError, Trainer, WorkerLostError, train_here
 
 _MAX_REASON_LENGTH = 500
 
@@ -36,7 +36,7 @@ class Job:
     values: Values  # of the keys that the sweep varies
     overrides: Sequence[str]
     make_config: Callable[[], Config]  # a combination of values may be invalid, which fails only this job
-    splits_for: Callable[[Project, Config], Splits] = cached_splits
+    known_splits: tuple[DataConfig, Splits] | None = None  # used if the job has these data settings
     should_stop: Callable[[History], bool] = lambda _: False
     unused_parameters: Sequence[str] = ()  # logged as 0, as MLflow plots only what every run has
     trainer: Trainer = train_here
@@ -86,10 +86,11 @@ def _train(project: Project, run: Run, job: Job) -> Outcome:
     logged = flat_parameters(config)
     extra: dict[str, Any] = dict.fromkeys(job.unused_parameters, 0) | job.values
     run.log_parameters({key: value for key, value in extra.items() if key not in logged})
-    splits, parent = job.splits_for(project, config), find_parent(project, config)
-    data = cached_encoding(project, config, splits, parent)
-    origin = origin_of(project, data).model_copy(update={"run_id": run.id})
-    run.set_tags(origin_tags(origin) | source_tags(splits))
+    experiment = Experiment(project, config)
+    if job.known_splits and job.known_splits[0] == config.data:
+        experiment.splits = job.known_splits[1]
+    origin = origin_of(project, experiment.encoded).model_copy(update={"run_id": run.id})
+    run.set_tags(origin_tags(origin) | source_tags(experiment.splits))
     history = History(metric=config.metric)
 
     def observe(validation: Validation, threads: int) -> None:
@@ -109,7 +110,7 @@ def _train(project: Project, run: Run, job: Job) -> Outcome:
     remove_unused(scratch)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         try:
-            model = job.trainer(project, Training(config, data, parent, origin), Path(folder) / "model", observe)
+            model = job.trainer(experiment, origin, Path(folder) / "model", observe)
         except _Pruned:
             return Outcome(history, is_pruned=True)
         run.log_folder(model.path, "weights")  # first, so that a finished run always has them

@@ -11,8 +11,8 @@ from optuna.trial import TrialState
 
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
-from widedeep.experiment.caching import cached_splits
 from widedeep.experiment.deferring import reach_store
+from widedeep.experiment.experiment import Experiment
 from widedeep.sources.splits import Splits
 from widedeep.support.digests import digest_of
 from widedeep.support.errors import InputError, WideDeepError
@@ -45,7 +45,7 @@ def run_study(context: HydraContext, master: DictConfig, arguments: Sequence[str
     storage.check()
     reach_store(project)
     with open_launcher(context, master, settings.n_jobs) as launcher:
-        splits = cached_splits(project, current)
+        splits = Experiment(project, current).splits
         if not splits.rows("validation"):
             raise InputError(
                 "A study compares trials on the validation split, which is empty. Set data.split.validation."

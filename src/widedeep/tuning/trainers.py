@@ -2,17 +2,14 @@
 
 import gc
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from widedeep.artifact.folder import ModelFolder, Record
-from widedeep.columns.encoded import EncodedData
-from widedeep.config.project import Project
-from widedeep.config.schema import Config
+from widedeep.artifact.history import Validation
+from widedeep.experiment.experiment import Experiment
 from widedeep.support.environment import quieten_libraries
 from widedeep.support.errors import WideDeepError
-from widedeep.training.history import Validation
 
 # Gets each validation, and the number of threads that train. It stops the training by raising.
 Observer = Callable[[Validation, int], None]
@@ -26,15 +23,7 @@ class ClusterError(WideDeepError):
     """No trial can run, so the sweep stops."""
 
 
-@dataclass(frozen=True)
-class Training:
-    config: Config
-    data: EncodedData
-    parent: ModelFolder | None
-    origin: Record
-
-
-Trainer = Callable[[Project, Training, Path, Observer], ModelFolder]  # writes the model to the path
+Trainer = Callable[[Experiment, Record, Path, Observer], ModelFolder]  # writes the model to the path
 
 
 @cache
@@ -47,22 +36,12 @@ def load_libraries() -> None:
     gc.freeze()
 
 
-def train_here(project: Project, training: Training, out: Path, observe: Observer) -> ModelFolder:
+def train_here(experiment: Experiment, origin: Record, out: Path, observe: Observer) -> ModelFolder:
     load_libraries()
-    from widedeep.experiment.train import train
     from widedeep.training.threads import use_threads
 
-    threads = use_threads(training.config.training.threads)
-    return train(
-        training.config,
-        training.data,
-        out,
-        root=project.root,
-        parent=training.parent,
-        origin=training.origin,
-        on_validation=lambda validation: observe(validation, threads),
-        export=False,
-    )
+    threads = use_threads(experiment.config.training.threads)
+    return experiment.train(out, origin=origin, on_validation=lambda found: observe(found, threads), export=False)
 
 
 def files_in(folder: Path) -> dict[str, Path]:

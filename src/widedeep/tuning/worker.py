@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 from optuna.trial import TrialState
 
+from widedeep.artifact.history import History
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
-from widedeep.experiment.caching import cached_encoding, cached_splits
-from widedeep.experiment.parents import find_parent
+from widedeep.experiment.experiment import Experiment
 from widedeep.sources.splits import Splits
 from widedeep.support.terminal import say, warn
 from widedeep.tracking.groups import Group
-from widedeep.training.history import History
 from widedeep.tuning.jobs import Job, run_job
 from widedeep.tuning.launching import with_share_of_cores
 from widedeep.tuning.naming import describe_values
@@ -45,8 +44,9 @@ class Worker:
         current = self._config({})
         if self.trainer is train_here:
             load_libraries()  # outside the encoding's lock, or the workers would import one after another
-        # Bad data is the command's failure, not a trial's.
-        cached_encoding(self.project, current, self.splits, find_parent(self.project, current))
+        experiment = Experiment(self.project, current)
+        experiment.splits = self.splits
+        _ = experiment.encoded  # bad data is the command's failure, not a trial's
         while not self._has_only_failures(study):
             with study.claim(self.first_number) as claim:
                 if claim is None:
@@ -81,7 +81,7 @@ class Worker:
             values=claim.values,
             overrides=self.space.overrides(changes),
             make_config=lambda: self._config(changes),
-            splits_for=lambda project, c: self.splits if c.data == current.data else cached_splits(project, c),
+            known_splits=(current.data, self.splits),
             should_stop=should_stop,
             unused_parameters=[parameter.key for parameter in self.space.parameters if layer_of(parameter.key)],
             trainer=self.trainer,

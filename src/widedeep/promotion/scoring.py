@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from widedeep.artifact.folder import ModelFolder
 from widedeep.config.promotion import PromotionConfig
+from widedeep.inference.predictor import Predictor
 from widedeep.promotion.probes import check_dry_run, check_latency, first_line
 from widedeep.promotion.verdict import Check
 from widedeep.support.errors import WideDeepError
@@ -18,7 +19,7 @@ from widedeep.support.errors import WideDeepError
 _PROBED_ROWS = 50
 
 
-class Sitting(BaseModel):
+class ScoringJob(BaseModel):
     """One model, and the files of canonical rows that it is to score."""
 
     model: Path
@@ -32,8 +33,8 @@ class Result(BaseModel):
     checks: list[Check] = []
 
 
-class Exam(BaseModel):
-    sittings: dict[str, Sitting]
+class _Request(BaseModel):
+    jobs: dict[str, ScoringJob]
     results: dict[str, Result] = {}
 
 
@@ -47,11 +48,11 @@ def write_parts(batches: Iterable[pl.DataFrame], folder: Path) -> list[Path]:
     return parts
 
 
-def examine(sittings: dict[str, Sitting], scratch: Path) -> dict[str, Result]:
-    path = scratch / "exam.json"
-    path.write_text(Exam(sittings=sittings).model_dump_json(), encoding="utf-8")
+def score_in_fresh_process(jobs: dict[str, ScoringJob], scratch: Path) -> dict[str, Result]:
+    path = scratch / "request.json"
+    path.write_text(_Request(jobs=jobs).model_dump_json(), encoding="utf-8")
     in_fresh_process(path)
-    return Exam.model_validate_json(path.read_bytes()).results
+    return _Request.model_validate_json(path.read_bytes()).results
 
 
 def in_fresh_process(path: Path) -> None:
@@ -65,34 +66,32 @@ def in_fresh_process(path: Path) -> None:
         raise WideDeepError(f"The process that scores the models {cause}. Nothing was changed. {last_line}".strip())
 
 
-def sit_exam(path: Path) -> None:
-    exam = Exam.model_validate_json(path.read_bytes())
-    for role, sitting in exam.sittings.items():
+def run_jobs(path: Path) -> None:
+    request = _Request.model_validate_json(path.read_bytes())
+    for role, job in request.jobs.items():
         try:
-            exam.results[role] = Result(checks=_sit(sitting))
+            request.results[role] = Result(checks=_score(job))
         except (MemoryError, OSError):  # the machine's fault, which says nothing about the model
             raise
         except Exception as error:
-            exam.results[role] = Result(error=first_line(error))
-    path.write_text(exam.model_dump_json(), encoding="utf-8")
+            request.results[role] = Result(error=first_line(error))
+    path.write_text(request.model_dump_json(), encoding="utf-8")
 
 
-def _sit(sitting: Sitting) -> list[Check]:
-    from widedeep.inference.scorer import Scorer
-
-    scorer, rules, probed, logits = Scorer(ModelFolder(sitting.model)), sitting.rules, None, []
-    for part in sitting.parts:
+def _score(job: ScoringJob) -> list[Check]:
+    predictor, rules, probed, logits = Predictor(ModelFolder(job.model)), job.rules, None, []
+    for part in job.parts:
         rows = pl.read_ipc(part.read_bytes())
-        logits.append(scorer.outputs(rows, ["logits"])["logits"])
+        logits.append(predictor.outputs(rows, ["logits"])["logits"])
         if probed is None:
-            probed = pl.DataFrame([rows[name].head(_PROBED_ROWS) for name in scorer.inputs])
+            probed = pl.DataFrame([rows[name].head(_PROBED_ROWS) for name in predictor.inputs])
     if logits:
-        np.save(sitting.logits, np.concatenate(logits))
-    checks = [check_dry_run(scorer, probed)] if rules and rules.dry_run else []
+        np.save(job.logits, np.concatenate(logits))
+    checks = [check_dry_run(predictor, probed)] if rules and rules.dry_run else []
     if rules and rules.latency_ms and probed is not None:
-        checks.append(check_latency(scorer, probed, rules.latency_ms))
+        checks.append(check_latency(predictor, probed, rules.latency_ms))
     return checks
 
 
 if __name__ == "__main__":
-    sit_exam(Path(sys.argv[1]))
+    run_jobs(Path(sys.argv[1]))

@@ -1,21 +1,16 @@
-"""Scoring canonical rows with a folder's SavedModel."""
+"""Rows in, predictions out. Files, the server, Python, MLflow, reports and the gate all score through here."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-import tensorflow as tf
 
 from widedeep.artifact.folder import ModelFolder
-from widedeep.artifact.signatures import signature_names
 from widedeep.columns.checks import check_lists, combinations, crossed_lists
-from widedeep.columns.raw import raw_tensors
 from widedeep.columns.targets import labels_and_weights
 from widedeep.inference.inputs import canonical_inputs, check_exported, refuse_ambiguous_numbers
-from widedeep.model.head import Head
 from widedeep.sources.problems import Locate, row_number
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import warn
@@ -23,26 +18,27 @@ from widedeep.support.terminal import warn
 _BATCH_ROWS = 8192
 _MAX_LOGITS = 1 << 21  # in a batch
 _MAX_COMBINATIONS = 1 << 22  # of a cross of lists, in a batch
-_FEW_ROWS = 512
 PREDICTION_KEYS = ("predictions", "probabilities", "logistic", "class_ids")
 
 
-class Scored(NamedTuple):
+class LabelledLogits(NamedTuple):
     logits: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
 
 
-class Scorer:
+class Predictor:
+    """A loaded model. Making the first one imports TensorFlow, so check what you can before."""
+
     def __init__(self, folder: ModelFolder) -> None:
         check_exported(folder)
+        from widedeep.inference.saved_model import SavedModel
+
         self.folder, self.config, self.task = folder, folder.config, folder.task
         self.inputs = self.config.inputs()
         self.classes = folder.statistics.label.classes
-        self._names = signature_names(self.inputs)
-        self._saved_model = tf.saved_model.load(str(folder.path / "saved_model"))
-        self._signature = self._saved_model.signatures["serving_default"]
-        self._keys = list(self._signature.structured_outputs)
+        self._saved_model = SavedModel(folder)
+        self._keys = self._saved_model.keys
         self.parts = sorted(key.removesuffix("_logits") for key in self._keys if key.endswith("_logits"))
         self._batch_rows = max(1, min(_BATCH_ROWS, _MAX_LOGITS // max(len(self.classes), 1)))
         self._crossed_lists = [
@@ -55,7 +51,7 @@ class Scorer:
         """The SavedModel's outputs: Estimator's keys, and PART_logits for each part. By default, all of them."""
         check_lists(frame, self.config, self.config.used_columns, locate)
         wanted = self._keys if keys is None else [key for key in keys if key in self._keys]
-        batches = [self._call(batch, wanted) for batch in self._batches(frame, self._batch_rows)]
+        batches = [self._saved_model(batch, wanted) for batch in self._batches(frame, self._batch_rows)]
         return {key: np.concatenate([batch[key] for batch in batches]) for key in wanted}
 
     def predict(self, frame: pl.DataFrame, locate: Locate = row_number) -> pl.DataFrame:
@@ -70,18 +66,20 @@ class Scorer:
         return pl.DataFrame(dict(zip(self.task.prediction_columns, columns, strict=True)))
 
     def predict_raw(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """`predict` for rows that haven't been through the value rule yet."""
+        """`predict` for rows as a caller has them, which haven't been parsed yet."""
         refuse_ambiguous_numbers(frame, self.inputs, self.config.data)
         return self.predict(canonical_inputs(frame, self.inputs, self.config.data.missing))
 
-    def score(self, batches: Iterable[pl.DataFrame]) -> Scored:
+    def score(self, batches: Iterable[pl.DataFrame]) -> LabelledLogits:
         """The logits of labelled rows, beside their labels and weights."""
         pieces = [(self.outputs(rows, ["logits"])["logits"], *labels_and_weights(rows, self.task)) for rows in batches]
         if not sum(len(weights) for _, _, weights in pieces):
             raise InputError("There are no rows to evaluate.")
-        return Scored(*(np.concatenate(arrays) for arrays in zip(*pieces, strict=True)))
+        return LabelledLogits(*(np.concatenate(arrays) for arrays in zip(*pieces, strict=True)))
 
-    def metrics(self, scored: Scored) -> dict[str, float]:
+    def metrics(self, scored: LabelledLogits) -> dict[str, float]:
+        from widedeep.model.head import Head
+
         metrics = Head(self.config, self.folder.statistics.label).metrics(*scored)
         if undefined := [name for name, value in metrics.items() if math.isnan(value)]:
             warn(f"Undefined on these rows, as those with a weight hold one class or none: {', '.join(undefined)}.")
@@ -96,15 +94,3 @@ class Scorer:
                 yield from self._batches(batch, -(-batch.height // 2))
             else:
                 yield batch
-
-    def _call(self, frame: pl.DataFrame, keys: list[str]) -> dict[str, np.ndarray]:
-        arguments = {
-            signature_name: tensor
-            for name, raw in raw_tensors(frame, self.inputs).items()
-            for signature_name, tensor in zip(self._names[name], tf.nest.flatten(raw), strict=True)
-        }
-        # For a few rows, handing ops to other threads costs more than running them. A user's own ops may need it.
-        is_light = frame.height <= _FEW_ROWS and not self.config.model.model_fn
-        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR") if is_light else nullcontext():
-            outputs = self._signature(**arguments)
-        return {key: outputs[key].numpy() for key in keys}

@@ -1,0 +1,35 @@
+"""Calling a folder's SavedModel on parsed rows."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import polars as pl
+import tensorflow as tf
+
+from widedeep.artifact.folder import ModelFolder
+from widedeep.artifact.signatures import signature_names
+from widedeep.columns.raw import raw_tensors
+
+_FEW_ROWS = 512
+
+
+class SavedModel:
+    def __init__(self, folder: ModelFolder) -> None:
+        self._inputs = folder.config.inputs()
+        self._names = signature_names(self._inputs)
+        self._loaded = tf.saved_model.load(str(folder.path / "saved_model"))  # which owns the signature's variables
+        self._signature = self._loaded.signatures["serving_default"]
+        self.keys = list(self._signature.structured_outputs)
+        # For a few rows, handing ops to other threads costs more than running them. A user's own ops may need it.
+        self._may_run_inline = not folder.config.model.model_fn
+
+    def __call__(self, rows: pl.DataFrame, keys: list[str]) -> dict[str, np.ndarray]:
+        arguments = {
+            signature_name: tensor
+            for name, raw in raw_tensors(rows, self._inputs).items()
+            for signature_name, tensor in zip(self._names[name], tf.nest.flatten(raw), strict=True)
+        }
+        is_inline = self._may_run_inline and rows.height <= _FEW_ROWS
+        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR") if is_inline else nullcontext():
+            outputs = self._signature(**arguments)
+        return {key: outputs[key].numpy() for key in keys}
