@@ -12,7 +12,6 @@ from widedeep.autoconfig import recipe
 from widedeep.autoconfig.profiling import NUMBER, TEXT, Profile, profile_column
 from widedeep.autoconfig.sampling import Sample
 from widedeep.autoconfig.target import Target, acts_as_ids, gives_away, profile_label
-from widedeep.config.base import as_list
 from widedeep.config.data import InputType
 from widedeep.config.features import FeaturesConfig
 from widedeep.config.overrides import Settings, merged
@@ -22,6 +21,7 @@ from widedeep.sources.columns import check_names, match_columns
 from widedeep.sources.hashing import row_hashes
 from widedeep.sources.problems import shown
 from widedeep.support.errors import InputError, suggest
+from widedeep.support.settings import as_list
 
 _MIN_ROWS = 20
 _FEW_DISTINCT_ROWS = 5000

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field
 
-from widedeep.config.base import Section, Text
 from widedeep.support.errors import suggest
+from widedeep.support.settings import Section, Text
 
 if TYPE_CHECKING:
     import tensorflow as tf

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from widedeep.column_kinds.base import CATEGORY_TYPES, Buckets, Column, ColumnStatistics, Need, RawKey, defined
-from widedeep.config.base import Text
+from widedeep.support.settings import Text
 
 if TYPE_CHECKING:
     from widedeep.config.data import InputType

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from widedeep.column_kinds.base import CATEGORY_TYPES, UNKNOWN, Categorical, Column, ColumnStatistics, Values
-from widedeep.config.base import Text
+from widedeep.support.settings import Text
 
 if TYPE_CHECKING:
     import tensorflow as tf

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
-from widedeep.config.base import Section, Share, Text, as_list, later
+from widedeep.support.settings import Section, Share, Text, as_list, later
 from widedeep.tasks import TASKS, Task
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from widedeep.column_kinds import KINDS
 from widedeep.column_kinds.base import Column, defined
-from widedeep.config.base import Section, Text
+from widedeep.support.settings import Section, Text
 
 if TYPE_CHECKING:
     AnyColumn = Column

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from widedeep.config.base import Section, Share, as_list, later
 from widedeep.config.features import Combiner
+from widedeep.support.settings import Section, Share, as_list, later
 
 Side = Literal["wide", "deep"]
 # A tower reads the columns of its side, `features.wide` or `features.deep`, and that side's optimizer trains it.

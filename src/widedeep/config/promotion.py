@@ -2,8 +2,8 @@
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
-from widedeep.config.base import Section, Text
 from widedeep.support.errors import InputError, suggest
+from widedeep.support.settings import Section, Text
 from widedeep.tasks import TASKS, comparable_metrics, higher_is_better
 
 _SCORE_MARGIN = 0.01

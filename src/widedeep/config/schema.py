@@ -4,13 +4,13 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from widedeep.config.base import Section, Text
 from widedeep.config.data import DataConfig, InputType
 from widedeep.config.features import FeaturesConfig
 from widedeep.config.model import SIDE_OF_TOWER, ModelConfig
 from widedeep.config.promotion import PromotionConfig
 from widedeep.config.training import TrainingConfig
 from widedeep.support.errors import suggest
+from widedeep.support.settings import Section, Text
 from widedeep.tasks import watched_metric
 
 

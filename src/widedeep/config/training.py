@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from widedeep.config.base import Section, Share, Text
+from widedeep.support.settings import Section, Share, Text
 
 
 class Plateau(Section):

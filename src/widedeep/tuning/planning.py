@@ -12,9 +12,9 @@ from hydra.errors import HydraException
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from widedeep.config.base import as_list
 from widedeep.config.validation import STUDY_MARK, flatten
 from widedeep.support.errors import InputError, located, suggest
+from widedeep.support.settings import as_list
 from widedeep.tuning.parameters import Condition, Parameter, override_text
 from widedeep.tuning.space import ABSENT, DEPTH, UNITS, Base, Space, Values, is_layer_key, layer_of
 

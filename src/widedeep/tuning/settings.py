@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from widedeep.config.base import Section, Text
 from widedeep.config.validation import validate_section
+from widedeep.support.settings import Section, Text
 
 
 class _Named(Section):
