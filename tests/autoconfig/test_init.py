@@ -1,7 +1,9 @@
 import gzip
+import io
 import subprocess
 import sys
 
+import pandas as pd
 import polars as pl
 import pytest
 import yaml
@@ -160,6 +162,44 @@ def test_the_encoding_that_was_found_is_written_and_said(tmp_path, without_dvc, 
     assert "encoding 'cp1250'" in capsys.readouterr().out
     assert "encoding: cp1250" in (tmp_path / "shop/conf/data/shop.yaml").read_text()
     assert set(ingested(tmp_path / "shop")["city"]) == {"Wrocław", "Łódź", "Pune", "Graz"}
+
+
+def data_settings(folder):
+    return yaml.safe_load((folder / "shop/conf/data/shop.yaml").read_text())
+
+
+def test_partition_columns_come_along_into_the_project(tmp_path, without_dvc):
+    SHOP.to_pandas().to_parquet(tmp_path / "table", partition_cols=["plan"])
+    options = ["--data", "table", "--test", "table/plan=pro", "--label", "bought"]
+    assert kit.cli(tmp_path, "init", "shop", *options) == 0
+    assert sorted(ingested(tmp_path / "shop").select("spend", "plan").rows()) == sorted(SHOP["spend", "plan"].rows())
+
+
+@pytest.mark.parametrize("save", ["to_csv", "to_parquet", "twice"])
+def test_a_saved_pandas_index_is_no_input(tmp_path, without_dvc, save):
+    rows = SHOP.drop("id").sort("bought").to_pandas().sample(frac=0.7, random_state=0)
+    content = pd.read_csv(io.StringIO(rows.to_csv())).to_csv() if save == "twice" else getattr(rows, save)()
+    assert init(tmp_path, content) == 0
+    assert list(data_settings(tmp_path)["types"]) == ["age", "city", "plan", "spend"]
+
+
+def test_a_total_row_and_a_unit_leave_the_rows_of_a_clean_file(tmp_path, without_dvc, capsys):
+    rows = SHOP.with_columns(pl.format("{} kg", "spend").str.replace(".", ",", literal=True).alias("spend"))
+    assert (
+        init(tmp_path, rows.write_csv(separator=";", decimal_comma=True) + f"Total;{SHOP['age'].sum():.0f};;;;\n") == 0
+    )
+    assert "shop.csv, line 402 is a total row" in capsys.readouterr().err
+    assert data_settings(tmp_path)["types"]["spend"] == {"type": "number", "unit": "kg"}
+    assert sorted(ingested(tmp_path / "shop")["spend"]) == sorted(SHOP["spend"])
+
+
+def test_mixed_units_and_an_id_that_repeats_a_little_are_described_truly(tmp_path, without_dvc, capsys):
+    mileage = [f"{number / 10} {'kmpl' if number % 4 else 'km/kg'}" for number in range(100)] * 4
+    rows = SHOP.with_columns(id=pl.format("A{}", pl.col("id") % 395), mileage=pl.Series(mileage))
+    assert init(tmp_path, rows.write_csv()) == 0
+    out, err = capsys.readouterr()
+    assert "a row id: 395 different values in 400 rows" in out
+    assert "'mileage' holds numbers in different units (kmpl, km/kg)" in err
 
 
 def test_several_files_may_differ_in_how_they_are_saved(tmp_path, without_dvc):

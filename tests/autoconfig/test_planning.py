@@ -50,7 +50,7 @@ def plan_of(frame, label, *settings, rows=None, **options):
         ("storeID", drawn(range(40)), "category", "text"),
         ("store_id", drawn([1.0, 2.0, 3.0, None]), "category", "text"),
         ("Store", drawn(range(40)), "category", "text"),
-        ("waited", [moment - MOMENTS[0] for moment in MOMENTS], "unused", "text"),
+        ("waited", [moment - MOMENTS[0] for moment in MOMENTS], "number", "number"),
         ("area", drawn(["007", "120", "950"]), "category", "text"),
         ("device", drawn([10**18 + 1, 10**18 + 2]), "category", "text"),
         ("place", drawn([f"{a}, {b}" for a in "ABCDEF" for b in "uvwxyz"]), "category", "text"),

@@ -9,12 +9,13 @@ from typing import Any
 
 from widedeep.api.examples import labelled_batches
 from widedeep.api.model import Model
-from widedeep.autoconfig.planning import make_plan, role_settings
+from widedeep.autoconfig.planning import make_plan, role_settings, total_row_setting
 from widedeep.autoconfig.sampling import sample_frames
 from widedeep.config.overrides import Overrides, merged, nested
 from widedeep.config.project import Project
 from widedeep.experiment.experiment import Experiment
 from widedeep.sources.ingest import ingest_frames
+from widedeep.sources.totals import ends_in_total
 from widedeep.support.terminal import warn
 
 
@@ -47,7 +48,9 @@ def fit(
     label = str(overrides["data"].get("label", "label") if label is None else label)
     overrides = merged(overrides, role_settings(label, task, positive, time, group))
     batches = labelled_batches(data, label)
-    plan = make_plan(sample_frames(batches()), overrides, [drop] if isinstance(drop, str) else drop)
+    drops_total = total_row_setting(overrides) == "drop"  # ingest names the row
+    rows = (frame.head(-1) if drops_total and ends_in_total(frame) else frame for frame in batches())
+    plan = make_plan(sample_frames(rows), overrides, [drop] if isinstance(drop, str) else drop)
     config = plan.config
     for warning in plan.warnings:
         warn(warning)

@@ -19,6 +19,7 @@ from widedeep.inference.predictor import Predictor
 from widedeep.sources.columns import find_columns
 from widedeep.sources.examples import example_types, parse_examples
 from widedeep.sources.problems import refuse
+from widedeep.sources.totals import checked_table
 from widedeep.sources.values import canonical_frame
 from widedeep.support.errors import InputError
 from widedeep.support.files import atomic_folder
@@ -59,6 +60,8 @@ class Model:
             done += frame.height
         predictions = pl.concat(pieces) if pieces else scorer.predict(blank_row(scorer.inputs)).clear()
         pandas = sys.modules.get("pandas")
+        if pandas and isinstance(data, pandas.Series):
+            return predictions.to_pandas().set_axis([0 if data.name is None else data.name])
         if pandas and isinstance(data, pandas.DataFrame):
             return predictions.to_pandas().set_axis(data.index)
         return predictions
@@ -80,6 +83,7 @@ class Model:
     def _canonical(self, frame: pl.DataFrame, rows_before: int) -> pl.DataFrame:
         types, missing = self._scorer.inputs, self._scorer.config.data.missing
         try:
+            checked_table(frame, partial(_row_after, rows_before), "score")
             refuse_ambiguous_numbers(frame, types, self._scorer.config.data, partial(_row_after, rows_before))
             if not rows_before:
                 return canonical_inputs(frame, types, missing)
@@ -91,6 +95,7 @@ class Model:
         config, done = self._scorer.config.data, 0
         types = example_types(config, self._scorer.inputs)
         for frame in labelled_batches(data, config.label)():
+            frame = checked_table(frame, partial(_row_after, done), config.total_row)
             positions = find_columns(frame.columns, list(types), "The table")
             frame = pl.DataFrame([frame.to_series(position).alias(name) for name, position in positions.items()])
             refuse_ambiguous_numbers(frame, types, config, partial(_row_after, done))

@@ -15,6 +15,7 @@ from widedeep.sources.columns import match_columns
 from widedeep.sources.examples import example_types, parse_examples
 from widedeep.sources.formats.source import Request
 from widedeep.sources.formats.streams import read_head
+from widedeep.sources.partitions import is_partition, partition_values
 from widedeep.sources.parts import stored_types
 from widedeep.sources.paths import resolve_files
 from widedeep.sources.reading import detect_format, raw_batches
@@ -64,10 +65,13 @@ class DataFiles:
                 continue
             paths = [Path(os.path.normpath(path.absolute())) for path in files]
             parent = Path(os.path.commonpath([path.parent for path in paths]))
+            is_partitioned = any(map(partition_values, files))
+            while is_partitioned and is_partition(parent.name):  # such folders hold columns
+                parent = parent.parent
             if parent.resolve().is_relative_to(root / RAW):
                 home, is_own = parent.resolve().relative_to(root), False
             else:
-                is_own = len(files) > 1 or names.count(files[0].name) > 1
+                is_own = is_partitioned or len(files) > 1 or names.count(files[0].name) > 1
                 home = RAW / folder if is_own else RAW
             found = [home / path.relative_to(parent) for path in paths]
             places |= dict(zip(files, found, strict=True))
@@ -88,7 +92,7 @@ class DataFiles:
         if config.bad_rows == "skip" or not any(_has_bad_rows(sample, config) for sample in samples):
             return
         for path in (*self.train, *self.test):
-            for batch in raw_batches(path, Request(str(path), types), config.format):
+            for batch in raw_batches(path, Request(str(path), types), config.format, config.total_row):
                 batch.refuse(parse_examples(batch.frame, config, types, None, batch.decimal)[1])
 
 

@@ -1,5 +1,6 @@
 """From a sample and the user's overrides to a whole config, with the reason for each choice."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -19,11 +20,14 @@ from widedeep.config.schema import Config
 from widedeep.config.validation import validate, validate_section
 from widedeep.sources.columns import check_names, match_columns
 from widedeep.sources.hashing import row_hashes
+from widedeep.sources.numbers import to_numbers
 from widedeep.sources.problems import shown
+from widedeep.sources.totals import TotalRow
 from widedeep.support.errors import InputError, suggest
 from widedeep.support.settings import as_list
 
 _MIN_ROWS = 20
+_SAVED_INDEX = re.compile(r"|Unnamed: 0(\.\d+)*|__index_level_\d+__")
 _FEW_DISTINCT_ROWS = 5000
 _DATETIME = InputType(type="datetime")
 
@@ -53,6 +57,11 @@ def role_settings(
     return {"data": {key: value for key, value in given.items() if value is not None}}
 
 
+def total_row_setting(overrides: Settings) -> TotalRow:
+    """New projects leave a total row out, unless the user says otherwise."""
+    return "keep" if overrides["data"].get("total_row") == "keep" else "drop"
+
+
 def make_plan(sample: Sample, overrides: Settings, drop: Sequence[str] = (), test: Sample | None = None) -> Plan:
     """`overrides` name the label, and win over whatever would be chosen."""
     if sample.rows < _MIN_ROWS:
@@ -63,7 +72,8 @@ def make_plan(sample: Sample, overrides: Settings, drop: Sequence[str] = (), tes
     given = _with_exact_names(overrides["data"], frame.columns)
     label, missing = given["label"], given.get("missing", [])
     tested = None if test is None else test.frame[_exact(label, test.frame.columns, "The test data has no column")]
-    target = profile_label(frame[label], given, tested)
+    labels = frame[label]
+    target = profile_label(to_numbers(labels, (), ".")[0] if labels.dtype == pl.Duration else labels, given, tested)
 
     own_features = _own_features(overrides)
     dropped = {_exact(name, frame.columns, "There is nothing to drop by the name") for name in drop}
@@ -73,6 +83,12 @@ def make_plan(sample: Sample, overrides: Settings, drop: Sequence[str] = (), tes
         _profile(frame[name], given, own_features) if name not in dropped else _unused(frame[name], "you dropped it")
         for name in frame.columns
         if name != label
+    ]
+    chosen = {*given["types"], given.get("split", {}).get("column"), given.get("weight")}
+    index = set() if own_features else _index_columns(sample) - chosen
+    columns = [
+        _unused(frame[column.name], "it is a saved pandas index") if column.name in index else column
+        for column in columns
     ]
     columns = [
         replace(column, role="numbered", reason="the label jumps from one number to the next, as among ids")
@@ -87,7 +103,7 @@ def make_plan(sample: Sample, overrides: Settings, drop: Sequence[str] = (), tes
     split, why_split = _choose_split(given.get("split", {}), columns, sample)
     markers = sorted({marker for column in inputs for marker in column.markers} - set(missing))
     data = {"missing": [*missing, *markers], "types": {column.name: _short(column.type) for column in inputs}}
-    data |= {"label": label, **target.settings, "split": split}
+    data |= {"total_row": total_row_setting(overrides), "label": label, **target.settings, "split": split}
     if "classes" not in data and set(data["missing"]) & set(target.counts):  # a listed class is never missing
         data["classes"] = sorted(target.counts)
     data = merged(data, {key: given[key] for key in given if key not in ("types", "missing", "positive")})
@@ -100,6 +116,7 @@ def make_plan(sample: Sample, overrides: Settings, drop: Sequence[str] = (), tes
     }
     settings = merged(settings, overrides) | {"data": data}
     plan = Plan(settings, sample.rows, columns, {} if own_features else features.uses, target.reasons)
+    plan.reasons["total_row"] = "a last row that holds the sums of the others is left out; keep trains on it"
     plan.reasons["split"] = why_split
     plan.warnings = _warnings(plan.config, inputs, target, sample)
     return plan
@@ -138,6 +155,12 @@ def _own_features(overrides: Settings) -> FeaturesConfig | None:
     return None
 
 
+def _index_columns(sample: Sample) -> set[str]:
+    """A frame's index is no input of `fit`, so it is none once it has been saved, and perhaps loaded again."""
+    names = sample.frame.columns
+    return {*sample.index_columns, *filter(_SAVED_INDEX.fullmatch, names)}
+
+
 def _unused(column: pl.Series, reason: str) -> Profile:
     return Profile(column.name, "unused", reason, TEXT, column)
 
@@ -168,7 +191,8 @@ def _profile(column: pl.Series, given: Settings, features: FeaturesConfig | None
 
 def _given_type(name: str, given: Any) -> InputType:
     if isinstance(given, Mapping) and "type" not in given:
-        given = {"type": "datetime" if "format" in given else "text_list" if "delimiter" in given else "text", **given}
+        implied = {"format": "datetime", "delimiter": "text_list", "unit": "number"}
+        given = {"type": next((kind for key, kind in implied.items() if key in given), "text"), **given}
     return validate_section(InputType, given if isinstance(given, Mapping) else {"type": given}, f"data.types.{name}")
 
 
@@ -223,6 +247,7 @@ def _warnings(config: Config, inputs: Sequence[Profile], target: Target, sample:
         for column in inputs
         if gives_away(column, target)
     ]
+    found += [f"{column.name!r} {column.warning}" for column in inputs if column.warning]
     dates = [column.name for column in inputs if column.is_timestamp]
     if dates and config.data.split.by == "random" and not config.data.test_files:
         found.append(

@@ -1,7 +1,8 @@
 """What one column holds, judged from a sample of it."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -15,6 +16,7 @@ from widedeep.sources.frames import list_items
 from widedeep.sources.numbers import NO_VALUE
 from widedeep.sources.problems import shown
 from widedeep.sources.texts import PADDING
+from widedeep.sources.units import SECONDS, WITH_UNIT, duration_seconds, unit_key, without_unit
 from widedeep.sources.values import parse_column
 
 Role = Literal["number", "numbered", "category", "date", "list", "words", "vector", "row id", "unused"]
@@ -23,6 +25,8 @@ TEXT, NUMBER = InputType(type="text"), InputType(type="number")
 # Among numbers these mean that there is no value. Any other word there is for the user to look at.
 _MARKERS = ("?", "??", "-", "--", "—", "–", ".", "..", "n.a.", "n.a", "nil", "unknown", "missing", "not available")
 _SHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+_DURATION, _IN_SECONDS = InputType(type="number", unit=SECONDS), "a duration, in seconds"
+_MAX_UNITS = 10
 _MIN_ROWS_FOR_IDS = 20
 FEW_VALUES = 32
 
@@ -35,6 +39,7 @@ class Profile:
     type: InputType
     values: pl.Series  # canonical
     markers: tuple[str, ...] = ()  # spellings of a missing value that were found here
+    warning: str = ""
 
     @property
     def is_input(self) -> bool:
@@ -59,7 +64,7 @@ def profile_column(column: pl.Series, missing: Sequence[str], given: InputType |
     if name.startswith("^") and name.endswith("$"):
         return Profile(name, "unused", "its name would be taken for a pattern", TEXT, column)
     if column.dtype == pl.Duration:
-        return Profile(name, "unused", "durations aren't read; save them as numbers", TEXT, column)
+        return _unless_constant(_of_type(column, _DURATION, missing, _IN_SECONDS))
     if column.dtype in (pl.Date, pl.Datetime):
         return _unless_constant(_of_type(column, InputType(type="datetime"), missing))
     if column.dtype in (pl.List, pl.Array, pl.Object) and (lists := _native_lists(column, missing)):
@@ -144,8 +149,13 @@ def _of_texts(texts: pl.Series, missing: Sequence[str]) -> Profile:
         return Profile(name, "category", "", TEXT, texts)
     if kind := time_type(filled, missing):
         return _of_type(texts, kind, missing, markers=markers_among(texts))
+    few = filled.gather_every(len(filled) // 200 + 1)
+    if sum(duration_seconds(text, bare_clock=True) is not None for text in few) > 0.95 * len(few):
+        return _of_type(texts, _DURATION, missing, _IN_SECONDS, markers_among(texts))
     if are_numbers(filled):
         return _of_numbers(texts, missing, filled)
+    if few.str.contains(WITH_UNIT).sum() > len(few) / 2 and (measured := _with_units(texts, filled, missing)):
+        return measured
     if lists := _delimited_lists(texts, filled, missing):
         return lists
     distinct = filled.n_unique()
@@ -161,10 +171,31 @@ def _of_texts(texts: pl.Series, missing: Sequence[str]) -> Profile:
     return Profile(name, "category", "", TEXT, texts)
 
 
+def _with_units(texts: pl.Series, filled: pl.Series, missing: Sequence[str]) -> Profile | None:
+    """Numbers that share a unit, or categories with a warning if they have several. None for codes such as 12C."""
+    spellings = filled.str.extract(WITH_UNIT, 2).drop_nulls().alias("unit").value_counts().sort("unit")
+    units = Counter(dict(spellings.iter_rows()))
+    unit = units.most_common(1)[0][0]
+    bare = without_unit(texts, unit)
+    if are_numbers(numbers := filled_cells(bare.drop_nulls())):
+        profile = _of_numbers(bare.replace("", None), missing, numbers)
+        if profile.role not in ("number", "numbered"):
+            return None
+        return replace(profile, role="number", reason=f"in {unit}", type=InputType(type="number", unit=unit))
+    are_words = filled.str.contains(r"[0-9](\s\p{L}|\p{L}{2})").sum() > len(filled) / 2
+    if not are_words or len(units) > _MAX_UNITS or filled.n_unique() <= FEW_VALUES:
+        return None
+    listed = ", ".join(list({unit_key(name): name for name, _ in units.most_common()}.values())[:4])
+    warning = f"holds numbers in different units ({listed}), so it is read as categories. Convert them to one unit."
+    return Profile(texts.name, "category", f"its units differ: {listed}", TEXT, texts, warning=warning)
+
+
 def _all_different(texts: pl.Series) -> Profile:
     if texts.null_count() > len(texts) / 10:  # whether there is a value may still say something
         return Profile(texts.name, "category", "hardly a value repeats", TEXT, texts)
-    return Profile(texts.name, "row id", "every row has its own", TEXT, texts)
+    distinct, rows = texts.drop_nulls().n_unique(), len(texts)
+    reason = "every row has its own" if distinct == rows else f"{distinct:,} different values in {rows:,} rows"
+    return Profile(texts.name, "row id", reason, TEXT, texts)
 
 
 def _delimited_lists(texts: pl.Series, filled: pl.Series, missing: Sequence[str]) -> Profile | None:

@@ -1,6 +1,6 @@
 """A sample from all over the data, in bounded memory. The head alone misleads, as files are often sorted."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from widedeep.sources.frames import from_values
 from widedeep.sources.numbers import to_numbers
 from widedeep.sources.reading import raw_batches
 from widedeep.sources.texts import as_strings
+from widedeep.sources.totals import TotalRow
+from widedeep.sources.units import WITH_UNIT
 
 READ_WHOLE_BYTES = 48 << 20  # on disk; of more than this, only excerpts are parsed
 _MAX_ROWS, _MAX_CELLS, _MAX_BYTES = 200_000, 4_000_000, 128 << 20
@@ -28,6 +30,7 @@ class Sample:
 
     frame: pl.DataFrame
     rows: int
+    index_columns: Collection[str] = ()  # those that a header left unnamed, as pandas does its index
 
     @property
     def is_whole(self) -> bool:
@@ -52,19 +55,21 @@ def sample_frames(frames: Iterable[pl.DataFrame]) -> Sample:
     return Sample(_stacked(held), rows)
 
 
-def sample_files(formats: dict[Path, FileFormat], *, skip_broken: bool = False) -> Sample:
+def sample_files(formats: dict[Path, FileFormat], *, skip_broken: bool = False, total_row: TotalRow = "drop") -> Sample:
     """A sample of the files that are the keys of `formats`. Of large ones, only a part is parsed."""
     size = sum(path.stat().st_size for path in formats)
     share, rows = 1 if size <= READ_WHOLE_BYTES else _EXCERPT_BYTES / size, 0.0
+    index_columns: set[str] = set()
 
     def frames() -> Iterator[pl.DataFrame]:
         nonlocal rows
         for path, format in formats.items():
-            for batch in _batches(path, format, share, skip_broken):
+            for batch in _batches(path, format, share, skip_broken, total_row if share == 1 else None):
+                index_columns.update(batch.index_columns)
                 rows += batch.frame.height / batch.share
                 yield batch.frame
 
-    return Sample(sample_frames(frames()).frame, round(rows))
+    return Sample(sample_frames(frames()).frame, round(rows), index_columns)
 
 
 def with_rare_labels(sample: Sample, formats: dict[Path, FileFormat], label: str) -> Sample:
@@ -78,7 +83,7 @@ def with_rare_labels(sample: Sample, formats: dict[Path, FileFormat], label: str
             if (place := match_columns(frame.columns, [label]).get(label)) is None:
                 continue
             if (others := frame.filter(pl.Series([cell != usual for cell in frame.to_series(place)]))).height:
-                return Sample(_stacked([sample.frame, others.head(10)]), sample.rows)
+                return replace(sample, frame=_stacked([sample.frame, others.head(10)]))
     return sample
 
 
@@ -110,7 +115,9 @@ def _stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _batches(path: Path, format: FileFormat, share: float, skip_broken: bool) -> Iterator[RawBatch]:
+def _batches(
+    path: Path, format: FileFormat, share: float, skip_broken: bool, total_row: TotalRow | None = None
+) -> Iterator[RawBatch]:
     """About `share` of a file's rows. Files may differ in their decimal marks, so commas become points."""
     request = Request(str(path))
     if share < 1:
@@ -118,7 +125,7 @@ def _batches(path: Path, format: FileFormat, share: float, skip_broken: bool) ->
             next(raw_batches(path, replace(request, block_bytes=_BLOCK_BYTES), format)).refuse()
         block_bytes = min(max(path.stat().st_size // _MAX_BLOCKS, _BLOCK_BYTES), request.block_bytes)
         request = replace(request, block_bytes=block_bytes, share=share)
-    for batch in raw_batches(path, request, format):
+    for batch in raw_batches(path, request, format, total_row):
         if share == 1 and not skip_broken:
             batch.refuse()
         if batch.decimal == ",":
@@ -127,7 +134,10 @@ def _batches(path: Path, format: FileFormat, share: float, skip_broken: bool) ->
 
 
 def _with_decimal_point(column: pl.Series) -> pl.Series:
-    if column.dtype != pl.String or not (marked := column.str.contains(r"\A[^\p{L}]*\d[.,]\d[^\p{L}]*\z")).any():
+    if column.dtype != pl.String:
         return column
-    numbers = to_numbers(column.set(~marked, None), (), ",")[0]
-    return as_strings(numbers).fill_null(column).alias(column.name)
+    digits = column.str.replace(WITH_UNIT, "$1")
+    if not (marked := digits.str.contains(r"\A[^\p{L}]*\d[.,]\d[^\p{L}]*\z")).any():
+        return column
+    numbers = as_strings(to_numbers(digits.set(~marked, None), (), ",")[0])
+    return (numbers + column.str.strip_prefix(digits)).fill_null(column).alias(column.name)

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from widedeep.autoconfig.building import build_project, check_place
 from widedeep.autoconfig.data_files import DataFiles
 from widedeep.autoconfig.names import plain_name
-from widedeep.autoconfig.planning import Plan, make_plan
+from widedeep.autoconfig.planning import Plan, make_plan, total_row_setting
 from widedeep.autoconfig.sampling import sample_files, with_rare_labels
 from widedeep.autoconfig.template import project_files
 from widedeep.config.overrides import Settings, merged
@@ -43,9 +44,10 @@ def start_project(
 
 
 def _plan(root: Path, sources: DataFiles, overrides: Settings, drop: Sequence[str]) -> tuple[Plan, dict[Path, Path]]:
-    skips = overrides["data"].get("bad_rows") == "skip"
-    sample = with_rare_labels(sample_files(sources.train, skip_broken=skips), sources.train, overrides["data"]["label"])
-    tested = sample_files(sources.test, skip_broken=skips) if sources.test else None
+    data = overrides["data"]
+    sampled = partial(sample_files, skip_broken=data.get("bad_rows") == "skip", total_row=total_row_setting(overrides))
+    sample = with_rare_labels(sampled(sources.train), sources.train, data["label"])
+    tested = sampled(sources.test) if sources.test else None
     places, files = sources.places(root)
     overrides = merged(overrides, {"data": files})
     overrides["data"]["format"] = sources.shared_format()

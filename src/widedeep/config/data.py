@@ -39,11 +39,18 @@ class InputType(Section):
     delimiter: str = Field("|", min_length=1)  # between the items of a list that is saved as text
     format: str | None = None  # of a datetime, as for strptime
     verbatim: bool = False  # text keeps its spaces and its spelling of numbers, as Estimator's did
+    unit: str | None = later(None, min_length=1)  # that may follow a number, as in `74 bhp`
 
     @model_validator(mode="before")
     @classmethod
     def _expand_short_form(cls, given: Any) -> Any:
         return {"type": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _check_unit(self) -> Self:
+        if self.unit and self.item not in ("number", "integer"):
+            raise ValueError(f"`unit` is for numbers, not for {self.type}. Remove it.")
+        return self
 
     @property
     def is_list(self) -> bool:
@@ -122,6 +129,7 @@ class DataConfig(Section):
     format: FileFormat = FileFormat()
     missing: list[Text] = Field(default_factory=list)  # further spellings of a missing value
     bad_rows: Literal["error", "skip"] = "error"
+    total_row: Literal["keep", "drop"] = later("keep")  # a last row that holds the sums of the others
     types: dict[Text, InputType]
     label: Text
     task: TaskName = "binary"

@@ -12,6 +12,7 @@ from widedeep.columns.checks import check_lists, combinations, crossed_lists
 from widedeep.columns.targets import labels_and_weights
 from widedeep.inference.inputs import canonical_inputs, check_exported, refuse_ambiguous_numbers
 from widedeep.sources.problems import Locate, row_number
+from widedeep.sources.totals import checked_table
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import warn
 
@@ -67,6 +68,7 @@ class Predictor:
 
     def predict_raw(self, frame: pl.DataFrame) -> pl.DataFrame:
         """`predict` for rows as a caller has them, which haven't been parsed yet."""
+        checked_table(frame, row_number, "score")
         refuse_ambiguous_numbers(frame, self.inputs, self.config.data)
         return self.predict(canonical_inputs(frame, self.inputs, self.config.data.missing))
 

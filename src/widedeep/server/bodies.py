@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from widedeep.config.data import InputType
+from widedeep.sources.arrow import from_arrow, open_parquet
 from widedeep.sources.columns import check_names, find_columns
 from widedeep.sources.formats.csv import plain_csv_batches
 from widedeep.sources.formats.source import Request
@@ -148,11 +149,10 @@ def _read_csv(text: str, inputs: Mapping[str, InputType]) -> pl.DataFrame:
 
 def _read_parquet(body: bytes, names: list[str]) -> pl.DataFrame:
     import pyarrow as pa
-    from pyarrow import parquet
 
     too_large = f"The body unpacks to over {_MAX_UNPACKED_BYTES >> 20} MiB, which is the limit. Send it in parts."
     try:
-        file = parquet.ParquetFile(pa.BufferReader(body))
+        file = open_parquet(pa.BufferReader(body))
         header, about = file.schema_arrow.names, file.metadata
         _check_rows(about.num_rows)
         if sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups)) > _MAX_UNPACKED_BYTES:
@@ -163,7 +163,7 @@ def _read_parquet(body: bytes, names: list[str]) -> pl.DataFrame:
             if (size := size + batch.nbytes) > _MAX_UNPACKED_BYTES:
                 raise TooLargeError(too_large)
             batches.append(batch)
-        frame = pl.DataFrame(pa.Table.from_batches(batches) if batches else file.schema_arrow.empty_table())
+        frame = from_arrow(pa.Table.from_batches(batches) if batches else file.schema_arrow.empty_table())
     except (pa.ArrowException, OSError, pl.exceptions.PolarsError) as error:
         raise InputError(f"The body is not a whole Parquet file ({str(error).splitlines()[0]}).") from None
     return pl.DataFrame([frame[stored[name]].alias(name) for name in names])

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
+from widedeep.sources.arrow import from_arrow, without_extensions
 from widedeep.sources.texts import value_text
 from widedeep.support.errors import InputError
 
@@ -18,14 +20,18 @@ _SEQUENCES = (list, tuple, np.ndarray, pl.Series)
 def as_frame(table: Any) -> pl.DataFrame:
     """A pandas, Polars or Arrow table, a mapping of columns or a list of records, as a frame that has lost nothing."""
     if isinstance(table, pl.DataFrame):
-        return table
+        return without_extensions(table)
     if isinstance(table, pl.LazyFrame):
-        return table.collect()
+        return without_extensions(table.collect())
     pandas = sys.modules.get("pandas")
+    if pandas and isinstance(table, pandas.Series):  # one row, as `frame.iloc[0]` and `iterrows` give it
+        return _from_columns([(str(name), [value]) for name, value in table.items()])
+    if isinstance(table, pl.Series) and table.dtype != pl.Struct:
+        raise InputError("A Polars Series has no column names. Give a frame, or `[frame.row(0, named=True)]`.")
     if isinstance(table, Mapping) or (pandas and isinstance(table, pandas.DataFrame)):
         return _from_columns([(str(name), column) for name, column in table.items()])
     if hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__"):
-        return pl.DataFrame(table)
+        return from_arrow(pa.table(table))
     if isinstance(table, np.ndarray) and table.dtype.names:
         return _from_columns([(name, table[name]) for name in table.dtype.names])
     if isinstance(table, list | tuple) and all(isinstance(record, Mapping) for record in table):
@@ -73,8 +79,6 @@ def as_objects(name: str, values: Sequence[Any]) -> pl.Series:
 
 def as_lists(items: pl.Series, lengths: np.ndarray) -> pl.Series:
     """A column whose rows take `lengths` of the items in turn."""
-    import pyarrow as pa
-
     offsets = pl.Series(np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])).to_arrow()
     return pl.Series(items.name, pa.LargeListArray.from_arrays(offsets, items.rechunk().to_arrow()))
 
@@ -112,7 +116,7 @@ def _from_columns(named: list[tuple[str, Any]]) -> pl.DataFrame:
                 f"Column {column.name!r} has {len(column)} values, but {columns[0].name!r} has {len(columns[0])}. "
                 "Give every column one value a row."
             )
-    return pl.DataFrame(columns)
+    return without_extensions(pl.DataFrame(columns))
 
 
 def _as_column(name: str, values: Any) -> pl.Series:
@@ -125,10 +129,12 @@ def _as_column(name: str, values: Any) -> pl.Series:
     if hasattr(values, "numpy"):
         values = values.numpy()
     if type(values).__module__.startswith("pyarrow"):
-        return pl.Series(name, values)
+        return from_arrow(pa.table({name: values})).to_series()
     if hasattr(values, "iloc") and values.ndim == 1:
         if hasattr(values, "sparse"):
             values = values.sparse.to_dense()
+        if getattr(values.dtype, "tz", None) or (hasattr(values.dtype, "pyarrow_dtype") and values.dtype.kind == "M"):
+            return _as_column(name, pa.array(values))
         if values.dtype.kind in "biufMU" or str(values.dtype) in ("str", "string"):
             return pl.Series(name, values, nan_to_null=True)
         return _listed(name, values)

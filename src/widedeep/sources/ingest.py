@@ -19,6 +19,7 @@ from widedeep.sources.parts import StoredRows, store_source, stored_types
 from widedeep.sources.paths import resolve_files, source_name
 from widedeep.sources.reading import raw_batches
 from widedeep.sources.splits import FORMAT_VERSION, SPLITS, SUMMARY_FILE, Splits
+from widedeep.sources.totals import TotalRow, checked_table
 from widedeep.support.digests import digest_of
 from widedeep.support.errors import InputError
 from widedeep.support.files import atomic_folder
@@ -39,13 +40,14 @@ def ingest(config: DataConfig, root: Path, out: Path, *, cache: Path | None = No
             for path, split in files.items():
                 name, size = source_name(path, root), path.stat().st_size
                 digests[name] = rows.digest(path)
-                batches = _reported(raw_batches(path, _request(config, split, name), config.format), update, done, name)
+                batches = raw_batches(path, _request(config, split, name), config.format, config.total_row)
+                batches = _reported(batches, update, done, name)
                 key = digest_of(digests[name], _row_settings(config, split, shares), code_version)
                 build = partial(_store_file, batches, path, digests[name], rows, config, split, shares)
                 stored.append(Stored(name, split, *rows.fetch(name, key, build)))
                 done += size
                 update(done, name)
-        assemble(stored, config, draft, digests)
+        assemble([item for item in stored if not _is_empty_part(item)] or stored, config, draft, digests)
     return Splits(out)
 
 
@@ -64,7 +66,7 @@ def ingest_frames(
         for split, tables in runs.items():
             name, folder = f"The {split or 'training'} data", scratch / str(split)
             folder.mkdir(parents=True)
-            batches = _table_batches(tables, _request(config, split, name))
+            batches = _table_batches(tables, _request(config, split, name), config.total_row)
             source = store_source(batches, folder, config, split, shares)
             stored.append(Stored(name, split, folder, source))
         assemble(stored, config, draft, {})
@@ -79,6 +81,11 @@ def _drafting(out: Path) -> Iterator[tuple[Path, Path]]:
     with atomic_folder(out) as draft:
         yield draft, draft / "scratch"
         shutil.rmtree(draft / "scratch", ignore_errors=True)
+
+
+def _is_empty_part(item: Stored) -> bool:
+    """Spark writes a file even for a task that had no rows."""
+    return Path(item.name).name.startswith("part-") and not (item.source.parts or item.source.skipped)
 
 
 def _source_files(config: DataConfig, root: Path) -> dict[Path, str | None]:
@@ -139,12 +146,13 @@ def _reported(batches: Iterable[RawBatch], update: Callable[..., None], done: in
         yield batch
 
 
-def _table_batches(tables: Iterable[Any], request: Request) -> Iterator[RawBatch]:
+def _table_batches(tables: Iterable[Any], request: Request, total_row: TotalRow) -> Iterator[RawBatch]:
     first_row = 1
     for table in tables:
         frame = as_frame(table)
         if frame.is_empty():
             continue
+        frame = checked_table(frame, request.locator("row", range(first_row, first_row + frame.height)), total_row)
         for piece in request.select(frame).iter_slices(_SLICE_ROWS):
             yield RawBatch(piece, request.locator("row", range(first_row, first_row + piece.height)))
             first_row += piece.height

@@ -8,6 +8,7 @@ from decimal import Decimal
 import polars as pl
 
 from widedeep.sources.texts import PADDING, as_strings, map_where
+from widedeep.sources.units import SECONDS, duration_seconds
 
 CURRENCY_SIGNS = "$€£¥￥₹"
 
@@ -53,9 +54,13 @@ def without_blanks(column: pl.Series, missing: Sequence[str]) -> pl.Series:
     return column.set(column.str.to_lowercase().is_in(NO_VALUE) | column.is_in(markers), None)
 
 
-def to_numbers(column: pl.Series, missing: Sequence[str], decimal: str) -> tuple[pl.Series, pl.Series | None]:
-    """The column as Float64, and which of its cells are no finite numbers, if any may not be."""
-    if column.dtype.is_float() or column.dtype.is_integer() or column.dtype == pl.Boolean:
+def to_numbers(
+    column: pl.Series, missing: Sequence[str], decimal: str, unit: str | None = None
+) -> tuple[pl.Series, pl.Series | None]:
+    """The column as Float64, and which of its cells are no finite numbers, if any may not be. Durations are seconds."""
+    if column.dtype == pl.Duration:
+        values = column.dt.total_microseconds() / 1e6
+    elif column.dtype.is_float() or column.dtype.is_integer() or column.dtype == pl.Boolean:
         values = column.cast(pl.Float64)
     else:
         column, decimal = _as_text(column, decimal)
@@ -63,7 +68,7 @@ def to_numbers(column: pl.Series, missing: Sequence[str], decimal: str) -> tuple
         if values.null_count() > column.null_count():
             column = without_blanks(column, missing)
             values = _cast(column, pl.Float64, decimal)
-            values = map_where(values.is_null(), column, lambda text: _parse_float(text, decimal), values)
+            values = map_where(values.is_null(), column, lambda text: _parse_float(text, decimal, unit), values)
     kept = _without_markers(values, missing)
     if values.null_count() == column.null_count() and math.isfinite(kept.sum()):
         return kept, None
@@ -98,9 +103,10 @@ def _cast(column: pl.Series, dtype: type[pl.DataType], decimal: str) -> pl.Serie
     return column.cast(dtype, strict=False)
 
 
-def _parse_float(text: str, decimal: str) -> float | None:
-    digits = plain_digits(text, decimal)
-    return float(digits) if digits else None
+def _parse_float(text: str, decimal: str, unit: str | None) -> float | None:
+    if digits := plain_digits(text, decimal):
+        return float(digits)
+    return duration_seconds(text, bare_clock=unit == SECONDS) if unit in (None, SECONDS) else None
 
 
 def _parse_integer(text: str, decimal: str) -> int | None:

@@ -2,10 +2,15 @@
 
 import glob
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from widedeep.sources.partitions import is_partition, without_replaced_files
 from widedeep.support.errors import InputError, suggest
+
+_BESIDE_DATA = re.compile(r".*\.(dvc|crc)|~\$.*|_SUCCESS|_(common_)?metadata|_(started|committed)_\w+")
+_LOG_FOLDERS = {"_delta_log", "_spark_metadata", "_temporary"}
 
 
 def resolve_files(patterns: Sequence[str], root: Path) -> list[Path]:
@@ -31,20 +36,22 @@ def _matches(pattern: Path, root: Path) -> list[Path]:
     if path.is_dir():
         files = [file for file in path.rglob("*") if _is_data(file) and not _is_hidden(file.relative_to(path))]
     elif path.exists():  # before globbing, as a real name may hold brackets
-        files = [path]
+        return [path]
     else:
         names = glob.glob(str(pattern), root_dir=root, recursive=True)  # noqa: PTH207 (Path.glob refuses absolute ones)
         files = [root / name for name in names if _is_data(root / name)]
-    return sorted(files)
+    return sorted(without_replaced_files(files))
 
 
 def _is_data(path: Path) -> bool:
-    """Whether this isn't one of the files that DVC, Spark and Excel leave beside data."""
-    return path.is_file() and path.suffix != ".dvc" and path.name != "_SUCCESS" and not path.name.startswith("~$")
+    """Whether this isn't one of the files that DVC, Spark and Excel leave beside data, nor an empty part."""
+    if not path.is_file() or _BESIDE_DATA.fullmatch(path.name) or _LOG_FOLDERS.intersection(path.parts):
+        return False
+    return not (path.name.startswith("part-") and not path.stat().st_size)
 
 
 def _is_hidden(relative: Path) -> bool:
-    return any(part.startswith((".", "_")) for part in relative.parts)
+    return any(part.startswith((".", "_")) and not is_partition(part) for part in relative.parts)
 
 
 def _way_out(path: Path) -> str:

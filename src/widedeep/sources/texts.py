@@ -50,6 +50,8 @@ def value_text(value: object) -> str | None:
         return value.decode()
     if isinstance(value, np.datetime64):
         return value_text(value.astype("datetime64[us]").item())
+    if isinstance(value, np.timedelta64):
+        return None if np.isnat(value) else f"PT{value / np.timedelta64(1, 's'):f}S".replace("PT-", "-PT")
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return None
     return _date_text(value) if isinstance(value, date) else str(value)

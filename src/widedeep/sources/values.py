@@ -15,10 +15,11 @@ from widedeep.config.data import InputType
 from widedeep.sources.columns import find_columns
 from widedeep.sources.frames import as_lists, as_objects, from_values, list_items
 from widedeep.sources.limits import MAX_CELL_BYTES, MAX_LIST_ITEMS
-from widedeep.sources.numbers import to_integers, to_numbers
+from widedeep.sources.numbers import to_integers, to_numbers, without_blanks
 from widedeep.sources.problems import Locate, Problem, problems_where, refuse, row_number, shown
 from widedeep.sources.texts import PADDING, as_strings, normalize_text, to_texts, value_text
 from widedeep.sources.times import to_times
+from widedeep.sources.units import without_unit
 from widedeep.support.errors import InputError
 
 _DTYPES = {"number": pl.Float64, "integer": pl.Int64, "text": pl.String, "datetime": pl.Float64}
@@ -88,7 +89,7 @@ def _readable(column: pl.Series, kind: InputType, missing: Sequence[str]) -> tup
     if column.dtype == pl.Binary:
         with suppress(pl.exceptions.PolarsError):
             return column.cast(pl.String), []
-    if column.dtype not in (pl.Object, pl.Struct, pl.Binary):
+    if column.dtype not in (pl.Object, pl.Struct, pl.Map, pl.Binary):
         return column, []
     cells, bad = [], []
     for cell in column.to_list():
@@ -150,7 +151,13 @@ def _parse_single_values(
     elif kind.item == "datetime":
         values, bad = to_times(column, missing, decimal, kind.format)
     else:
-        values, bad = (to_numbers if kind.item == "number" else to_integers)(column, missing, decimal)
+        bare = column
+        if kind.unit and column.dtype == pl.String:
+            bare = without_unit(without_blanks(column, missing), kind.unit)
+        if kind.item == "number":
+            values, bad = to_numbers(bare, missing, decimal, kind.unit)
+        else:
+            values, bad = to_integers(bare, missing, decimal)
     return values, problems_where(bad, column, lambda cell: _complaint(cell, kind, decimal))
 
 
@@ -172,6 +179,8 @@ def _complaint(cell: object, kind: InputType, decimal: str) -> InputError:
             )
     elif re.fullmatch(r"[-+\d\s]*[.,][\d.,\s]+", str(cell)) and ("," if decimal == "." else ".") in str(cell):
         cause, setting = f"is not a number with the decimal mark {decimal!r}.", "data.format.decimal=MARK"
+    elif kind.unit:
+        cause, fix = f"is not a number in {kind.unit}, which is the column's unit.", "Convert it"
     elif kind.item == "integer":
         cause, setting = "is not a whole number of 64 bits.", "data.types.COLUMN=number"
     return InputError(f"{shown(cell)} {cause}", fix=fix, setting=setting)

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class Table:
     widths: tuple[int, ...]  # the counts of cells that a row may have, the usual one first
     first_line: int
     comment: str | None = None
+    index_columns: Sequence[str] = ()
     keeps_empty_rows: bool = False  # whether a line of nothing but delimiters is a row
 
 
@@ -86,8 +87,8 @@ def parse_block(block: bytes, line: int, table: Table, request: Request, *, fina
         lines = np.concatenate([lines, [row.line for row in whole]])
         cells, lines = cells.vstack(pl.DataFrame(padded, cells.schema, orient="row"))[lines.argsort()], np.sort(lines)
     broken = [(int(np.searchsorted(lines, number)), fault) for number, fault in sorted(faults.items()) if fault]
-    frame = request.select(cells, positions)
-    return RawBatch(frame, request.locator("line", lines), broken, empty_rows=empty_rows), rest
+    batch = RawBatch(request.select(cells, positions), request.locator("line", lines), broken, empty_rows=empty_rows)
+    return replace(batch, last_cells=cells.row(-1) if cells.height else (), index_columns=table.index_columns), rest
 
 
 def _read(block: bytes, delimiter: str, width: int, line: int) -> tuple[pl.DataFrame, np.ndarray, dict[int, str]]:

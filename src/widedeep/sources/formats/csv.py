@@ -106,7 +106,8 @@ def _find_table(lines: Lines, request: Request, given: FileFormat) -> tuple[File
         "names": None if layout.has_header else names,
     }
     first_line = first.next_line if layout.has_header else first.line
-    return given.model_copy(update=found), Table(delimiter, names, tuple(widths), first_line, comment)
+    table = Table(delimiter, names, tuple(widths), first_line, comment, layout.index_columns)
+    return given.model_copy(update=found), table
 
 
 def _end_empty(rows: Sequence[Row], width: int, start: int = -1) -> bool:

@@ -12,6 +12,7 @@ from widedeep.sources.formats.source import Request
 from widedeep.sources.numbers import CURRENCY_SIGNS, without_blanks
 from widedeep.sources.problems import Problem, problems_where, shown
 from widedeep.sources.texts import PADDING, text_bytes
+from widedeep.sources.units import WITH_UNIT
 from widedeep.support.errors import InputError
 
 Mark = Literal[".", ","]
@@ -43,7 +44,10 @@ def find_decimal(frame: pl.DataFrame, request: Request, delimiter: str | None) -
         content = text_bytes(column)[0]
         if b"." not in content and b"," not in content:
             continue
-        cells = without_blanks(column, ()).drop_nulls().str.strip_chars(f"{CURRENCY_SIGNS}{PADDING}%()-")
+        cells = without_blanks(column, ()).drop_nulls()
+        if not kind or kind.unit:
+            cells = cells.str.replace(WITH_UNIT, "$1")
+        cells = cells.str.strip_chars(f"{CURRENCY_SIGNS}{PADDING}%()-")
         numerals = cells.filter(cells.str.contains(_NUMERAL))
         if not kind and len(numerals) < len(cells) * 0.9:
             continue

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import numpy as np
 import polars as pl
@@ -42,6 +42,7 @@ class Layout:
     names: list[str]
     start: int
     has_header: bool
+    index_columns: Sequence[str] = ()  # the first columns, where the header has no name for them
 
 
 def blank_rows(cells: pl.DataFrame) -> np.ndarray:
@@ -80,7 +81,7 @@ def find_layout(rows: Sequence[Row], request: Request, given: FileFormat) -> Lay
     start, held = named_header(candidates, [*request.wanted, *(names or ())])
     # A value may happen to be a column's name, so with names to fall back on, a header must show more.
     if held > (min(len(request.wanted or names), len(names)) / 2 if names else 0):
-        return Layout(_header_names(rows[start]), start, has_header=True)
+        return _with_header(rows, start)
     if names:
         if not given.names and usual_width(rows)[0] == len(names) - 1 and request.label in names:
             names = [name for name in names if name != request.label]
@@ -88,11 +89,11 @@ def find_layout(rows: Sequence[Row], request: Request, given: FileFormat) -> Lay
 
     start = _first_full_row(rows) if given.skip_rows is None else 0
     if not _is_data(rows[start], rows[start + 1 :]):
-        return Layout(_header_names(rows[start]), start, has_header=True)
+        return _with_header(rows, start)
     while start and len(rows[start - 1].cells) == len(rows[start].cells) and _is_data(rows[start - 1], rows[start:]):
         start -= 1  # a row with many gaps
     if start and rows[start - 1].filled > max(1, len(rows[start].cells) / 2):  # a header, though of another width
-        return Layout(_header_names(rows[start - 1]), start - 1, has_header=True)
+        return _with_header(rows, start - 1)
     names = [f"column_{place + 1}" for place in range(len(rows[start].cells))]
     if request.wanted and not set(names) & set(request.wanted):
         cause = f"{request.name} has no header with the column {request.wanted[0]!r}."
@@ -100,11 +101,13 @@ def find_layout(rows: Sequence[Row], request: Request, given: FileFormat) -> Lay
     return Layout(names, start, has_header=False)
 
 
-def _header_names(header: Row) -> list[str]:
-    cells = [cell.strip(PADDING) for cell in header.cells]
+def _with_header(rows: Sequence[Row], start: int) -> Layout:
+    cells = [cell.strip(PADDING) for cell in rows[start].cells]
     while len(cells) > 1 and not cells[-1]:
         cells.pop()
-    return [cell or f"column_{place + 1}" for place, cell in enumerate(cells)]
+    names = [cell or f"column_{place + 1}" for place, cell in enumerate(cells)]
+    unnamed = len(list(takewhile(lambda cell: not cell, cells)))
+    return Layout(names, start, has_header=True, index_columns=names[:unnamed])
 
 
 def _first_full_row(rows: Sequence[Row]) -> int:

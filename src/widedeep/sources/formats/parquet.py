@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 from pyarrow import parquet
 
+from widedeep.sources.arrow import from_arrow, open_parquet
 from widedeep.sources.formats.source import RawBatch, Source
 from widedeep.support.errors import InputError
 
@@ -26,7 +26,7 @@ class ParquetSource(Source):
     def batches(self) -> Iterator[RawBatch]:
         options = {"buffer_size": 1 << 16, "pre_buffer": False, "page_checksum_verification": True}
         try:
-            with parquet.ParquetFile(self.path, **options) as file:
+            with open_parquet(self.path, **options) as file:
                 yield from self._batches(file)
         except (pa.ArrowException, OSError) as error:
             cause = f"{self.request.name} is not a whole Parquet file ({str(error).splitlines()[0]})."
@@ -36,7 +36,7 @@ class ParquetSource(Source):
         request, schema, total, size = self.request, file.schema_arrow, file.metadata.num_rows, self.path.stat().st_size
         columns = list(dict.fromkeys(schema.names[position] for position in request.positions(schema.names).values()))
         if not total:
-            yield RawBatch(request.select(pl.DataFrame(schema.empty_table())), request.locator("row", ()))
+            yield RawBatch(request.select(from_arrow(schema.empty_table())), request.locator("row", ()))
             return
         groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
         row_bytes = max(sum(group.total_byte_size for group in groups) // total, 4 * len(columns), 1)
@@ -50,7 +50,7 @@ class ParquetSource(Source):
             count = len(batch)
             if request.share < 1:
                 batch = batch.take(np.sort(random.permutation(count)[: round(count * request.share / read_share) or 1]))
-            frame, share = request.select(pl.DataFrame(batch)), read_share * len(batch) / count
+            frame, share = request.select(from_arrow(batch)), read_share * len(batch) / count
             yield RawBatch(frame, locate, bytes_read=size * done // total, share=share)
 
 

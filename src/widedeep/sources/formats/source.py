@@ -39,8 +39,9 @@ class Request:
     def select(self, frame: pl.DataFrame, positions: Mapping[str, int] | None = None) -> pl.DataFrame:
         """The wanted columns of `frame`, under their wanted names."""
         positions = self.positions(frame.columns) if positions is None else positions
-        found = pl.DataFrame([frame.to_series(position).alias(name) for name, position in positions.items()])
-        return found.with_columns(pl.lit(None, pl.String).alias(name) for name in self.optional if name not in found)
+        columns = [frame.to_series(position).alias(name) for name, position in positions.items()]
+        absent = [name for name in self.optional if name not in positions]
+        return pl.DataFrame(columns + [pl.Series(name, dtype=pl.String).clear(frame.height) for name in absent])
 
     def locator(self, unit: str, numbers: Sequence[int] | np.ndarray) -> Locate:
         return lambda row: f"{self.name}, {unit} {numbers[row]}"
@@ -56,6 +57,8 @@ class RawBatch:
     decimal: str = "."
     bytes_read: int = 0
     empty_rows: int = 0  # left out, though they had delimiters
+    last_cells: Sequence[object] = ()  # of the last row, in unwanted columns too
+    index_columns: Sequence[str] = ()  # the first columns, if the header leaves them unnamed as pandas does its index
     share: float = 1.0  # of the rows in this stretch of the file
 
     def first_fault(self, problems: Sequence[Problem]) -> BadRowError | None:

@@ -1,8 +1,10 @@
 """Excel workbooks. A sheet has about a million rows at most, and is read whole."""
 
 import logging
+import re
+import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import fastexcel
@@ -18,7 +20,6 @@ from widedeep.support.errors import InputError, suggest
 
 _HEAD_ROWS = 200
 _BATCH_ROWS = 65_536
-_DAY_OF_1970 = 25_569
 
 # It warns of every empty column.
 logging.getLogger("fastexcel").setLevel(logging.ERROR)
@@ -50,25 +51,38 @@ class WorkbookSource(Source):
         request.positions(layout.names)
         frame = request.select(pl.DataFrame(dict(zip(layout.names, columns, strict=True))))
         filled = ~blank_rows(cells)
-        frame, lines = _with_dates(frame.filter(pl.Series(filled)), request), np.flatnonzero(filled) + skipped + 1
+        frame, lines = (
+            _with_dates(frame.filter(pl.Series(filled)), request, self.path),
+            np.flatnonzero(filled) + skipped + 1,
+        )
         decimal = given.decimal or find_decimal(frame, request, None) or "."
+        last_cells = cells.row(int(np.flatnonzero(filled)[-1])) if filled.any() else ()
         for start in range(0, max(frame.height, 1), _BATCH_ROWS):
             locate = request.locator("row", lines[start : start + _BATCH_ROWS])
-            yield RawBatch(frame.slice(start, _BATCH_ROWS), locate, decimal=decimal)
+            piece = frame.slice(start, _BATCH_ROWS)
+            yield RawBatch(piece, locate, decimal=decimal, last_cells=last_cells, index_columns=layout.index_columns)
 
 
 SOURCE = WorkbookSource
 
 
-def _with_dates(frame: pl.DataFrame, request: Request) -> pl.DataFrame:
+def _with_dates(frame: pl.DataFrame, request: Request, path: Path) -> pl.DataFrame:
     """A date in a cell that has lost its format is a count of days."""
     for name, kind in request.types.items():
         days = frame[name]
         counted = kind.type == "datetime" and not kind.format and days.dtype.is_float()
         if counted and days.is_between(*SERIAL_DAYS).all():
-            milliseconds = ((days - _DAY_OF_1970) * 86_400_000).round().cast(pl.Int64)
+            milliseconds = ((days - _day_of_1970(path)) * 86_400_000).round().cast(pl.Int64)
             frame = frame.with_columns(milliseconds.cast(pl.Datetime("ms")))
     return frame
+
+
+def _day_of_1970(path: Path) -> int:
+    """A workbook counts its days from 1900 or, as old Macs did, from 1904."""
+    with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(path) as book:
+        if re.search(rb"""date1904=["'](1|true)""", book.read("xl/workbook.xml")):
+            return 24_107
+    return 25_569
 
 
 @contextmanager
