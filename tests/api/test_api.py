@@ -1,4 +1,7 @@
+import copy
 import gc
+import pickle
+import shutil
 import subprocess
 import sys
 from contextlib import chdir
@@ -12,6 +15,7 @@ from sklearn.metrics import roc_auc_score
 import widedeep
 from tests import kit
 from widedeep.artifact.folder import ModelFolder
+from widedeep.sources.label_types import typed_classes
 
 TRAIN, NEW = kit.examples().drop("tier", "spend"), kit.examples(500, seed=1)
 BRIEF = {"training.max_epochs": 6, "training.threads": 1}
@@ -113,3 +117,45 @@ def test_a_dataset_with_own_features_and_labels_in_the_hundreds_of_thousands():
 def test_bad_input_is_named(model, call, message):
     with pytest.raises(widedeep.InputError, match=message):
         call(model)
+
+
+def test_a_pickle_or_a_copy_predicts_the_same_and_outlives_its_folder(model, tmp_path):
+    model.save(tmp_path / "model")
+    loaded = widedeep.load(tmp_path / "model")
+    stored, duplicate = pickle.dumps(loaded), copy.deepcopy(loaded)
+    shutil.rmtree(tmp_path / "model")
+    for other in (pickle.loads(stored), duplicate):
+        assert other.predict(NEW).equals(model.predict(NEW))
+        assert other.metrics == model.metrics
+        other.save(tmp_path / "again")
+
+
+@pytest.mark.parametrize("classes", [(False, True), (0, 1), ("0", "1")])
+def test_predicted_labels_have_the_labels_type(classes):
+    rows = TRAIN.select("age", y=pl.when(pl.col("age") > 50).then(pl.lit(classes[1])).otherwise(pl.lit(classes[0])))
+    rows = rows.to_pandas().sample(frac=1, random_state=0)
+    model = widedeep.fit(rows, "y", settings=BRIEF | {"model.hidden_units": [4]})
+    assert (model.predict_labels(rows) == rows["y"]).mean() == pytest.approx(model.evaluate(rows)["accuracy"])
+
+
+@pytest.mark.parametrize(
+    ("classes", "expected"),
+    [
+        (["False", "True"], [False, True]),
+        (["-1", "20"], [-1, 20]),
+        (["0.5", "1"], [0.5, 1.0]),
+        (["007", "1"], ["007", "1"]),
+        (["no", "yes"], ["no", "yes"]),
+    ],
+)
+def test_the_classes_of_a_text_file_get_the_type_that_they_spell(classes, expected):
+    assert typed_classes(classes).equals(pl.Series(expected), check_dtypes=True)
+
+
+def test_evaluating_on_few_or_unrelated_rows_warns(model, capsys):
+    model.evaluate(NEW)
+    assert capsys.readouterr().err == ""
+    model.evaluate(NEW.with_columns(pl.col("bought").shuffle(0)).head(20))
+    warnings = capsys.readouterr().err
+    assert "it has only 20 rows" in warnings
+    assert "no better than a constant" in warnings

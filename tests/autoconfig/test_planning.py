@@ -8,6 +8,7 @@ from tests import kit
 from widedeep.autoconfig.planning import make_plan
 from widedeep.autoconfig.profiling import profile_column
 from widedeep.autoconfig.sampling import Sample
+from widedeep.autoconfig.writing import summary
 from widedeep.config.overrides import merged, nested
 from widedeep.sources.ingest import ingest_frames
 from widedeep.support.errors import InputError
@@ -189,3 +190,27 @@ def test_settings_may_be_texts_dotted_keys_or_nested():
     assert nested(["data.missing=?", "data.missing=[-,n/a]", "data.format.delimiter=,"]) == {
         "data": {"missing": ["?", "-", "n/a"], "format": {"delimiter": ","}}
     }
+
+
+@pytest.mark.parametrize(
+    ("drop", "kept"),
+    [(["TMP_*"], ["age", "a[1]", "a1"]), (["a[1]"], ["age", "tmp_a", "tmp_b", "a1"]), (["*_?", "a?"], ["age", "a[1]"])],
+)
+def test_a_pattern_drops_what_it_matches_but_the_label_and_a_name_wins_over_it(drop, kept):
+    frame = kit.examples(ROWS).select(
+        "age", tmp_a="city", tmp_b="plan", tmp_y="bought", **{"a[1]": "tier", "a1": "city"}
+    )
+    assert list(plan_of(frame, "tmp_y", drop=drop).config.data.types) == kept
+    with pytest.raises(InputError, match="nothing to drop"):
+        plan_of(frame, "tmp_y", drop=["old_*"])
+
+
+def test_the_summary_names_what_decides_each_split():
+    frame = kit.examples(ROWS).select("age", "bought", pl.Series("at", MOMENTS))
+    split = "data.split={by: time, column: at, test_period: 7d, validation_from: 2024-06-01}"
+    assert "; validation from 2024-06-01, test a period of 7d\n" in summary(plan_of(frame, "bought", split))
+
+
+def test_a_rare_class_of_two_is_warned_of():
+    frame = kit.examples(ROWS).select("age", y=pl.int_range(ROWS) < 3)
+    assert "under 10 rows: 'true'" in plan_of(frame, "y").warnings[-1]

@@ -39,7 +39,7 @@ def fit(
         validation: The rows that early stopping watches, in any of those forms. By default, a share of `data`.
         task: `binary`, `multiclass`, `multilabel`, `regression`, `poisson` or `quantile`. By default, by the label.
         positive: The positive class. By default, the evident one or else the rarer one.
-        drop: Columns that the model must not use.
+        drop: Columns that the model must not use: names, or patterns such as `tmp_*`.
         time: A column by which the newest rows are for validation.
         group: A column whose rows of one value stay in one split.
         settings: Any of the config: nested, as `{"model.dropout": 0.2}` or as `["model.dropout=0.2"]`.
@@ -61,7 +61,7 @@ def fit(
         experiment = Experiment(Project.find(required=False), config, root=Path.cwd())
         experiment.splits = ingest_frames(config.data, scratch / "work" / "splits", batches(), held_out)
         experiment.prepare(scratch / "work" / "encoded")
-        model = Model(experiment.train(scratch / "model"))
+        model = Model(experiment.train(scratch / "model"), experiment.splits)
         shutil.rmtree(scratch / "work")
     except BaseException:
         shutil.rmtree(scratch, ignore_errors=True)

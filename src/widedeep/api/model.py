@@ -3,6 +3,8 @@
 import os
 import shutil
 import sys
+import tempfile
+import weakref
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -13,23 +15,37 @@ import polars as pl
 from widedeep.api.examples import feature_batches, labelled_batches
 from widedeep.artifact.folder import ModelFolder
 from widedeep.config.project import Project
+from widedeep.experiment.caveats import no_better_than_constant, validation_warnings
 from widedeep.inference.advice import for_callers
 from widedeep.inference.inputs import blank_row, canonical_inputs, refuse_ambiguous_numbers
 from widedeep.inference.predictor import Predictor
 from widedeep.sources.columns import find_columns
 from widedeep.sources.examples import example_types, parse_examples
+from widedeep.sources.label_types import typed_classes
 from widedeep.sources.problems import refuse
+from widedeep.sources.split_warnings import too_few_rows
+from widedeep.sources.splits import Splits
 from widedeep.sources.totals import checked_table
 from widedeep.sources.values import canonical_frame
 from widedeep.support.errors import InputError
 from widedeep.support.files import atomic_folder
+from widedeep.support.terminal import warn
 
 
 class Model:
     """A trained model, as `widedeep.fit` and `widedeep.load` return it."""
 
-    def __init__(self, folder: ModelFolder) -> None:
+    def __init__(self, folder: ModelFolder, splits: Splits | None = None) -> None:
+        """With the `splits` that it was just trained on, it warns if it is no better than a constant there."""
         self._folder, self._scorer, self._history = folder, Predictor(folder), folder.record.history
+        for warning in validation_warnings(self._scorer, splits) if splits else ():
+            warn(warning)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle or a copy holds the model's files, so it works on another machine and outlives the original."""
+        folder = self._unchanged_folder()
+        paths = sorted(path for path in folder.rglob("*") if path.is_file())
+        return _from_files, ({path.relative_to(folder).as_posix(): path.read_bytes() for path in paths},)
 
     def __repr__(self) -> str:
         data = self._scorer.config.data
@@ -52,33 +68,50 @@ class Model:
 
     def predict(self, data: Any) -> Any:
         """One row out for each row in: a pandas frame with the same index for a pandas frame, else a Polars frame."""
-        scorer, pieces, done = self._scorer, [], 0
-        for frame in feature_batches(data):
-            locate = partial(_row_after, done)
-            if frame.height:
-                pieces.append(scorer.predict(self._canonical(frame, done), locate))
-            done += frame.height
-        predictions = pl.concat(pieces) if pieces else scorer.predict(blank_row(scorer.inputs)).clear()
-        pandas = sys.modules.get("pandas")
-        if pandas and isinstance(data, pandas.Series):
-            return predictions.to_pandas().set_axis([0 if data.name is None else data.name])
-        if pandas and isinstance(data, pandas.DataFrame):
-            return predictions.to_pandas().set_axis(data.index)
-        return predictions
+        return _like(data, self._predictions(data))
+
+    def predict_labels(self, data: Any) -> Any:
+        """Each row's predicted class or number in the label's own type: a pandas Series for pandas, else Polars'."""
+        config, columns = self._scorer.config.data, self._scorer.task.prediction_columns
+        if columns[0] != "class" and (len(columns) > 1 or self.classes):
+            raise InputError(f"This {config.task} model predicts several values a row.", fix="Use predict")
+        labels = self._predictions(data).to_series().alias(config.label)
+        if self.classes and not config.label_is_text:
+            labels = labels.replace_strict(self.classes, typed_classes(self.classes))
+        return _like(data, labels)
 
     def evaluate(self, data: Any) -> dict[str, float]:
         """The task's metrics on labelled rows, in any form that `fit` takes."""
-        return self._scorer.metrics(self._scorer.score(self._examples(data)))
+        scorer = self._scorer
+        scored = scorer.score(self._examples(data))
+        for warning in too_few_rows("The data", scored.labels, scored.weights):
+            warn(warning)
+        for warning in no_better_than_constant("these rows", scorer.task, *scored):
+            warn(warning)
+        return scorer.metrics(scored)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a model folder, for `load`, `widedeep predict` or `widedeep serve`. It replaces only another model."""
         out = Path(folder).expanduser().resolve()
         if out.exists() and not (out.is_dir() and _holds_only_a_model(out)):
             raise InputError(f"{out} holds something other than a model, which saving would replace. Name another.")
+        source = self._unchanged_folder()
+        with atomic_folder(out) as draft:
+            shutil.copytree(source, draft, dirs_exist_ok=True, copy_function=shutil.copyfile)
+
+    def _predictions(self, data: Any) -> pl.DataFrame:
+        scorer, pieces, done = self._scorer, [], 0
+        for frame in feature_batches(data):
+            locate = partial(_row_after, done)
+            if frame.height:
+                pieces.append(scorer.predict(self._canonical(frame, done), locate))
+            done += frame.height
+        return pl.concat(pieces) if pieces else scorer.predict(blank_row(scorer.inputs)).clear()
+
+    def _unchanged_folder(self) -> Path:
         if ModelFolder(self._folder.path).digest != self._folder.digest:
             raise InputError(f"{self._folder.path} holds another model than when it was loaded. Load it again.")
-        with atomic_folder(out) as draft:
-            shutil.copytree(self._folder.path, draft, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        return self._folder.path
 
     def _canonical(self, frame: pl.DataFrame, rows_before: int) -> pl.DataFrame:
         types, missing = self._scorer.inputs, self._scorer.config.data.missing
@@ -115,6 +148,25 @@ def load(model: str | os.PathLike[str]) -> Model:
     found = locate_model(os.fspath(model), Project.find(required=False))
     found.path = found.path.resolve()  # a notebook may change its working folder before it saves
     return Model(found)
+
+
+def _from_files(files: dict[str, bytes]) -> Model:
+    """Unpickle a model. Stored pickles name this function."""
+    folder = Path(tempfile.mkdtemp(prefix="widedeep-"))
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    model = Model(ModelFolder(folder))
+    weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
+    return model
+
+
+def _like(data: Any, result: pl.DataFrame | pl.Series) -> Any:
+    """`result` in pandas, with the index of `data`, if that is a pandas frame or row."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.Series):  # one row
+        return result.to_pandas().set_axis([0 if data.name is None else data.name])
+    return result.to_pandas().set_axis(data.index) if pandas and isinstance(data, pandas.DataFrame) else result
 
 
 def _row_after(rows_before: int, row: int) -> str:

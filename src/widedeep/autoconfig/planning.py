@@ -4,14 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from widedeep.autoconfig import recipe
 from widedeep.autoconfig.profiling import NUMBER, TEXT, Profile, profile_column
 from widedeep.autoconfig.sampling import Sample
+from widedeep.autoconfig.splitting import choose_split
 from widedeep.autoconfig.target import Target, acts_as_ids, gives_away, profile_label
 from widedeep.config.data import InputType
 from widedeep.config.features import FeaturesConfig
@@ -19,7 +20,6 @@ from widedeep.config.overrides import Settings, merged
 from widedeep.config.schema import Config
 from widedeep.config.validation import validate, validate_section
 from widedeep.sources.columns import check_names, match_columns
-from widedeep.sources.hashing import row_hashes
 from widedeep.sources.numbers import to_numbers
 from widedeep.sources.problems import shown
 from widedeep.sources.totals import TotalRow
@@ -28,7 +28,6 @@ from widedeep.support.settings import as_list
 
 _MIN_ROWS = 20
 _SAVED_INDEX = re.compile(r"|Unnamed: 0(\.\d+)*|__index_level_\d+__")
-_FEW_DISTINCT_ROWS = 5000
 _DATETIME = InputType(type="datetime")
 
 
@@ -76,7 +75,7 @@ def make_plan(sample: Sample, overrides: Settings, drop: Sequence[str] = (), tes
     target = profile_label(to_numbers(labels, (), ".")[0] if labels.dtype == pl.Duration else labels, given, tested)
 
     own_features = _own_features(overrides)
-    dropped = {_exact(name, frame.columns, "There is nothing to drop by the name") for name in drop}
+    dropped = {name for pattern in drop for name in _dropped_by(pattern, frame.columns, label)}
     if label in dropped:
         raise InputError(f"The label {label!r} can't be dropped.")
     columns = [
@@ -100,7 +99,7 @@ def make_plan(sample: Sample, overrides: Settings, drop: Sequence[str] = (), tes
     if not inputs:
         raise InputError(f"No column is left to predict {label!r} from: the others are ids, constant or dropped.")
 
-    split, why_split = _choose_split(given.get("split", {}), columns, sample)
+    split, why_split = choose_split(given.get("split", {}), columns, sample, frame[label])
     markers = sorted({marker for column in inputs for marker in column.markers} - set(missing))
     data = {"missing": [*missing, *markers], "types": {column.name: _short(column.type) for column in inputs}}
     data |= {"total_row": total_row_setting(overrides), "label": label, **target.settings, "split": split}
@@ -133,6 +132,14 @@ def _exact(name: object, names: Sequence[str], complaint: str) -> str:
         hint = f"Its only column is {shown(names[0])}. If there are more, their delimiter wasn't found."
         setting = "data.format.delimiter=MARK"
     raise InputError(f"{complaint} {name!r}. {hint}", setting=setting)
+
+
+def _dropped_by(pattern: str, names: Sequence[str], label: str) -> list[str]:
+    """The column of that name, or else those but the label that the shell pattern matches, whatever their case."""
+    matched = [name for name in names if name != label and fnmatchcase(name.casefold(), str(pattern).casefold())]
+    if matched and not match_columns(names, [str(pattern)]):
+        return matched
+    return [_exact(pattern, names, "There is nothing to drop by the name")]
 
 
 def _with_exact_names(data: Settings, names: Sequence[str]) -> Settings:
@@ -215,32 +222,6 @@ def _short(kind: InputType) -> str | Settings:
     return kind.type if len(settings) == 1 else settings
 
 
-def _choose_split(given: Settings, columns: Sequence[Profile], sample: Sample) -> tuple[Settings, str]:
-    share = (
-        0.15 if sample.rows < recipe.SMALL_ROWS else 0.1 if sample.rows < 2e6 else 0.05 if sample.rows < 1e7 else 0.02
-    )
-    split = {"by": "random"} | {key: given[key] for key in ("by", "column") if key in given}
-    ids = (column.name for column in columns if column.role == "row id")
-    if split["by"] == "random" and "column" not in split and (key := next(ids, None)):
-        split["column"] = key
-    if "by" not in given and not split.get("column") and _rows_repeat(columns, sample):
-        split["by"] = "row"
-    hashed = repr(split["column"]) if split.get("column") else "the inputs"
-    reasons = {
-        "random": f"a hash of {hashed}, so new rows move no old ones",
-        "row": "a hash of each row's place in its file, as there is no id and the inputs repeat",
-        "group": f"rows with the same {hashed} stay together",
-        "time": f"the newest rows by {hashed} are held out",
-    }
-    return split | {"validation": share, "test": share}, reasons.get(str(split["by"]), "")
-
-
-def _rows_repeat(columns: Sequence[Profile], sample: Sample) -> bool:
-    """A hash of such inputs would hold out whole kinds of rows, or none."""
-    inputs = pl.DataFrame([column.values for column in columns if column.is_input])
-    return len(np.unique(row_hashes(inputs, inputs.columns))) < min(sample.frame.height / 2, _FEW_DISTINCT_ROWS)
-
-
 def _warnings(config: Config, inputs: Sequence[Profile], target: Target, sample: Sample) -> list[str]:
     found = [
         f"{column.name!r} alone all but gives the label away. If it isn't known when you predict, drop it."
@@ -255,10 +236,10 @@ def _warnings(config: Config, inputs: Sequence[Profile], target: Target, sample:
             "rows, which flatters it. If it is to predict what comes next, split by that time."
         )
     rare = [name for name, count in target.counts.items() if count < 10]
-    if rare and sample.is_whole and config.data.task == "multiclass":
+    if rare and sample.is_whole and not config.data.make_task().label_is_list:
         more = f" and {len(rare) - 3:,} more" if len(rare) > 3 else ""
         found.append(
             f"These classes have under 10 rows: {', '.join(map(shown, rare[:3]))}{more}. "
-            "If they are misspelt, map them in data.label_aliases."
+            "That is too few to learn or to score. If they are misspelt, map them in data.label_aliases."
         )
     return found

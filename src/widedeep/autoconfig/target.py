@@ -13,6 +13,7 @@ from widedeep.autoconfig.profiling import FEW_VALUES, NUMBER, TEXT, Profile, are
 from widedeep.config.data import InputType
 from widedeep.sources.classes import class_of, evident_positive
 from widedeep.sources.frames import list_items
+from widedeep.sources.label_types import typed_classes
 from widedeep.sources.labels import class_key
 from widedeep.sources.limits import MAX_CLASSES
 from widedeep.sources.problems import shown
@@ -53,7 +54,10 @@ def profile_label(column: pl.Series, given: Mapping[str, Any], test: pl.Series |
             raise InputError(f"The label {name!r} holds text such as {shown(present[0])}, so it can't be a {task}.")
         _refuse_one_value(name, numbers.drop_nulls().unique().to_list())
         return Target({"task": task}, {"task": reason}, numbers.to_numpy())
-    return _of_classes(texts, given, test, is_numeric)
+    is_typed = "files" not in given or given.get("format", {}).get("kind") == "parquet"  # in CSV, all is text
+    return _of_classes(
+        texts, given, test, is_numeric, is_typed and column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    )
 
 
 def _why_a_quantity(numbers: pl.Series) -> str | None:
@@ -85,7 +89,9 @@ def _of_lists(column: pl.Series, task: str | None) -> Target:
     return Target({"task": "multilabel"}, {"task": "a row may have several labels"})
 
 
-def _of_classes(texts: pl.Series, given: Mapping[str, Any], test: pl.Series | None, is_numeric: bool) -> Target:
+def _of_classes(
+    texts: pl.Series, given: Mapping[str, Any], test: pl.Series | None, is_numeric: bool, is_text: bool
+) -> Target:
     name = texts.name
     seen = Counter(dict(texts.drop_nulls().alias("label").value_counts().sort("label").iter_rows()))
     # Among words NA may be a class. Among numbers it is a bad row, which listing the classes brings to light.
@@ -131,6 +137,8 @@ def _of_classes(texts: pl.Series, given: Mapping[str, Any], test: pl.Series | No
         reasons["task"] = f"the label has {len(counts)} whole numbers; if they are amounts, use the regression task"
     if gaps and task != "binary":
         settings["classes"] = sorted(counts)
+    if is_text and typed_classes(list(counts)).dtype != pl.String:
+        settings["label_is_text"] = True
     if aliases:
         settings["label_aliases"], reasons["label_aliases"] = aliases, "other spellings of the classes"
     places = {text: float(place) for place, text in enumerate(counts)}

@@ -53,7 +53,11 @@ def data_yaml(plan: Plan) -> str:
     split = data.pop("split")
     text += _lines(offers) + take(*data)
     notes = {"by": reasons["split"], "column": "the rows' key for `by: random`, or else their `group` or `time`"}
+    notes["max_together"] = "that many rows with equal inputs stay in one split, and further ones are spread"
     split = {"by": split["by"], "column": None} | split
+    for name in ("validation", "test"):
+        if split.get(f"{name}_from") or split.get(f"{name}_period"):
+            notes[name] = f"used only without {name}_from and {name}_period"
     if "test_files" in plan.settings["data"]:
         notes["test"] = "used only without test_files"
     return text + "\n" + _section("split", ((key, value, notes.get(key, "")) for key, value in split.items()))
@@ -85,10 +89,7 @@ def summary(plan: Plan) -> str:
         facts.append(("Positive", f"{data.positive!r}: {reasons['positive']}"))
     if data.label_aliases:
         facts.append(("Aliases", ", ".join(f"{alias!r} is {name!r}" for alias, name in data.label_aliases.items())))
-    test = "the test files" if data.test_files else f"{data.split.test:.0%}"
-    shares = f"validation {data.split.validation:.0%}" + (
-        f", test {test}" if data.test_files or data.split.test else ""
-    )
+    shares = ", ".join(f"{name} {size}" for name in ("validation", "test") if (size := _size_of_split(data, name)))
     facts.append(("Split", f"by {data.split.by}: {reasons['split']}; {shares}".replace("by random", "random", 1)))
     network = f"hidden units {model.hidden_units}, dropout {model.dropout:g}, batches of {training.batch_size:,}"
     facts.append(("Model", f"{network}, at most {training.max_epochs} epochs, to suit that many rows"))
@@ -97,6 +98,14 @@ def summary(plan: Plan) -> str:
     rows = [_column_row(column, plan) for column in (shown or plan.columns)[:_MAX_COLUMNS_SHOWN]]
     more = f"  ... and {len(plan.columns) - len(rows):,} more\n" if shown else ""
     return f"{_table(facts)}Columns\n{textwrap.indent(_table(rows), '  ')}{more}".rstrip()
+
+
+def _size_of_split(data: DataConfig, name: str) -> str:
+    """What decides the split's rows, in the order that ingest asks. Empty if it has none."""
+    start, period, share = (getattr(data.split, f"{name}{key}") for key in ("_from", "_period", ""))
+    if getattr(data, f"{name}_files"):
+        return f"the {name} files"
+    return f"from {start}" if start else f"a period of {period}" if period else f"{share:.0%}" if share else ""
 
 
 def _column_row(column: Profile, plan: Plan) -> tuple[str, str, str]:

@@ -28,7 +28,10 @@ def init(
         str | None,
         typer.Option("--task", metavar="TASK", help="binary, multiclass or regression. By default, by the label."),
     ] = None,
-    drop: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Columns that the model must not use.")] = None,
+    drop: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="Columns that the model must not use: names, or patterns such as 'tmp_*'."),
+    ] = None,
     time: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Split by this time: the newest rows are for the test.")
     ] = None,

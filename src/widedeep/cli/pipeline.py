@@ -30,8 +30,9 @@ def report(
 def print_metrics(reports: Path) -> None:
     from rich.table import Table
 
+    from widedeep.experiment.caveats import read_warnings
     from widedeep.support.files import read_json
-    from widedeep.support.terminal import results
+    from widedeep.support.terminal import results, warn
     from widedeep.tasks.metrics import format_metric
 
     if not (reports / "metrics.json").exists():
@@ -43,3 +44,5 @@ def print_metrics(reports: Path) -> None:
     for name in next(iter(splits.values()), {}):
         table.add_row(name, *(format_metric(metrics[name], ",.4f") for metrics in splits.values()))
     results.print(table)
+    for warning in read_warnings(reports):
+        warn(warning)

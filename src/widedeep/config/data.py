@@ -97,6 +97,7 @@ class Split(Section):
 
     by: Literal["random", "row", "group", "time"] = "random"
     column: Text | None = None  # the row's key (optional), its group or its time
+    max_together: PositiveInt | None = later(None)  # rows with equal inputs and no key; further ones are spread
     validation: Share = 0.1
     test: Share = 0.1
     validation_from: Text | None = None
@@ -139,6 +140,7 @@ class DataConfig(Section):
     label_dimension: PositiveInt = 1
     quantiles: list[Annotated[float, Field(gt=0, lt=1)]] = later([0.1, 0.5, 0.9], min_length=1, max_length=99)
     label_delimiter: str = Field("|", min_length=1)  # between a row's several labels, where they are saved as text
+    label_is_text: bool = later(False)  # classes such as 0 and 1 were given as text, so `predict_labels` keeps that
     weight: Text | None = None
     keep_negatives: float = Field(1.0, gt=0, le=1)
     split: Split = Split()

@@ -91,7 +91,10 @@ def _parse(text: str) -> tuple[str, Any]:
     if key in _LISTS_OF_TEXT:
         is_list = key == "data.format.names" or (bare.startswith("[") and bare.endswith("]"))
         return key, listed_names([bare.removeprefix("[").removesuffix("]")]) if is_list else [bare]
-    is_typed = key in ("data.format.skip_rows", "data.label_dimension") or key.endswith(".verbatim")
+    is_typed = key in ("data.format.skip_rows", "data.label_dimension", "data.label_is_text") or key.endswith(
+        ".verbatim"
+    )
+    is_typed |= key == "data.split.column" and value == "null"
     if key.startswith(_TEXTS) and not is_typed and not (value.startswith("{") and value.endswith("}")):
         return key, bare
     try:

@@ -6,22 +6,24 @@ from pathlib import Path
 import polars as pl
 
 from widedeep.artifact.folder import ModelFolder
+from widedeep.experiment.caveats import WARNINGS_FILE, no_better_than_constant, validation_warnings
 from widedeep.explain.summary import draw_summary, summarize
 from widedeep.inference.plots import draw_curve, draw_learning_curve
 from widedeep.inference.predictor import Predictor
 from widedeep.inference.sampling import sample_rows, sample_size
 from widedeep.sources.splits import Splits
-from widedeep.support.files import atomic_folder, write_json
+from widedeep.support.files import atomic_folder, write_json, write_text
 from widedeep.tasks.metrics import Scored
 
 _EXPLAINED_ROWS = 2000
 
 
 def evaluate(model: ModelFolder, splits: Splits, out: Path) -> dict[str, dict[str, float]]:
-    """Writes metrics.json, learning.csv, and plots/ with each picture's table in curves/."""
+    """Writes metrics.json, warnings.txt, learning.csv, and plots/ with each picture's table in curves/."""
     history = model.record.history
     metrics = {"validation": history.best.metrics if history else {}, "test": {}}
     scorer = Predictor(model)
+    warnings = list(validation_warnings(scorer, splits))
     with atomic_folder(out) as draft:
         if history:
             curve = pl.DataFrame(history.learning_curve()).cast(pl.Float64)
@@ -30,6 +32,7 @@ def evaluate(model: ModelFolder, splits: Splits, out: Path) -> dict[str, dict[st
         if splits.rows("test"):
             scored = scorer.score(splits.batches("test"))
             metrics["test"] = scorer.metrics(scored)
+            warnings += no_better_than_constant("the test split", model.task, *scored)
             curves = model.task.curves(Scored(model.task, scored.labels, scored.logits), scored.weights)
             for name, columns in curves.items():
                 table = pl.DataFrame(columns)
@@ -41,6 +44,7 @@ def evaluate(model: ModelFolder, splits: Splits, out: Path) -> dict[str, dict[st
             split: {k: None if math.isnan(v) else v for k, v in found.items()} for split, found in metrics.items()
         }
         write_json(draft / "metrics.json", stored)
+        write_text(draft / WARNINGS_FILE, "".join(f"{warning}\n" for warning in [*splits.warnings, *warnings]))
     return metrics
 
 

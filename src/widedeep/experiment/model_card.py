@@ -1,6 +1,6 @@
 """A version's model card, in Markdown."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from widedeep.artifact.folder import ModelFolder
 from widedeep.sources.splits import SPLITS, Splits
@@ -11,13 +11,19 @@ _MAX_LISTED = 30
 
 
 def model_card(
-    name: str, model: ModelFolder, run_id: str, test_metrics: Mapping[str, float], splits: Splits | None
+    name: str,
+    model: ModelFolder,
+    run_id: str,
+    test_metrics: Mapping[str, float],
+    splits: Splits | None,
+    warnings: Sequence[str] = (),
 ) -> str:
     """Sections are separated by an empty line, with the shortest first, so that a long card can be cut at one."""
     sections = [
         f"# Model card of {as_text(name)}",
         _purpose(model),
         _metrics(model, test_metrics),
+        *(f"**Warning:** {as_text(warning)}" for warning in warnings),
         "## Origin\n" + table(["", ""], _origin(model, run_id)),
         _data(model, splits),
         "## Network\n" + table(["", ""], _network(model)),

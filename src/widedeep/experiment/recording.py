@@ -7,6 +7,7 @@ from pathlib import Path
 from widedeep.artifact.folder import ModelFolder, Record
 from widedeep.columns.encoded import EncodedData
 from widedeep.config.project import Project
+from widedeep.experiment.caveats import read_warnings
 from widedeep.experiment.lineage import seen_rows_of, write_lineage
 from widedeep.experiment.model_card import model_card
 from widedeep.sources.splits import Splits
@@ -82,7 +83,7 @@ def record_report(run: Run, model: ModelFolder, splits: Splits, reports: Path) -
     step = model.record.history.best.step if model.record.history else 0
     test_metrics = read_json(reports / "metrics.json")["test"]
     run.log_metrics({metric_key("test", name): value for name, value in test_metrics.items()}, step)
-    run.set_tags(source_tags(splits))
+    run.set_tags(source_tags(splits) | {tags.WARNINGS: "\n".join(read_warnings(reports)) or None})
     if (reports / "plots").exists():
         run.log_folder(reports / "plots", "plots")
     log_model(run, model)
@@ -113,7 +114,7 @@ def _log_lineage(run: Run, versions_run: str, name: str, model: ModelFolder, spl
     """Returns the model card."""
     prefix, logged = metric_key("test", ""), run.store.client.get_run(run.id).data.metrics
     test_metrics = {key.removeprefix(prefix): value for key, value in logged.items() if key.startswith(prefix)}
-    card = model_card(name, model, versions_run, test_metrics, splits)
+    card = model_card(name, model, versions_run, test_metrics, splits, run.tags().get(tags.WARNINGS, "").splitlines())
     with tempfile.TemporaryDirectory() as scratch:
         artifacts = Path(scratch) / "artifacts"
         write_text(artifacts / "model_card.md", card)

@@ -6,11 +6,12 @@ from widedeep.artifact.folder import ModelFolder
 from widedeep.columns.encoded import EncodedData
 from widedeep.config.cluster import read_cluster
 from widedeep.config.project import Project
+from widedeep.experiment.caveats import read_warnings
 from widedeep.experiment.experiment import Experiment
 from widedeep.pipeline.params import compose_params, experiment_name, read_params
 from widedeep.sources.splits import Splits
 from widedeep.support.errors import InputError
-from widedeep.support.terminal import say
+from widedeep.support.terminal import say, warn
 from widedeep.tracking import tags
 
 
@@ -53,6 +54,8 @@ def evaluate(project: Project) -> None:
     experiment = Experiment(project, read_params(project))
     experiment.splits = Splits(project.splits)
     experiment.evaluate(ModelFolder(project.model), project.reports)
+    for warning in read_warnings(project.reports):
+        warn(warning)
 
 
 def register(project: Project) -> None:

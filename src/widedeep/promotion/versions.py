@@ -58,7 +58,7 @@ class Version:
             if share:
                 amount = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
                 effect = "Its figures may be too good." if share >= 0.01 else "So few can be equal by chance."
-                if self.model.config.data.split.by == "row":
+                if (split := self.model.config.data.split).by == "row" or split.max_together:
                     effect = "That says little, as it is split by row because its rows repeat."
                 yield f"{who} may have trained on {amount} of these rows: it has seen rows with equal values. {effect}"
             elif not seen.is_complete:

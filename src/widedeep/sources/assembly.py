@@ -16,7 +16,8 @@ from widedeep.sources.classes import class_of, count_by_class, settle_classes
 from widedeep.sources.labels import parse_labels
 from widedeep.sources.parts import Part, StoredRows, by_split, stored_types, write_part
 from widedeep.sources.problems import shown
-from widedeep.sources.splits import FORMAT_VERSION, SPLITS, SUMMARY_FILE, part_name, read_part
+from widedeep.sources.split_warnings import split_warnings
+from widedeep.sources.splits import FORMAT_VERSION, SPLITS, SUMMARY_FILE, Splits, part_name, read_part
 from widedeep.sources.splitting import Cutoffs, split_column_type, time_cutoffs
 from widedeep.sources.values import dtype_of
 from widedeep.support.digests import digest_of
@@ -72,6 +73,10 @@ def assemble(stored: Sequence[Stored], config: DataConfig, out: Path, digests: d
         "splits": {split: _summary(parts[split], classes) for split in SPLITS},
     }
     write_json(out / SUMMARY_FILE, summary)
+    if warnings := split_warnings(Splits(out), config, given):
+        write_json(out / SUMMARY_FILE, summary | {"warnings": warnings})
+    for warning in warnings:
+        warn(warning)
 
 
 def _report_skipped(item: Stored) -> None:

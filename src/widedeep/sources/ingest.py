@@ -119,7 +119,7 @@ def _request(config: DataConfig, split: str | None, name: str) -> Request:
 def _row_settings(config: DataConfig, split: str | None, shares: dict[str, float]) -> list[Any]:
     """All that shapes a file's parts. A split by time leaves out its cut-offs, which are applied afterwards."""
     settings = config.model_dump(mode="json", exclude=_SHAPE_NO_ROW)
-    division = [config.split.by, config.split.column, config.split.format]
+    division = [config.split.by, config.split.column, config.split.format, config.split.max_together]
     by_hash = split is None and config.split.by != "time"
     return [FORMAT_VERSION, pa.__version__, settings, list(config.types), division, split, shares if by_hash else None]
 

@@ -39,6 +39,11 @@ class Splits:
         """For the binary task, the negative class and then the positive one. None for numeric labels."""
         return self._summary["classes"]
 
+    @property
+    def warnings(self) -> list[str]:
+        """Why scores on these splits may mislead, for every report to repeat."""
+        return self._summary.get("warnings", [])
+
     def rows(self, split: str) -> int:
         return self._about(split)["rows"]
 

@@ -41,6 +41,10 @@ def split_by_hash(
     hashes = row_hashes(frame, [key] if key else config.types)
     if key and frame[key].has_nulls():
         hashes = np.where(frame[key].is_null().to_numpy(), row_hashes(frame, config.types), hashes)
+    if not key and config.split.max_together:
+        occurrence = pl.DataFrame({"hash": hashes}).select(pl.int_range(pl.len()).over("hash")).to_series().to_numpy()
+        by_place = row_hashes(pl.DataFrame({"row": np.arange(rows_before, rows_before + frame.height)}), ["row"])
+        hashes = np.where(occurrence < config.split.max_together, hashes, by_place)
     place = (hashes >> np.uint64(11)) / 2.0**53
     # From opposite ends, so that a new share for one split moves no row of the other.
     return np.select([place < test, place >= 1 - validation], [TEST, VALIDATION], TRAIN)
