@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from widedeep.config.data import InputType
 
 _CAPPING_ROUNDS = 32
+_FLOAT32_INTEGERS = 2**24
 
 
 class Bucketized(Categorical):
@@ -65,8 +66,10 @@ class Bucketized(Categorical):
         from widedeep.column_kinds.tensors import bucket_of, read_numbers
 
         numbers, boundaries = read_numbers(values.raw, self.size, self.default), values.learned.boundaries
-        # Given boundaries are compared in float32, as tf.feature_column does. That is too coarse for epoch seconds.
-        dtype = tf.float32 if self.boundaries and values.type.item != "datetime" else tf.float64
+        # Given boundaries are compared in float32, as tf.feature_column does. That is too coarse for large ones, such
+        # as epoch seconds, which only a column that follows Estimator's rules puts up with.
+        is_fine_enough = self.missing == "drop" or all(abs(value) < _FLOAT32_INTEGERS for value in boundaries)
+        dtype = tf.float32 if self.boundaries and is_fine_enough and values.type.item != "datetime" else tf.float64
         buckets = bucket_of(tf.cast(numbers, dtype), tf.constant(boundaries, dtype))
         ids = buckets + tf.range(self.size, dtype=tf.int64) * (len(boundaries) + 1)
         return tf.reshape(ids, [-1]), tf.reshape(tf.math.is_nan(numbers), [-1])

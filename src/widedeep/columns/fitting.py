@@ -1,6 +1,6 @@
 """Fitting the statistics of every column, in memory that doesn't grow with the number of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from widedeep.config.schema import Config
 from widedeep.sources.splits import Splits
 
 SAMPLE_ROWS = 500_000  # boundaries and scaling come from at most about this many rows
+_MAX_MEAN_IN_SPREADS = 1000  # up to which float32 rounds a label by less than a ten-thousandth of its spread
 
 
 def fit_statistics(config: Config, splits: Splits, root: Path) -> Statistics:
@@ -60,9 +61,17 @@ def _fit_label(data: DataConfig, splits: Splits) -> LabelStatistics:
         return LabelStatistics(classes=classes, class_shares=_rounded(counts / (counts.sum() or 1.0)))
 
     items = [label] if data.label_dimension == 1 else [label.list.get(i) for i in range(data.label_dimension)]
-    means = rows.select(item.mean().alias(str(i)) for i, item in enumerate(items)).collect(engine="streaming").row(0)
-    spreads = rows.select(item.std(0).alias(str(i)) for i, item in enumerate(items)).collect(engine="streaming").row(0)
-    return LabelStatistics(mean=_rounded(means), deviation=_rounded([spread or 1.0 for spread in spreads]))
+
+    def summary(values: Iterable[pl.Expr]) -> np.ndarray:
+        return np.array(rows.select(v.alias(str(i)) for i, v in enumerate(values)).collect(engine="streaming").row(0))
+
+    means, spreads = summary(item.mean() for item in items), summary(item.std(0) for item in items)
+    deviation, origin = _rounded([spread or 1.0 for spread in spreads]), []
+    if data.make_task().has_unit and (np.abs(means) > _MAX_MEAN_IN_SPREADS * np.array(deviation)).any():
+        unit = 10 ** np.floor(np.log10(deviation))
+        origin = (np.round(means / unit) * unit).tolist()
+        means = summary((item - start).mean() for item, start in zip(items, origin, strict=True))
+    return LabelStatistics(origin=origin, mean=_rounded(means), deviation=deviation)
 
 
 def _rounded(values: Sequence[float] | np.ndarray) -> list[float]:

@@ -12,6 +12,8 @@ from widedeep.support.files import write_text
 class LabelStatistics(BaseModel, frozen=True):
     classes: list[str] = []
     class_shares: list[float] = []
+    # Taken off a label whose size would leave float32 no digits for its spread. `mean` and encoded labels are the rest.
+    origin: list[float] = []
     mean: list[float] = []
     deviation: list[float] = []
 

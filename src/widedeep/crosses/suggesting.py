@@ -146,6 +146,7 @@ def _score_sample(experiment: Experiment, layout: Layout) -> tuple[Booster, np.n
                 (chunk.labels.astype(np.float64), learner.logits(chunk).astype(np.float64), weights, chunk.ids)
             )
     labels, logits, weights, ids = (np.concatenate(arrays) for arrays in zip(*pieces, strict=True))
+    labels = assembly.head.true_labels(labels)
     if assembly.head.task.has_unit:
         unit = np.maximum((labels - logits)[training:].std(axis=0), np.finfo(float).tiny)
         labels, logits = labels / unit, logits / unit

@@ -15,6 +15,7 @@ from widedeep.columns.encoder import Encoder
 from widedeep.columns.fitting import fit_statistics
 from widedeep.columns.inheritance import inherit
 from widedeep.columns.raw import raw_tensors
+from widedeep.columns.statistics import LabelStatistics
 from widedeep.columns.targets import labels_and_weights
 from widedeep.config.schema import Config
 from widedeep.sources.splits import Splits
@@ -38,7 +39,7 @@ def prepare(config: Config, splits: Splits, out: Path, *, root: Path, parent: Mo
         rows = {}
         for split in _SPLITS:
             with progress(f"Encoding the {split} split", splits.rows(split)) as show:
-                tables = _encode(config, encoder, splits, split, show)
+                tables = _encode(config, encoder, statistics.label, splits, split, show)
                 rows[split] = write_split(draft / f"{split}.arrow", tables)
         if not rows["train"]:
             raise InputError("The training split has no rows. Check data.files and data.split.")
@@ -47,9 +48,9 @@ def prepare(config: Config, splits: Splits, out: Path, *, root: Path, parent: Mo
 
 
 def _encode(
-    config: Config, encoder: Encoder, splits: Splits, split: str, show: Callable[[int], None]
+    config: Config, encoder: Encoder, label: LabelStatistics, splits: Splits, split: str, show: Callable[[int], None]
 ) -> Iterator[pa.Table]:
-    data, classes = config.data, splits.classes or []
+    data, classes = config.data, label.classes
     columns = list(dict.fromkeys([*encoder.inputs, data.label, *([data.weight] if data.weight else [])]))
     random, done = np.random.default_rng(0), 0
     for batch in splits.batches(split, columns):
@@ -63,7 +64,7 @@ def _encode(
                 features = encoder(raw_tensors(batch, encoder.inputs))
             labels, weights = labels_and_weights(batch, data.make_task(classes))
             matrices = {"ids": features.ids.numpy(), "floats": features.floats.numpy()}
-            matrices["labels"] = labels.astype(np.float32)
+            matrices["labels"] = (labels - (label.origin or 0.0)).astype(np.float32)
             if data.weight:
                 matrices["weights"] = weights.astype(np.float32)[:, None]
             yield pack(matrices, [tuple(part.numpy() for part in bag) for bag in features.bags.values()])

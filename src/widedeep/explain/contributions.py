@@ -89,7 +89,7 @@ class Explainer:
         columns["probability" if predictor.classes else "prediction"] = predicted.to_numpy().ravel()
         columns["logit"] = outputs["logits"].ravel()
         columns |= {f"{part}_logit": outputs[f"{part}_logits"].ravel() for part in parts}
-        columns["baseline"] = np.tile(self.baseline, rows.height).astype(np.float32)
+        columns["baseline"] = np.tile(self.baseline, rows.height).astype(outputs["logits"].dtype)
         shares = self.contributions(rows).astype(np.float32)
         columns |= {f"contribution_{name}": shares[:, place].ravel() for place, name in enumerate(self._groups)}
         return pl.DataFrame(columns)

@@ -20,8 +20,9 @@ class SavedModel:
         self._loaded = tf.saved_model.load(str(folder.path / "saved_model"))  # which owns the signature's variables
         self._signature = self._loaded.signatures["serving_default"]
         self.keys = list(self._signature.structured_outputs)
-        # For a few rows, handing ops to other threads costs more than running them. A user's own ops may need it.
-        self._may_run_inline = not folder.config.model.model_fn
+        # For a few rows, handing ops to other threads costs more than running them. A user's own ops may need it,
+        # and so does a graph that spans devices, whose parts wait for each other.
+        self._may_run_inline = not folder.config.model.model_fn and len(tf.config.list_logical_devices()) == 1
 
     def __call__(self, rows: pl.DataFrame, keys: list[str]) -> dict[str, np.ndarray]:
         arguments = {

@@ -1,7 +1,8 @@
 """The head: from a network's logits to a task's loss and predictions.
 
 The network learns `raw` logits, and the head reports `offset + scale * raw`. That undoes the scaling of a numeric
-label, and the bias that class weights and thinned negatives would otherwise leave in the probabilities.
+label, and the bias that class weights and thinned negatives would otherwise leave in the probabilities. A label with an
+`origin` is learned without it, and gets it back in float64.
 """
 
 from collections.abc import Mapping
@@ -19,6 +20,7 @@ class Head:
     def __init__(self, config: Config, label: LabelStatistics) -> None:
         self.task = config.data.make_task(label.classes)
         self.logit_dimension, self.classes = len(self.task.outputs), label.classes
+        self._origin = np.array(label.origin)
         self._config, self._class_weights = config, _class_weights(config, label)
         offset, scale = self.task.scaling(label) if config.model.scale_label else (0.0, 1.0)
         offset = offset + self.task.sampling_offset(self._class_weights)
@@ -36,7 +38,14 @@ class Head:
         reported = {name: self.scale * part for name, part in parts.items()}
         if self.offset.any():
             reported["offset"] = self.offset + tf.zeros_like(raw)
+        if self._origin.size:
+            logits = tf.cast(logits, tf.float64) + self._origin
+            reported["offset"] = tf.zeros_like(logits) + (self._origin + self.offset)
         return ModelSpec(loss, {"logits": logits, **self.task.predictions(logits)}, reported)
+
+    def true_labels(self, encoded: np.ndarray) -> np.ndarray:
+        """Labels from the encoded data, on the scale of the reported logits."""
+        return encoded + self._origin if self._origin.size else encoded
 
     def _loss(self, raw: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
         losses = self.task.training_losses(raw, labels, self.offset, self.scale)

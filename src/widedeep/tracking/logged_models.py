@@ -21,8 +21,8 @@ from widedeep.tracking.runs import Run
 def signature_of(folder: ModelFolder) -> ModelSignature:
     # MLflow's `double` refuses integers and its `long` refuses nulls. The model's own value rule takes both.
     inputs = [ColSpec(AnyType(), name) for name in folder.config.inputs()]
-    columns = folder.task.prediction_columns
-    return ModelSignature(Schema(inputs), Schema([ColSpec("string" if n == "class" else "float", n) for n in columns]))
+    columns, number = folder.task.prediction_columns, "double" if folder.statistics.label.origin else "float"
+    return ModelSignature(Schema(inputs), Schema([ColSpec("string" if n == "class" else number, n) for n in columns]))
 
 
 def _own_requirement() -> str:

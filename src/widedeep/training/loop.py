@@ -92,7 +92,7 @@ def train_steps(
 
 
 def _validate(learner: Learner, input_fn: InputFn, step: int, training_loss: float | None) -> Validation:
-    metrics = {}
+    head, metrics = learner.assembly.head, {}
     if input_fn.has_validation:
         scored = [(learner.logits(chunk), chunk.labels, chunk.row_weights) for chunk in input_fn.validation_chunks()]
         logits, labels, weights = (
@@ -100,5 +100,5 @@ def _validate(learner: Learner, input_fn: InputFn, step: int, training_loss: flo
         )
         if not np.isfinite(logits).all():
             raise DivergedError(step)
-        metrics = learner.assembly.head.metrics(logits, labels, weights)
+        metrics = head.metrics(logits, head.true_labels(labels), weights)
     return Validation(step=step, epoch=step / input_fn.steps_per_epoch, training_loss=training_loss, metrics=metrics)
