@@ -56,7 +56,7 @@ def test_files_outside_dvcs_sight_change_the_stamp_of_their_stage(project, tmp_p
     assert changed(after, stamps(project)) == {"prepare"}
 
 
-EDIT = ('."""\n\n', '."""\n\nEDITED = True\n')
+EDIT = ("\nfrom ", "\nEDITED = True\nfrom ")
 
 
 @pytest.mark.parametrize(
