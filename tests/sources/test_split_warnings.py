@@ -97,7 +97,7 @@ def test_a_common_row_is_spread_so_that_each_split_looks_like_the_data(tmp_path)
     [(pl.col("y"), "of its labels are '1'"), (pl.col("y") * 5 + pl.col("x") / 9, "of its labels are above")],
 )
 def test_a_split_that_keeps_all_equal_rows_together_is_warned_of(label, cause, tmp_path):
-    splits = split(tmp_path, mostly_zero().with_columns(y=label), "data.split={by: random, max_together: null}")
+    splits = split(tmp_path, mostly_zero().with_columns(y=label), "data.split={by: random, column: null}")
     assert any("doesn't look like the data" in warning and cause in warning for warning in splits.warnings)
 
 

@@ -20,7 +20,8 @@ def choose_split(given: Settings, columns: Sequence[Profile], sample: Sample, la
     """The `data.split` section and its reason. `given` is what the user has set of it."""
     share = 0.15 if sample.rows < SMALL_ROWS else 0.1 if sample.rows < 2e6 else 0.05 if sample.rows < 1e7 else 0.02
     split, why = {"by": "random"} | {key: given[key] for key in ("by", "column") if key in given}, ""
-    if split["by"] == "random" and not split.get("column"):
+    is_complete = given.keys() >= {"by", "column"}  # as a model's own settings are, which must split as they did
+    if split["by"] == "random" and not split.get("column") and not is_complete:
         split, why = _by_the_rows(split, given, columns, label)
     hashed = repr(split["column"]) if split.get("column") else "the inputs"
     reasons = {
