@@ -266,6 +266,11 @@ def test_text_is_read_right_in_each_common_encoding(saved, encoding, words):
     assert read(path) == read(path, format=detect_format(path)) == rows
 
 
+def test_an_unusual_guess_is_said_once(saved, capsys):
+    assert read(saved("id,city (name),a.b\n1,Москва,1\n".encode("cp1251"))) == [("1", "Москва", 1)]
+    assert capsys.readouterr().err.count("is read as cp1251 text") == 1
+
+
 @pytest.mark.parametrize(
     ("trained", "cells", "given", "expected"),
     [

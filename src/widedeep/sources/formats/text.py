@@ -11,6 +11,7 @@ from widedeep.sources.formats.source import Request
 from widedeep.sources.formats.streams import open_stream
 from widedeep.sources.limits import MAX_ROW_BYTES
 from widedeep.support.errors import InputError
+from widedeep.support.terminal import say
 
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 # What spreadsheets save. Each rarer one would win some close calls wrongly.
@@ -90,8 +91,8 @@ class Lines:
     def find_encoding(self) -> str | None:
         """Read on until the encoding shows. None if a long start of the file is ASCII, and more follows."""
         size = 0
-        for block in self:
-            if self.encoding or (size := size + len(block)) > _SEARCHED_BYTES:
+        for chunk in self._utf8_chunks():
+            if self.encoding or (size := size + len(chunk)) > _SEARCHED_BYTES:
                 return self.encoding
         return self.encoding or "utf-8"
 
@@ -104,6 +105,7 @@ class Lines:
                 if not self.encoding and (b"\0" in chunk or not chunk.isascii()):
                     chunk += stream.read(_EVIDENCE_BYTES)
                     self.encoding = guess_encoding(chunk, self._request.fallback.encoding)
+                    self._name_unexpected_encoding(self.encoding)
                 if self.encoding and not decoder:
                     is_utf8 = codecs.lookup(self.encoding).name == "utf-8"
                     decoder = codecs.getincrementaldecoder("utf-8-sig" if is_utf8 else self.encoding)()
@@ -112,6 +114,12 @@ class Lines:
                 chunk = stream.read(self._request.block_bytes)
             if decoder:
                 yield self._decoded(decoder, b"")
+
+    def _name_unexpected_encoding(self, guess: str) -> None:
+        """A guess may be wrong. `init`, which wants no columns yet, reports it in its summary."""
+        expected = (codecs.lookup(self._request.fallback.encoding or "ascii").name, "cp1252")
+        if self._request.types and not guess.startswith("utf") and guess not in expected:
+            say(f"{self._request.name} is read as {guess} text. If it isn't, set data.format.encoding.")
 
     def _decoded(self, decoder: codecs.IncrementalDecoder, chunk: bytes) -> bytes:
         """An empty chunk is the file's end."""
