@@ -5,9 +5,10 @@ import re
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import widedeep
+from widedeep.config.data import FileKind
 from widedeep.config.features import Embedding
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
@@ -41,6 +42,8 @@ def code_digest(step: str) -> str:
         if name not in modules and not name.startswith(("support", *upstream)) and path.is_file():
             modules[name], imported = _without_wording(path.read_text(encoding="utf-8"))
             pending += imported
+            if name == "sources.formats.registry":  # which imports the formats by name
+                pending += [f"sources.formats.{kind}" for kind in get_args(FileKind)]
     return digest_of(modules, [_installed_version(name) for name in libraries])
 
 

@@ -1,6 +1,5 @@
 """Failures that are reported as a message, without a traceback."""
 
-import copy
 import difflib
 import re
 from collections.abc import Iterable, Iterator
@@ -32,8 +31,9 @@ class WideDeepError(Exception):
 
     def replace(self, **fields: str) -> Self:
         """A copy with other fields, such as `setting=""` for a caller who has no settings."""
-        changed = copy.copy(self)
-        vars(changed).update(fields)
+        # Not by copy.copy: once a library has installed tblib's pickling of errors, that copy shares its fields.
+        changed = type(self).__new__(type(self), *self.args)
+        vars(changed).update(vars(self), **fields)
         return changed
 
 
