@@ -16,7 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
 from widedeep.config.validation import flatten, validate
-from widedeep.support.credentials import holds_credential
+from widedeep.support.credentials import credential_error, holds_credential
 from widedeep.support.errors import InputError, suggest
 
 CONFIG_NAME = "config"
@@ -40,10 +40,7 @@ def plain_settings(composed: DictConfig) -> dict[str, Any]:
 def _refuse_credentials(settings: Any) -> None:
     for key, value in flatten(settings).items():
         if holds_credential(str(value)):
-            raise InputError(
-                f"{key} holds a credential, and settings are written to params.yaml and to MLflow. "
-                "Remove it: MLflow, PostgreSQL and S3 clients read theirs from the environment."
-            )
+            raise credential_error(key)
 
 
 def compose_settings(project: Project, overrides: Sequence[str] = ()) -> dict[str, Any]:
@@ -55,6 +52,13 @@ def compose_settings(project: Project, overrides: Sequence[str] = ()) -> dict[st
 def compose_config(project: Project, overrides: Sequence[str] = ()) -> Config:
     """The checked config that conf/ and Hydra's `overrides` give."""
     return validate(compose_settings(project, overrides))
+
+
+def project_name(project: Project) -> str | None:
+    """The `name` in conf/, even if other settings there are invalid. None outside a project."""
+    if not (project.conf / f"{CONFIG_NAME}.yaml").is_file():
+        return None
+    return str(compose_settings(project).get("name", Config.model_fields["name"].default))
 
 
 def composed_files(project: Project) -> list[tuple[Path, tuple[str, ...]]]:

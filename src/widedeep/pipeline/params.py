@@ -10,6 +10,7 @@ from widedeep.config.composition import compose_settings
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
 from widedeep.config.validation import flatten, validate
+from widedeep.support.credentials import credential_error, holds_credential, redacted
 from widedeep.support.digests import digest_of
 from widedeep.support.errors import InputError
 from widedeep.support.files import write_text
@@ -31,6 +32,7 @@ def read_params(project: Project) -> Config:
 def compose_params(project: Project) -> Config:
     """Write params.yaml from conf/ and return its config. Under `dvc exp run`, DVC has written it already."""
     if experiment_name():
+        _refuse_credentials(project)
         return read_params(project)
     settings = compose_settings(project)
     config = validate(settings)
@@ -40,6 +42,14 @@ def compose_params(project: Project) -> Config:
         _report_resets(project, earlier, settings)
         write_text(project.params, text)
     return config
+
+
+def _refuse_credentials(project: Project) -> None:
+    """Take a URL's password out of params.yaml again. DVC writes one that conf/ spells out; a plugin stops others."""
+    text = project.params.read_text(encoding="utf-8") if project.params.exists() else ""
+    if holds_credential(text):
+        write_text(project.params, redacted(text))
+        raise credential_error("The experiment's config")
 
 
 def _header(settings: Any) -> str:
