@@ -20,6 +20,7 @@ from tests.services.processes import HOST, Program, free_ports, is_listening
 from tests.tuning import helpers
 from widedeep.artifact.folder import ModelFolder
 from widedeep.tracking import registry
+from widedeep.tracking.artifacts import fetch_artifact
 from widedeep.tracking.champions import ChampionChangedError, Change, change_champion, read_champions
 from widedeep.tracking.runs import Run
 from widedeep.tracking.store import Store
@@ -141,6 +142,17 @@ def test_of_six_machines_that_change_the_champion_at_once_one_does(team, tmp_pat
         (winner,) = filter(None, pool.map(promote, machines))
     assert [change.version for change in read_champions(machines[0], name).changes] == [winner]
     assert not [model for model in store.client.search_registered_models() if registry.LOCK_PREFIX in model.name]
+
+
+def test_projects_on_the_database_itself_share_artifacts_or_are_warned(team, tmp_path, monkeypatch, capsys):
+    first, second = (Store(team.studies.replace("/optuna", "/mlflow"), tmp_path / name) for name in "ab")
+    first.experiment_id("alone")
+    assert "set MLFLOW_DEFAULT_ARTIFACT_ROOT" in capsys.readouterr().err
+    monkeypatch.setenv("MLFLOW_DEFAULT_ARTIFACT_ROOT", "s3://team/direct")
+    run = Run.start(first, "together")
+    first.client.log_text(run.id, "hello", "note.txt")
+    assert fetch_artifact(second, run.id, "note.txt", second.home).read_text() == "hello"
+    assert any(re.fullmatch(r"direct/.*/note\.txt", key) for key in objects(team))
 
 
 def test_a_wrong_database_password_is_reported_and_not_shown(team, clones, capsys, monkeypatch):

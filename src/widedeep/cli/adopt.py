@@ -15,6 +15,7 @@ def adopt(
     ] = None,
 ) -> None:
     """Write the settings of a study's best trial, or of a run, into conf/."""
+    from widedeep.config.composition import project_name
     from widedeep.config.project import Project
     from widedeep.support.terminal import say, warn
     from widedeep.tracking import tags
@@ -24,7 +25,7 @@ def adopt(
 
     project = Project.find()
     store = Store.of(project)
-    run = find_run(store, study_or_run)
+    run = find_run(store, study_or_run, project_name(project))
     overrides = json.loads(run.tags.get(tags.OVERRIDES, "[]"))
     diff = adoption.adopt(project, adoption.config_of(store, run), overrides, overlay)
     if run.state != "finished":

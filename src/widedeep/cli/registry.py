@@ -56,7 +56,7 @@ def promote(
     try:
         project = Project.find(required=False)
         settings = _settings(project)
-        name = _name(project, name, settings)
+        name = _name(project, name)
         with located("promotion"):
             rules = validate_section(PromotionConfig, settings.get("promotion") or {})
         from widedeep.promotion import decisions
@@ -159,13 +159,11 @@ def _settings(project: "Project") -> dict[str, Any]:
     return compose_settings(project) if _has_conf(project) else {}
 
 
-def _name(project: "Project", given: str | None, settings: dict[str, Any] | None = None) -> str:
-    from widedeep.config.schema import Config
+def _name(project: "Project", given: str | None) -> str:
+    from widedeep.config.composition import project_name
 
-    if given is None and not _has_conf(project):
+    if (name := project_name(project) if given is None else given) is None:
         raise InputError(f"There is no conf/config.yaml in or above {project.root}. Go to a project, or give --name.")
-    default = Config.model_fields["name"].default
-    name = str((settings or _settings(project)).get("name", default)) if given is None else given
     if not name.strip(". ") or set(name) & set("/:@\\"):
         raise InputError(f"{name!r} can't name a registered model. Give a name without /, :, @ or \\.")
     return name

@@ -21,7 +21,7 @@ def runs(
     from widedeep.support.terminal import say
     from widedeep.tasks import watched_metric
     from widedeep.tracking import tags
-    from widedeep.tracking.listing import list_children, list_runs, list_studies
+    from widedeep.tracking.listing import find_study, list_children, list_runs, list_studies
     from widedeep.tracking.store import Store
     from widedeep.tuning.leaderboard import Leaderboard
 
@@ -33,11 +33,12 @@ def runs(
         everything = list_runs(store, config.name)
         names = {run.id: run.tags[tags.STUDY] for run in everything if tags.STUDY in run.tags}
         found = [run for run in everything if run.id not in names]
-    elif parent := (studies := list_studies(store)).get(study):
+    elif parent := find_study(store, study, config.name):
         names, found = {parent.id: study}, list_children(store, parent.id)
         metric = metric or parent.tags.get(tags.STUDY_METRIC)
     else:
-        raise InputError(f"There is no study {study!r}. {suggest(study, studies)}")
+        known = list_studies(store, None if store.database else config.name)
+        raise InputError(f"There is no study {study!r}. {suggest(study, known)}")
     board = Leaderboard.of(found[::-1], metric or config.metric, limit or (None if as_json else 20))
     if as_json:
         print(json.dumps(board.plain(names), indent=1, ensure_ascii=False))

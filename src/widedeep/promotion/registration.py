@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from widedeep.artifact.folder import ModelFolder
+from widedeep.config.composition import project_name
 from widedeep.config.project import Project
 from widedeep.experiment.lineage import find_splits, scratch_folder, source_files_of
 from widedeep.experiment.recording import ensure_run, record_report, register_model
@@ -49,7 +50,8 @@ def _find_model(project: Project, source: str, scratch: Path) -> tuple[Run | Non
     if source.startswith("models:") or is_folder or ("/" in source and "=" not in source and not is_uri(source)):
         return None, locate_model(source, project)
     store = existing_store(project, source)
-    found = find_run(store, source.removeprefix("runs:/").partition("/")[0] if is_uri(source) else source)
+    reference = source.removeprefix("runs:/").partition("/")[0] if is_uri(source) else source
+    found = find_run(store, reference, project_name(project))
     if found.state != "finished":
         raise InputError(f"Run {found.id} is {found.state}, and only a finished run has a model to register.")
     run, run_tags = Run(store, found.id), found.tags

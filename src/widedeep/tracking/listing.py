@@ -12,7 +12,7 @@ from typing import Any
 from widedeep.support.errors import InputError, suggest
 from widedeep.support.yaml_files import read_yaml
 from widedeep.tracking import tags
-from widedeep.tracking.store import Store
+from widedeep.tracking.store import Store, all_pages
 
 _SHORTEST_ID = 4
 
@@ -55,15 +55,15 @@ def list_runs(store: Store, experiment: str | None = None, query: str = "") -> l
     """The runs of one experiment or of all, newest first. `query` is an MLflow filter, and holds no user's text."""
     if store.is_absent:
         return []
-    ids = [found.experiment_id for found in store.client.search_experiments() if experiment in (None, found.name)]
-    runs: list[RunSummary] = []
-    token = None
-    while ids:
-        page = store.client.search_runs(ids, query, page_token=token)
-        runs += map(_summary, page)
-        if not (token := page.token):
-            break
-    return runs
+    ids = [found.experiment_id for found in _experiments(store, experiment)]
+    return [_summary(run) for run in all_pages(store.client.search_runs, ids, query)] if ids else []
+
+
+def _experiments(store: Store, name: str | None) -> list[Any]:
+    if name is None:
+        return list(all_pages(store.client.search_experiments))
+    found = store.client.get_experiment_by_name(name)
+    return [found] if found and found.lifecycle_stage == "active" else []
 
 
 def _summary(run: Any) -> RunSummary:
@@ -73,24 +73,53 @@ def _summary(run: Any) -> RunSummary:
     return RunSummary(info.run_id, name, info.experiment_id, info.status, started, data.tags, data.params, data.metrics)
 
 
-def list_studies(store: Store) -> dict[str, RunSummary]:
-    """The parent run of each study and grid, by its name. Of two with one name, the newer."""
-    return {run.tags[tags.STUDY]: run for run in reversed(list_runs(store, query=f"tags.`{tags.STUDY}` LIKE '%'"))}
+def list_studies(store: Store, experiment: str | None = None) -> dict[str, RunSummary]:
+    """The parent run of each study and grid of one experiment or of all, by name. Of two with one name, the newer."""
+    parents = list_runs(store, experiment, f"tags.`{tags.STUDY}` LIKE '%'")
+    return {run.tags[tags.STUDY]: run for run in reversed(parents)}
+
+
+def find_study(store: Store, name: str, experiment: str | None) -> RunSummary | None:
+    """The parent run of the newest study of that name in the project's `experiment`. Another project's is refused."""
+    parents = list_runs(store, query=f"tags.`{tags.STUDY}` LIKE '%'")
+    found = _of_project(store, [run for run in parents if run.tags[tags.STUDY] == name], name, experiment)
+    return found[0] if found else None
+
+
+def _of_project(store: Store, runs: list[RunSummary], name: str, experiment: str | None) -> list[RunSummary]:
+    """Of `runs` that answer to one name, those that this project means. On a shared store, others use names too."""
+    owners = {id_: store.client.get_experiment(id_).name for id_ in {run.experiment_id for run in runs}}
+    if own := [run for run in runs if owners[run.experiment_id] == experiment]:
+        return own
+    if not runs or store.database or (experiment is None and len(owners) == 1):
+        return runs
+    others = ", ".join(f"{run.tags.get(tags.BEST_RUN, run.id)[:8]} of {owners[run.experiment_id]}" for run in runs[:10])
+    cause = (
+        f"{name!r} is not in the experiment {experiment}, only in others" if experiment else f"{name!r} is ambiguous"
+    )
+    raise InputError(f"{cause}.", fix=f"To take a run from another project, give its id: {others}")
 
 
 def list_children(store: Store, parent_id: str) -> list[RunSummary]:
     return list_runs(store, query=f"tags.`{tags.PARENT_RUN}` = '{parent_id}'")
 
 
-def find_run(store: Store, reference: str) -> RunSummary:
-    """A study's best trial; or a run by its id, the start of its id, its name or its DVC experiment's name."""
-    studies, runs = list_studies(store), list_runs(store)
-    found = [studies[reference]] if reference in studies else []
-    if not found and re.fullmatch(rf"[0-9a-f]{{{_SHORTEST_ID},}}", reference):
-        found = [run for run in runs if run.id.startswith(reference)]
-    found = found or [run for run in runs if reference in (run.name, run.tags.get(tags.DVC_EXPERIMENT))]
+def find_run(store: Store, reference: str, experiment: str | None) -> RunSummary:
+    """A study's best trial; or a run by its id, the start of its id, its name or its DVC experiment's name.
+
+    `experiment` is the project's name, or None outside a project. An id finds a run of any experiment.
+    """
+    runs = list_runs(store)
+    studies = [run for run in runs if run.tags.get(tags.STUDY) == reference]
+    named = [run for run in runs if reference in (run.name, run.tags.get(tags.DVC_EXPERIMENT)) and run not in studies]
+    is_id = re.fullmatch(rf"[0-9a-f]{{{_SHORTEST_ID},}}", reference)
+    by_id = [run for run in runs if is_id and run.id.startswith(reference)]
+    found = by_id if by_id and not studies else _of_project(store, studies + named, reference, experiment)
+    if found and found[0] in studies:
+        found = found[:1]  # the newest
     if not found:
-        names = [*studies, *(run.name for run in runs if not {tags.STUDY, tags.PARENT_RUN} & set(run.tags))]
+        own = list_runs(store, None if store.database else experiment)
+        names = [run.tags.get(tags.STUDY, run.name) for run in own if tags.PARENT_RUN not in run.tags]
         raise InputError(f"There is no study or run {reference!r}. {suggest(reference, names)} See widedeep runs.")
     if len(found) > 1:
         ids = ", ".join(run.id[:8] for run in found[:10])

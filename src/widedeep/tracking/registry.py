@@ -9,7 +9,7 @@ from widedeep.support.errors import InputError
 from widedeep.tracking import tags
 from widedeep.tracking.mlflow_internals import follow_move, tag_at_alias
 from widedeep.tracking.outages import mlflow_settings
-from widedeep.tracking.store import Store, if_found
+from widedeep.tracking.store import Store, all_pages, if_found
 
 CHALLENGER = "challenger"
 CHAMPION = "champion"
@@ -17,7 +17,7 @@ LOCK_PREFIX = "widedeep-lock-"  # of the registered models that tracking.locks m
 
 
 def registered_names(store: Store) -> list[str]:
-    names = (model.name for model in store.client.search_registered_models(max_results=1000))
+    names = (model.name for model in all_pages(store.client.search_registered_models))
     return [name for name in names if not name.startswith(LOCK_PREFIX)]
 
 
@@ -36,7 +36,7 @@ def versions_of(store: Store, name: str, digest: str | None = None) -> list[Any]
     """MLflow's ModelVersions, oldest first; with a digest, only those of that model."""
     quoted = f'"{name}"' if "'" in name else f"'{name}'"
     query = f"name = {quoted}" + (f" AND tags.`{tags.MODEL_DIGEST}` = '{digest}'" if digest else "")
-    return sorted(store.client.search_model_versions(query), key=lambda version: int(version.version))
+    return sorted(all_pages(store.client.search_model_versions, query), key=lambda version: int(version.version))
 
 
 def ensure_version(

@@ -1,9 +1,10 @@
 """Which MLflow store a project uses, and opening it. MLflow is imported only when the store is opened."""
 
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote, urlsplit
@@ -13,13 +14,16 @@ from filelock import FileLock
 from widedeep.config.project import Project
 from widedeep.support.credentials import redacted
 from widedeep.support.errors import InputError
-from widedeep.tracking.mlflow_internals import create_database, experiment_folder, follow_move
+from widedeep.support.terminal import warn
+from widedeep.tracking.mlflow_internals import create_database, experiment_folder, follow_move, local_path
 from widedeep.tracking.outages import check_postgresql, check_server
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _VARIABLE = "MLFLOW_TRACKING_URI"
+_ARTIFACT_ROOT = "MLFLOW_DEFAULT_ARTIFACT_ROOT"  # as MLflow's server calls it
+_SQLITE_FILE = re.compile(r"sqlite(?:\+\w+)?:///(?!:memory:|file:)(?P<path>[^?]+)(?P<options>\?.*)?")
 
 
 def if_found(get: Callable[..., Any], *arguments: Any) -> Any:
@@ -34,7 +38,16 @@ def if_found(get: Callable[..., Any], *arguments: Any) -> Any:
         return None
 
 
+def all_pages(search: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
+    """Every result of a search of MLflow's client, which by itself gives only the first page."""
+    page = search(*arguments)
+    yield from page
+    while page.token:
+        yield from (page := search(*arguments, page_token=page.token))
+
+
 def sqlite_uri(path: Path) -> str:
+    """The URI of a SQLite file. SQLAlchemy undoes the escapes from version 2.1 on."""
     return f"sqlite:///{quote(path.as_posix(), safe='/: ')}"
 
 
@@ -45,9 +58,11 @@ class Store:
 
     @classmethod
     def of(cls, project: Project) -> "Store":
-        embedded, uri = project.home / "mlflow.db", os.environ.get(_VARIABLE)
-        if not uri or (uri.startswith("sqlite:///") and Path(unquote(uri[len("sqlite:///") :])).resolve() == embedded):
-            uri = sqlite_uri(embedded)
+        """The store that MLFLOW_TRACKING_URI names, or else the project's own mlflow.db."""
+        if not (uri := os.environ.get(_VARIABLE)):
+            uri = sqlite_uri(project.home / "mlflow.db")
+        elif file := _SQLITE_FILE.fullmatch(uri):
+            uri = sqlite_uri(_absolute(unquote(file["path"]), project)) + (file["options"] or "")
         return cls(uri, project.home)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -109,18 +124,51 @@ class Store:
 
         client = self.client
         with self.lock("store"):
-            experiment = client.get_experiment_by_name(name)
-            if experiment is None:
-                # The default is relative to the working folder, which DVC may be about to throw away.
-                location = None if self.is_server else experiment_folder(self.home, name).as_uri()
+            if (experiment := client.get_experiment_by_name(name)) is None:
                 try:
-                    return client.create_experiment(name, location)
+                    return client.create_experiment(name, self._new_artifact_location(name))
                 except MlflowException:  # another machine may have just made it
                     if (experiment := client.get_experiment_by_name(name)) is None:
                         raise
             if experiment.lifecycle_stage != "active":
                 client.restore_experiment(experiment.experiment_id)
-            return experiment.experiment_id
+        folder = local_path(experiment.artifact_location)
+        if folder and not self.database and not self.is_server and not folder.exists():
+            _warn_of_local_artifacts(name, folder)
+        return experiment.experiment_id
+
+    def _new_artifact_location(self, experiment: str) -> str | None:
+        """A place that all the store's users can reach, or None for a server, which chooses one itself."""
+        if not re.match("sqlite|postgresql|mysql|mssql", self.uri):
+            return None
+        folder = experiment_folder(self.home, experiment)  # MLflow's default is in a folder that DVC may throw away
+        if self.database:
+            return folder.as_uri()
+        if root := os.environ.get(_ARTIFACT_ROOT):
+            if "://" in root:
+                return f"{root.rstrip('/')}/{folder.name}"
+            folder = self.home / Path(root).expanduser() / folder.name
+        elif file := _SQLITE_FILE.fullmatch(self.uri):
+            folder = experiment_folder(Path(unquote(file["path"])).parent, experiment)
+        else:
+            _warn_of_local_artifacts(experiment, folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder.as_uri()
+
+
+@cache  # once for each experiment
+def _warn_of_local_artifacts(experiment: str, folder: Path) -> None:
+    warn(
+        f"The experiment {experiment!r} keeps its artifacts and models in {folder}, which other machines don't see. "
+        f"To share them, set {_ARTIFACT_ROOT} to a bucket or a shared folder, and give conf/config.yaml a new name."
+    )
+
+
+def _absolute(path: str, project: Project) -> Path:
+    """A relative path starts from the user's own folder, also where DVC runs an experiment in a copy of it."""
+    here = Path.cwd()
+    start = project.home / here.relative_to(project.root) if here.is_relative_to(project.root) else here
+    return (start / path).resolve()
 
 
 def _is_valid_address(uri: str) -> bool:
