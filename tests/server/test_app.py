@@ -18,8 +18,9 @@ from tests.inference import models
 from tests.server.serving import client_of
 from widedeep.config.data import InputType
 from widedeep.config.project import Project
-from widedeep.server.bodies import MAX_BODY_BYTES, MAX_ROWS, read_body
+from widedeep.server.bodies import read_body
 from widedeep.server.following import Follower
+from widedeep.server.limits import MAX_BODY_BYTES, MAX_ROWS
 
 ROWS = models.examples(12, seed=6).select(list(models.TYPES))
 ROW = ROWS.row(0, named=True)
@@ -119,7 +120,7 @@ def test_an_answer_names_its_model(client):
         ([ROW], JSON, 400, "exactly one of"),
         ('{"inputs": {"a": 1, "a": 2}}', JSON, 400, "'a' is there twice"),
         ('{"inputs": [', JSON, 400, "line 1 column 13"),
-        ("[" * 100_000, JSON, 400, "not valid JSON"),
+        ("[" * 100_000, JSON, 400, "nested over 32 deep"),
         (b"\xff", JSON, 400, "not utf-8 text"),
         (models.as_csv(ROWS.drop("age")), CSV, 400, "The request has no column 'age'"),
         (models.as_csv(ROWS.with_columns(age=pl.lit("old"))), CSV, 400, "row 1, column 'age': 'old'"),

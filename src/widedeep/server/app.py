@@ -11,8 +11,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from widedeep.inference.advice import for_callers
-from widedeep.server.bodies import MAX_BODY_BYTES, TooLargeError, UnsupportedTypeError, read_body
+from widedeep.server.bodies import UnsupportedTypeError, read_body
 from widedeep.server.following import Follower, Served
+from widedeep.server.limits import MAX_BODY_BYTES, TooLargeError, check_texts
 from widedeep.support.environment import usable_cores
 from widedeep.support.errors import InputError
 
@@ -81,6 +82,7 @@ async def _bounded_body(request: Request) -> bytes:
 def _answer(served: Served, body: bytes, content_type: str) -> str:
     scorer = served.scorer
     rows = read_body(body, content_type, scorer.inputs)
+    check_texts(rows, scorer.inputs)
     if rows.height > (most := _MAX_ANSWERED_VALUES // max(len(scorer.classes), 1)):
         raise TooLargeError(f"With {len(scorer.classes):,} classes, the limit is {most:,} rows. Send them in parts.")
     return f'{{"predictions":{scorer.predict_raw(rows).write_json()},"model":{json.dumps(served.identity)}}}'

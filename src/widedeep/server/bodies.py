@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from widedeep.config.data import InputType
+from widedeep.server.limits import MAX_ROWS, check_csv, check_json, check_limit
 from widedeep.sources.arrow import from_arrow, open_parquet
 from widedeep.sources.columns import check_names, find_columns
 from widedeep.sources.formats.csv import plain_csv_batches
@@ -19,19 +20,12 @@ from widedeep.sources.json_text import decode_json
 from widedeep.sources.problems import shown
 from widedeep.support.errors import InputError
 
-MAX_BODY_BYTES = 16 << 20
-MAX_ROWS = 100_000
-_MAX_UNPACKED_BYTES = 256 << 20  # of a Parquet body
 _CSV_BLOCK_BYTES = 1 << 18
 _JSON_FORMATS = ("dataframe_records", "dataframe_split", "instances", "inputs")
 _CONTENT_TYPES = ("application/json", "text/csv", "application/vnd.apache.parquet")
 _CHARSETS = ("utf-8", "utf8", "us-ascii", "utf-16", "iso-8859-1", "windows-1252", "gbk", "gb18030")
 
 Columns = dict[str, Sequence[Any]]
-
-
-class TooLargeError(InputError):
-    pass
 
 
 class UnsupportedTypeError(InputError):
@@ -61,14 +55,14 @@ def read_body(body: bytes, content_type: str, inputs: Mapping[str, InputType]) -
 
 
 def _check_rows(count: int) -> None:
-    if count > MAX_ROWS:
-        raise TooLargeError(f"The request has over {MAX_ROWS:,} rows, which is the limit. Send them in parts.")
+    check_limit(count, MAX_ROWS, "rows")
 
 
 def _read_json(text: str, inputs: Mapping[str, InputType]) -> Columns:
+    check_json(text)
     try:
         content = decode_json(text)
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise InputError(f"The body is not valid JSON: {error}.") from None
     formats = [key for key in _JSON_FORMATS if key in content] if isinstance(content, dict) else []
     if len(formats) != 1:
@@ -81,7 +75,6 @@ def _read_json(text: str, inputs: Mapping[str, InputType]) -> Columns:
         return _from_columns(given, inputs)
     if not isinstance(given, list):
         raise InputError(f"{key} is {shown(given)}. Give a list with an object for each row.")
-    _check_rows(len(given))
     if key != "dataframe_records" and len(names) == 1 and not any(isinstance(item, dict) for item in given):
         return {names[0]: given}
     return _from_records(given, names)
@@ -131,7 +124,6 @@ def _from_columns(given: dict[str, Any], inputs: Mapping[str, InputType]) -> Col
     ):
         return {name: [value] for name, value in columns.items()}
     first = next(name for name, value in columns.items() if isinstance(value, list))
-    _check_rows(len(columns[first]))
     for name, value in columns.items():
         if not isinstance(value, list) or len(value) != len(columns[first]):
             raise InputError(f"column {name!r} must be a list of {len(columns[first])} values, as {first!r} is.")
@@ -139,6 +131,7 @@ def _from_columns(given: dict[str, Any], inputs: Mapping[str, InputType]) -> Col
 
 
 def _read_csv(text: str, inputs: Mapping[str, InputType]) -> pl.DataFrame:
+    check_csv(text)
     frames, rows = [], 0
     for batch in plain_csv_batches(text, Request("The request", inputs, block_bytes=_CSV_BLOCK_BYTES)):
         batch.refuse()
@@ -150,19 +143,14 @@ def _read_csv(text: str, inputs: Mapping[str, InputType]) -> pl.DataFrame:
 def _read_parquet(body: bytes, names: list[str]) -> pl.DataFrame:
     import pyarrow as pa
 
-    too_large = f"The body unpacks to over {_MAX_UNPACKED_BYTES >> 20} MiB, which is the limit. Send it in parts."
+    from widedeep.server.parquet_bodies import check_parquet
+
     try:
         file = open_parquet(pa.BufferReader(body))
-        header, about = file.schema_arrow.names, file.metadata
-        _check_rows(about.num_rows)
-        if sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups)) > _MAX_UNPACKED_BYTES:
-            raise TooLargeError(too_large)
+        header = file.schema_arrow.names
         stored = {name: header[place] for name, place in _places(header, names, "The request").items()}
-        batches, size = [], 0
-        for batch in file.iter_batches(256, columns=list(stored.values())):  # one stored value may fill every row
-            if (size := size + batch.nbytes) > _MAX_UNPACKED_BYTES:
-                raise TooLargeError(too_large)
-            batches.append(batch)
+        check_parquet(body, file.metadata, list(stored.values()))
+        batches = list(file.iter_batches(columns=list(stored.values())))
         frame = from_arrow(pa.Table.from_batches(batches) if batches else file.schema_arrow.empty_table())
     except (pa.ArrowException, OSError, pl.exceptions.PolarsError) as error:
         raise InputError(f"The body is not a whole Parquet file ({str(error).splitlines()[0]}).") from None

@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from widedeep.sources.arrow import from_arrow, without_extensions
+from widedeep.sources.limits import MAX_CELL_DEPTH
 from widedeep.sources.texts import value_text
 from widedeep.support.errors import InputError
 
@@ -47,7 +48,7 @@ def from_records(records: Sequence[Mapping[Any, Any]], names: Iterable[Any]) -> 
     return pl.DataFrame(columns, height=len(records))
 
 
-def from_values(name: str, values: Sequence[Any]) -> pl.Series:
+def from_values(name: str, values: Sequence[Any], depth: int = 0) -> pl.Series:
     """Python values as a column: of their own type if they share one, else as text, which keeps every digit.
 
     Values that no one type can hold (lists beside single values, mappings) stay objects, for the value rule to judge.
@@ -61,8 +62,9 @@ def from_values(name: str, values: Sequence[Any]) -> pl.Series:
     try:
         if not any(issubclass(kind, (*_SEQUENCES, Mapping, set)) for kind in kinds):
             return pl.Series(name, [value_text(value) for value in values], dtype=pl.String)
-        if all(isinstance(value, _SEQUENCES) or value_text(value) is None for value in values):
-            items = from_values(name, [item for value in values if isinstance(value, _SEQUENCES) for item in value])
+        if depth < MAX_CELL_DEPTH and all(map(_is_list_or_missing, values)):
+            flat = [item for value in values if isinstance(value, _SEQUENCES) for item in value]
+            items = from_values(name, flat, depth + 1)
             if items.dtype != pl.Object:
                 lengths = np.array([len(value) if isinstance(value, _SEQUENCES) else 0 for value in values])
                 absent = pl.Series([not isinstance(value, _SEQUENCES) for value in values])
@@ -70,6 +72,10 @@ def from_values(name: str, values: Sequence[Any]) -> pl.Series:
     except UnicodeError:
         pass
     return as_objects(name, values)
+
+
+def _is_list_or_missing(value: Any) -> bool:
+    return isinstance(value, _SEQUENCES) or (not isinstance(value, Mapping) and value_text(value) is None)
 
 
 def as_objects(name: str, values: Sequence[Any]) -> pl.Series:

@@ -20,7 +20,10 @@ def row_number(row: int) -> str:
 
 def shown(value: object) -> str:
     """A value as a message quotes it: on one line, and short."""
-    text = repr(value.to_list() if isinstance(value, pl.Series) else value)
+    try:
+        text = repr(value.to_list() if isinstance(value, pl.Series) else value)
+    except RecursionError:
+        text = f"a deeply nested {type(value).__name__}"
     return text if len(text) <= _MAX_SHOWN_LENGTH else f"{text[:_MAX_SHOWN_LENGTH]}..."
 
 

@@ -14,7 +14,7 @@ import polars as pl
 from widedeep.config.data import InputType
 from widedeep.sources.columns import find_columns
 from widedeep.sources.frames import as_lists, as_objects, from_values, list_items
-from widedeep.sources.limits import MAX_CELL_BYTES, MAX_LIST_ITEMS
+from widedeep.sources.limits import MAX_CELL_BYTES, MAX_CELL_DEPTH, MAX_LIST_ITEMS
 from widedeep.sources.numbers import to_integers, to_numbers, without_blanks
 from widedeep.sources.problems import Locate, Problem, problems_where, refuse, row_number, shown
 from widedeep.sources.texts import PADDING, as_strings, normalize_text, to_texts, value_text
@@ -82,6 +82,8 @@ def parse_column(
 
 def _readable(column: pl.Series, kind: InputType, missing: Sequence[str]) -> tuple[pl.Series, list[Problem]]:
     """The column in a type that the rules know, with null for the cells that hold no such thing."""
+    if _depth(column.dtype) > MAX_CELL_DEPTH:
+        column = as_objects(column.name, column.to_list())
     if column.dtype == pl.Array:
         return column.arr.to_list(), []
     if column.dtype in (pl.Categorical, pl.Enum, pl.Null):
@@ -107,9 +109,13 @@ def _readable(column: pl.Series, kind: InputType, missing: Sequence[str]) -> tup
     return from_values(column.name, cells), problems
 
 
-def _single(cell: Any) -> str | None:
-    if isinstance(cell, list | tuple | np.ndarray) and len(cell) <= 1:
-        return _single(cell[0]) if len(cell) else None
+def _depth(dtype: Any) -> int:
+    return 1 + _depth(dtype.inner) if dtype in (pl.List, pl.Array) else 0
+
+
+def _single(cell: Any, depth: int = 0) -> str | None:
+    if isinstance(cell, list | tuple | np.ndarray) and len(cell) <= 1 and depth < MAX_CELL_DEPTH:
+        return _single(cell[0], depth + 1) if len(cell) else None
     if isinstance(cell, list | tuple | np.ndarray | pl.Series | set | Mapping):
         raise ValueError("not a single value")
     text = value_text(cell)
@@ -118,12 +124,12 @@ def _single(cell: Any) -> str | None:
 
 def _items_of(cell: Any, kind: InputType, missing: Sequence[str]) -> list[str | None]:
     if isinstance(cell, list | tuple | np.ndarray | pl.Series | set):
-        return [_single(item) for item in (sorted(cell, key=str) if isinstance(cell, set) else cell)]
+        return [_single(item, 1) for item in (sorted(cell, key=str) if isinstance(cell, set) else cell)]
     text = _single(cell)
     if text is None or text.strip(PADDING) in ("", *missing):
         return []
     items = _bracketed_items(text.strip(PADDING), kind)
-    return [_single(item) for item in (text.split(kind.delimiter) if items is None else items)]
+    return [_single(item, 1) for item in (text.split(kind.delimiter) if items is None else items)]
 
 
 def _bracketed_items(text: str, kind: InputType) -> list[Any] | None:
