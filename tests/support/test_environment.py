@@ -1,5 +1,13 @@
+import os
+import runpy
 import subprocess
 import sys
+
+import pytest
+
+from tests import kit
+from widedeep.support.environment import quieten_libraries
+from widedeep.support.errors import InputError
 
 COMPARE = """
 import os, sys
@@ -12,3 +20,22 @@ print(sorted(os.environ.items() - variables.items()), sys.meta_path == finders)
 def test_importing_the_package_changes_nothing_but_telemetry():
     done = subprocess.run([sys.executable, "-c", COMPARE], env={"DO_NOT_TRACK": "0"}, capture_output=True, text=True)
     assert done.stdout == "[('DVC_NO_ANALYTICS', '1'), ('MLFLOW_DISABLE_TELEMETRY', 'true')] True\n"
+
+
+def test_the_command_uses_tensorflow_whatever_backend_is_exported(monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "jax")
+    quieten_libraries()
+    assert os.environ["KERAS_BACKEND"] == "tensorflow"
+
+
+def test_in_python_another_backend_is_refused_by_name(monkeypatch):
+    import keras
+
+    check = kit.REPOSITORY / "src/widedeep/model/keras_backend.py"
+    monkeypatch.setattr(keras.backend, "backend", lambda: "torch")
+    with pytest.raises(InputError, match=r"is torch, .* Set KERAS_BACKEND=tensorflow"):
+        runpy.run_path(check)
+    monkeypatch.delitem(sys.modules, "keras")
+    monkeypatch.setenv("KERAS_BACKEND", "jax")
+    with pytest.raises(InputError, match="is jax"):
+        runpy.run_path(check)

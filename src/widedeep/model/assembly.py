@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -12,6 +11,7 @@ from widedeep.columns.statistics import Statistics
 from widedeep.config.features import Embedding
 from widedeep.config.schema import Config
 from widedeep.model.head import Head
+from widedeep.model.keras_backend import keras
 from widedeep.model.model_fn import ModelFn, model_fn
 from widedeep.model.network import Network
 from widedeep.model.spec import Mode, ModelSpec, RunConfig

@@ -5,11 +5,11 @@
 n layers hold products of up to n + 1 inputs. With `model.cross_rank`, W is the product of two thin matrices.
 """
 
-import keras
 import tensorflow as tf
 
 from widedeep.columns.batch import Features
 from widedeep.columns.layout import Layout
+from widedeep.model.keras_backend import keras
 from widedeep.model.spec import Mode, RunConfig
 from widedeep.model.tower import Tower
 from widedeep.support.errors import InputError

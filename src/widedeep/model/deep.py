@@ -1,10 +1,10 @@
 """The deep tower: for each hidden layer a dense layer, its activation, dropout and batch norm; then the logits."""
 
-import keras
 import tensorflow as tf
 
 from widedeep.columns.batch import Features
 from widedeep.columns.layout import Layout
+from widedeep.model.keras_backend import keras
 from widedeep.model.spec import Mode, RunConfig
 from widedeep.model.tower import Tower, consecutive_rows, layer_variables
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import keras
 import tensorflow as tf
 
 from widedeep.columns.batch import Features
@@ -12,6 +11,7 @@ from widedeep.config.schema import Config
 from widedeep.model.cross import Cross
 from widedeep.model.deep import Deep
 from widedeep.model.deep_inputs import DeepInputs
+from widedeep.model.keras_backend import keras
 from widedeep.model.spec import Mode, RunConfig
 from widedeep.model.tower import Tower, layer_variables
 from widedeep.model.wide import Wide

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from itertools import accumulate
 
-import keras
 import tensorflow as tf
 
 from widedeep.columns.batch import Features
 from widedeep.columns.layout import Layout
 from widedeep.config.schema import Config
 from widedeep.model.deep_inputs import DeepInputs, seed_for
+from widedeep.model.keras_backend import keras
 from widedeep.model.spec import Mode, RunConfig
 
 

@@ -1,4 +1,4 @@
-"""Settings that libraries read from the environment when they are imported. A variable that the user has set wins."""
+"""Settings that libraries read from the environment when they are imported. The user's own win over defaults."""
 
 import os
 
@@ -7,7 +7,6 @@ from widedeep.support.start_up_noise import import_tensorflow_quietly
 _TELEMETRY_OFF = {"MLFLOW_DISABLE_TELEMETRY": "true", "DVC_NO_ANALYTICS": "1", "DO_NOT_TRACK": "true"}
 _COMMAND_DEFAULTS = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
-    "KERAS_BACKEND": "tensorflow",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
@@ -26,6 +25,7 @@ def quieten_libraries() -> None:
     """Silence the libraries' start-up. This is for widedeep's own processes: the command and its workers."""
     for name, value in _COMMAND_DEFAULTS.items():
         os.environ.setdefault(name, value)
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # another one was exported for other programs
     if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "0":
         import_tensorflow_quietly()
 
