@@ -57,6 +57,7 @@ REFUSED = {
     ),
     "prefixes": (lambda: as_parquet(pa.array([LONG] * 70), **PREFIXED), PARQUET, "decoded values"),
     "fixed width": (lambda: as_parquet(pa.array([LONG] * 70, pa.binary(len(LONG)))), PARQUET, "decoded values"),
+    "long text": (lambda: as_parquet(pa.array([LONG * 15])), PARQUET, "bytes in one cell"),
     "one text": (lambda: as_parquet(pa.array([LONG * 34])), PARQUET, "in one row group"),
     "runs": (lambda: as_parquet(pa.ListArray.from_arrays([0, 10**6], np.zeros(10**6))), PARQUET, "items in a cell"),
 }

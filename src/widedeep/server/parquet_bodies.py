@@ -4,11 +4,12 @@ import pyarrow as pa
 from pyarrow import compute, parquet
 
 from widedeep.server.limits import MAX_ROWS, check_limit
-from widedeep.sources.limits import MAX_LIST_ITEMS
+from widedeep.sources.limits import MAX_CELL_BYTES, MAX_LIST_ITEMS
 
 MAX_DECODED_BYTES = 64 << 20  # of the columns that the model reads: 8 bytes a value, and the bytes of its text
 MAX_CHUNK_BYTES = 32 << 20  # of one column in one row group, once it is decompressed
 _VALUE_BYTES = 8
+_UNMEASURED_TEXT_BYTES = 4 << 20  # a small request is spared a second reading
 _ROWS_OF_PREFIXED_TEXT = 16
 
 
@@ -29,7 +30,7 @@ def check_parquet(body: bytes, about: parquet.FileMetaData, names: list[str]) ->
                 texts.append((name, group, any("DELTA_BYTE_ARRAY" in chunk.encodings for chunk in own)))
                 text_bound += sum(chunk.num_values * chunk.total_uncompressed_size for chunk in own)
     _check_size(size)
-    if size + text_bound <= MAX_DECODED_BYTES:
+    if text_bound <= _UNMEASURED_TEXT_BYTES:
         return
 
     # The footer has no lengths of texts. Read as a dictionary, a text is held once however many rows have it.
@@ -55,5 +56,6 @@ def _text_bytes(values: pa.Array) -> int:
         return _text_bytes(values.values)
     if isinstance(values, pa.DictionaryArray) and not pa.types.is_primitive(values.dictionary.type):
         lengths = compute.binary_length(values.dictionary.cast(pa.large_binary()))
+        check_limit(compute.max(lengths).as_py() or 0, MAX_CELL_BYTES, "bytes in one cell")
         return compute.sum(lengths.take(values.indices)).as_py() or 0
     return values.nbytes
