@@ -81,7 +81,10 @@ def test_a_models_settings_and_rows_train_to_its_weights_and_metrics(name, model
     retrained.save(tmp_path / "model")
 
     assert_same_weights(tmp_path / "model/state.npz", f"{name}/model/state.npz")
-    assert (retrained.settings, retrained.classes) == (stored.settings, stored.classes)
+    assert retrained.classes == stored.classes
+    for section, settings in stored.settings.items():  # a new fit also writes the data keys that the release lacked
+        found = retrained.settings[section]
+        assert ({key: found[key] for key in settings} if section == "data" else found) == settings
     recorded = pl.read_parquet(f"{name}/evaluate.parquet").row(0, named=True)
     assert {metric: stored.evaluate(rows)[metric] for metric in recorded} == pytest.approx(recorded, rel=1e-4)
     assert_frame_equal(retrained.predict(rows), stored.predict(rows), rel_tol=1e-2, abs_tol=1e-2)
