@@ -7,6 +7,7 @@ from sklearn import metrics as reference
 
 from tests.kit import task_named
 from widedeep.artifact.history import History, Validation
+from widedeep.tasks.metrics import Scored
 
 SEEDS = st.integers(0, 2**32)
 
@@ -61,3 +62,18 @@ def test_training_goes_by_the_loss_where_its_metric_is_undefined_and_the_history
         history.add(Validation(step=step, epoch=step, training_loss=None, metrics=metrics), keep_last=False)
     reread = History.model_validate_json(history.model_dump_json())
     assert reread.describe_best() == "Kept: epoch 1, validation auc undefined."
+
+
+@pytest.mark.filterwarnings("ignore:y_pred contains classes not in y_true")
+@given(SEEDS)
+def test_figures_by_class_agree_with_scikit_learn_where_classes_are_absent(seed):
+    random, task = np.random.default_rng(seed), task_named("multiclass", "abcde")
+    labels, logits, weights = random.permutation(12) % 3, random.normal(size=(12, 5)), random.uniform(0.1, 3, 12)
+    called, options = logits.argmax(axis=1), {"sample_weight": weights, "zero_division": 0}
+    table = task.curves(Scored(task, labels[:, None], logits), weights)["by_class"]
+    expected = reference.precision_recall_fscore_support(labels, called, **options)
+    np.testing.assert_allclose([table[name] for name in ("precision", "recall", "f1", "weight")], expected)
+    metrics = task.evaluate(labels[:, None], logits, weights)
+    assert metrics["macro_f1"] == pytest.approx(reference.f1_score(labels, called, average="macro", **options))
+    balanced = reference.balanced_accuracy_score(labels, called, sample_weight=weights)
+    assert metrics["balanced_accuracy"] == pytest.approx(balanced)

@@ -17,6 +17,7 @@ _TITLES = {
     "precision_recall": "Precision and recall on the test split",
     "calibration": "Calibration on the test split",
     "confusion": "Confusion matrix on the test split",
+    "by_class": "The commonest classes on the test split",
     "residuals": "Residuals (actual − predicted) on the test split",
 }
 _MAX_CLASSES_SHOWN = 20
@@ -39,8 +40,8 @@ def picture(path: Path, title: str, size: tuple[float, float] = (5.5, 4.5)) -> I
 
 def draw_curve(name: str, table: pl.DataFrame, path: Path) -> None:
     with picture(path, _TITLES[name]) as axes:
-        if name == "confusion":
-            _draw_confusion(axes, table)
+        if name in ("confusion", "by_class"):
+            (_draw_confusion if name == "confusion" else _draw_classes)(axes, table)
             return
         x, y = table.columns
         axes.set(xlabel=x.replace("_", " "), ylabel=y.replace("_", " "))
@@ -62,6 +63,15 @@ def draw_learning_curve(table: pl.DataFrame, metric: str, best_epoch: float, pat
         axes.axvline(best_epoch, label="kept weights", **_GUIDE)
         axes.set(xlabel="epoch", ylabel=f"validation {metric}" if validated else "training loss")
         axes.legend(frameon=False)
+
+
+def _draw_classes(axes: Axes, table: pl.DataFrame) -> None:
+    table = table.sort("weight", descending=True, maintain_order=True).head(_MAX_CLASSES_SHOWN)
+    for place, name in enumerate(("precision", "recall", "f1")):
+        axes.barh(np.arange(table.height) + (place - 1) * 0.27, table[name], height=0.27, label=name)
+    axes.set_yticks(range(table.height), [name[:20] for name in table["class"]])
+    axes.set(xlim=(0, 1), ylim=(table.height - 0.5, -0.5))
+    axes.legend(frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.06))
 
 
 def _draw_confusion(axes: Axes, table: pl.DataFrame) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from widedeep.tasks.base import TINY, Table, Task
+from widedeep.tasks.by_class import BalancedAccuracy, MacroF1, by_class
 from widedeep.tasks.curves import confusion, probability_curves
 from widedeep.tasks.metrics import Accuracy, AverageLoss, Scored
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class MultiClass(Task):
-    metrics = (AverageLoss(), Accuracy())
+    metrics = (AverageLoss(), Accuracy(), BalancedAccuracy(), MacroF1())
     settings = frozenset({"classes", "label_aliases", "class_weights"})
     has_classes = True
 
@@ -47,7 +48,10 @@ class MultiClass(Task):
         return probabilities * (1 - probabilities)
 
     def curves(self, scored: Scored, weights: np.ndarray) -> dict[str, Table]:
-        return probability_curves(scored, weights) | {"confusion": confusion(scored)}
+        return probability_curves(scored, weights) | {
+            "confusion": confusion(scored),
+            "by_class": by_class(scored, weights),
+        }
 
     @property
     def prediction_columns(self) -> list[str]:
