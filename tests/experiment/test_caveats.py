@@ -4,7 +4,7 @@ import pytest
 
 from tests import kit
 from widedeep.config.project import Project
-from widedeep.experiment.caveats import no_better_than_constant
+from widedeep.tasks.baseline import no_better_than_constant
 from widedeep.tracking.store import Store
 
 LABELS = np.tile([[0.0], [2.0]], (50, 1))  # their mean has a squared error of 1

@@ -15,7 +15,7 @@ import polars as pl
 from widedeep.api.examples import feature_batches, labelled_batches
 from widedeep.artifact.folder import ModelFolder
 from widedeep.config.project import Project
-from widedeep.experiment.caveats import no_better_than_constant, validation_warnings
+from widedeep.experiment.caveats import validation_warnings
 from widedeep.inference.advice import for_callers
 from widedeep.inference.inputs import blank_row, canonical_inputs, refuse_ambiguous_numbers
 from widedeep.inference.predictor import Predictor
@@ -30,6 +30,7 @@ from widedeep.sources.values import canonical_frame
 from widedeep.support.errors import InputError
 from widedeep.support.files import atomic_folder
 from widedeep.support.terminal import warn
+from widedeep.tasks.baseline import no_better_than_constant
 
 
 class Model:

@@ -32,6 +32,13 @@ OWN_MODEL_FN = "model_fn.py"  # a copy of the file that model.model_fn names
 ColumnRows = Mapping[str, Mapping[str, range]]
 
 
+class CrossValidation(BaseModel):
+    """Of a model whose validation metrics come from its members' folds."""
+
+    rows: int
+    warnings: list[str] = []
+
+
 class Record(BaseModel, ser_json_inf_nan="constants"):
     run_id: str | None = None
     git_commit: str | None = None
@@ -41,6 +48,7 @@ class Record(BaseModel, ser_json_inf_nan="constants"):
     threads: int | None = None
     training_seconds: float = 0.0
     wide_zero_share: float | None = None  # of the wide table's weights that are exactly zero
+    cross_validation: CrossValidation | None = None
     history: History | None = None  # none for an imported model
 
 

@@ -1,6 +1,7 @@
 """What a run has done so far."""
 
 import math
+from collections.abc import Mapping
 
 from pydantic import BaseModel
 
@@ -51,12 +52,13 @@ class History(BaseModel, ser_json_inf_nan="constants"):
 
     def add(self, validation: Validation, *, keep_last: bool) -> None:
         self.validations.append(validation)
-        if keep_last or self.best_index is None or self._beats_best(validation):
+        if keep_last or self.best_index is None or is_better(validation.metrics, self.best.metrics, self.metric):
             self.best_index = len(self.validations) - 1
 
-    def _beats_best(self, validation: Validation) -> bool:
-        score, best = validation.metrics[self.metric], self.best.metrics[self.metric]
-        # As when both rank every row right, and only one has learned the probabilities.
-        if score == best or math.isnan(score):
-            return validation.metrics["average_loss"] < self.best.metrics["average_loss"]
-        return score > best if higher_is_better(self.metric) else score < best
+
+def is_better(metrics: Mapping[str, float], earlier: Mapping[str, float], metric: str) -> bool:
+    score, best = metrics[metric], earlier[metric]
+    # As when both rank every row right, and only one has learned the probabilities.
+    if score == best or math.isnan(score):
+        return metrics["average_loss"] < earlier["average_loss"]
+    return score > best if higher_is_better(metric) else score < best

@@ -20,13 +20,14 @@ if TYPE_CHECKING:
 
 _MAX_VALUE = 1e15  # leaves the network room to stay finite in float32
 _KNOTS = 256
+_CLIP = 3.0
 
 
 class Numeric(Dense):
     readable = NUMBER_TYPES
 
     kind: Literal["numeric"]
-    normalize: Literal["raw", "standard", "log", "quantile"] = "standard"
+    normalize: Literal["raw", "standard", "log", "quantile", "robust"] = "standard"
     size: PositiveInt = 1  # above 1, a vector read from a number_list
     default: float | None = None  # stands in for a missing value
 
@@ -47,6 +48,10 @@ class Numeric(Dense):
         if self.normalize == "quantile":
             knots, levels = _normal_scores(values)
             return ColumnStatistics(knots=knots, levels=levels, marks_missing=marks_missing)
+        if self.normalize == "robust":
+            lowest, low, median, high, highest = np.quantile(values / 2, [0, 0.25, 0.5, 0.75, 1])
+            spread = 2 * (high - low) or highest - lowest or 1.0
+            return ColumnStatistics(mean=2 * median, deviation=spread, marks_missing=marks_missing)
         if self.normalize == "log":
             values = np.sign(values) * np.log1p(np.abs(values))
         # Dividing first keeps the squares of huge values finite.
@@ -72,6 +77,8 @@ class Numeric(Dense):
         else:
             scaled = (numbers - learned.mean) / learned.deviation
         scaled = tf.cast(tf.clip_by_value(scaled, -_MAX_VALUE, _MAX_VALUE), tf.float32)
+        if self.normalize == "robust":  # smooth clipping keeps the order of outliers, but not their size
+            scaled *= tf.math.rsqrt(1 + tf.square(scaled / _CLIP))
         scaled = tf.where(missing, 0.0, scaled)
         if not learned.marks_missing:
             return scaled

@@ -36,6 +36,7 @@ class Features(Mapping[str, tf.Tensor | Bag]):
     floats: tf.Tensor  # float32 [rows, values]
     bags: dict[str, Bag]
     weights: tf.Tensor | None = None  # float32 [rows], of the examples
+    folds: tf.Tensor | None = None  # int32 [rows]: in cross-validation, the member that holds each row out
     xla: bool = False  # whether tables look these ids up in compiled kernels, which only training does
 
     @property

@@ -5,8 +5,9 @@ Ids are laid out as tf.feature_column lays them out; the id of a missing value, 
 A negative id stands for no value and adds nothing to either side.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Literal
 
 from widedeep.column_kinds.base import Categorical, RawKey
@@ -61,3 +62,8 @@ def _may_be_empty(name: str, config: Config) -> bool:
     if isinstance(column, Categorical):
         return column.drops_values
     return any(_may_be_empty(part, config) for part in column.parts(config.features.columns) if isinstance(part, str))
+
+
+def consecutive_rows(sizes: Mapping[str, int]) -> dict[str, range]:
+    ends = accumulate(sizes.values())
+    return {name: range(end - size, end) for (name, size), end in zip(sizes.items(), ends, strict=True)}

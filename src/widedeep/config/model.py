@@ -23,7 +23,7 @@ class Schedule(Section):
     """How the learning rate changes with the step."""
 
     kind: Literal["exponential", "inverse_time", "linear", "cosine"]
-    steps: PositiveInt
+    steps: PositiveInt | None = None  # null is the whole run
     rate: NonNegativeFloat  # the decay over `steps`; for linear and cosine, the share of the rate that is left
     staircase: bool = False
 
@@ -39,6 +39,7 @@ class OptimizerConfig(Section):
     clip_value: PositiveFloat | None = None
     lazy: bool = True  # false updates every row of a table at every step
     initial_accumulator: PositiveFloat = 0.1  # ftrl, adagrad
+    weight_decay: NonNegativeFloat = later(0.0)  # each step shrinks dense kernels by this times the rate
     l1: NonNegativeFloat = 0.0  # ftrl
     l2: NonNegativeFloat = 0.0  # ftrl
     l2_shrinkage: NonNegativeFloat = 0.0  # ftrl
@@ -52,11 +53,15 @@ class OptimizerConfig(Section):
 
 class ModelConfig(Section):
     sides: Annotated[list[TowerName], BeforeValidator(as_list)] = Field(["wide", "deep"], min_length=1)
+    members: int = later(1, ge=1, le=32)  # networks that train side by side, and whose logits are averaged
     hidden_units: list[Annotated[int, Field(ge=1, le=65_536)]] = Field([64, 32], max_length=64)
     activation: Activation = "relu"
     dropout: Share = 0.0
     batch_norm: bool = False
     batch_norm_momentum: Share = 0.9
+    frequencies: int = later(0, ge=0, le=64)  # learned waves of each value that the deep side gets beside it
+    frequency_stddev: PositiveFloat = later(0.3)  # of their first frequencies, in cycles a scaled unit
+    scale_values: bool = later(False)  # whether the deep side learns a factor for each value
     cross_layers: int = later(2, ge=1, le=16)
     cross_rank: PositiveInt | None = later(None)  # null is a full matrix
     embedding_stddev: PositiveFloat | None = 0.05  # null is Estimator's 1 / sqrt(dimension)
@@ -64,6 +69,7 @@ class ModelConfig(Section):
     wide_combiner: Combiner = "sum"
     loss_reduction: Literal["sum", "mean"] = "sum"
     scale_label: bool = True  # a numeric label is learned relative to its training mean and spread
+    floor: float | None = later(None)  # the lowest prediction of a label that has a unit
     wide_optimizer: OptimizerConfig = OptimizerConfig(name="ftrl", learning_rate=0.1)
     deep_optimizer: OptimizerConfig = OptimizerConfig(name="adagrad", learning_rate=0.03)
     model_fn: str | None = Field(None, pattern=r"^.+:\w+$")  # FILE.py:FUNCTION or MODULE:FUNCTION

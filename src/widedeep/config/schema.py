@@ -37,6 +37,11 @@ class Config(Section):
         return sorted(self.features.deep) if "deep" in self.model.used_sides else []
 
     @property
+    def members(self) -> int:
+        """A user's model_fn is written for one network."""
+        return 1 if self.model.model_fn else self.model.members
+
+    @property
     def towers(self) -> list[str]:
         """Those of `model.sides` that have columns, in a fixed order."""
         columns = {"wide": self.wide_columns, "deep": self.deep_columns}

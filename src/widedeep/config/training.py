@@ -29,6 +29,10 @@ class TrainingConfig(Section):
     bfloat16: bool = False  # for the hidden layers' matrix products, in training steps only
     threads: PositiveInt | None = None  # null is every core
 
+    def last_step(self, steps_per_epoch: int) -> int:
+        steps = self.max_epochs * steps_per_epoch
+        return steps if self.max_steps is None else min(steps, self.max_steps)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.plateau and (self.patience or 0) <= self.plateau.patience:

@@ -36,6 +36,7 @@ def suggest_crosses(project: Project, overrides: Sequence[str] = (), most: int =
     settings = compose_settings(project, overrides)
     bands = _coarse_bands(validate(settings))
     settings["features"]["columns"] |= bands
+    settings["model"] = settings.get("model", {}) | {"members": 1}  # members would have seen the validation rows
     config = validate(settings)
     columns = config.features.columns
     names = [n for n, c in columns.items() if not (c.is_dense or c.parts(columns) or is_bag(n, config))]

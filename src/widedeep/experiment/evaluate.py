@@ -6,13 +6,14 @@ from pathlib import Path
 import polars as pl
 
 from widedeep.artifact.folder import ModelFolder
-from widedeep.experiment.caveats import WARNINGS_FILE, no_better_than_constant, validation_warnings
+from widedeep.experiment.caveats import WARNINGS_FILE, validation_warnings
 from widedeep.explain.summary import draw_summary, summarize
 from widedeep.inference.plots import draw_curve, draw_learning_curve
 from widedeep.inference.predictor import Predictor
 from widedeep.inference.sampling import sample_rows, sample_size
 from widedeep.sources.splits import Splits
 from widedeep.support.files import atomic_folder, write_json, write_text
+from widedeep.tasks.baseline import no_better_than_constant
 from widedeep.tasks.metrics import Scored
 
 _EXPLAINED_ROWS = 2000
@@ -57,4 +58,6 @@ def _explain_model(scorer: Predictor, splits: Splits, out: Path) -> None:
     summary = summarize(scorer, rows)
     write_json(out / "curves" / "importance.json", summary.importance.to_dicts())
     write_json(out / "curves" / "wide_weights.json", summary.wide_weights.to_dicts())
-    draw_summary(summary, "training" if split == "train" else split, out / "plots")
+    draw_summary(
+        summary, "training" if split == "train" or scorer.folder.record.cross_validation else split, out / "plots"
+    )

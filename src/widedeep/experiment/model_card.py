@@ -55,7 +55,10 @@ def _metrics(model: ModelFolder, test: Mapping[str, float]) -> str:
     measured = {split: metrics for split, metrics in measured.items() if metrics}
     names = dict.fromkeys(name for metrics in measured.values() for name in metrics)
     rows = [[name, *(format_metric(m[name]) if name in m else "" for m in measured.values())] for name in names]
-    return "## Metrics\n" + (table(["metric", *measured], rows) if rows else "None were recorded.")
+    text = "## Metrics\n" + (table(["metric", *measured], rows) if rows else "None were recorded.")
+    if folds := model.record.cross_validation:
+        text += f"\n\nFor validation, each of {folds.rows:,} rows was scored by the one member that never saw it."
+    return text
 
 
 def _origin(model: ModelFolder, run_id: str) -> list[tuple[str, object]]:
@@ -85,6 +88,7 @@ def _network(model: ModelFolder) -> list[tuple[str, object]]:
     rows: list[tuple[str, object]] = [("wide columns", _listed(config.wide_columns))] if config.wide_columns else []
     if config.deep_columns:
         rows += [("deep columns", _listed(config.deep_columns))]
+        rows += [("members", config.members)] * (config.members > 1)
         rows += [("towers", ", ".join(config.towers))]
     if "deep" in config.towers:
         rows += [("hidden units", ", ".join(map(str, config.model.hidden_units)) or "none")]

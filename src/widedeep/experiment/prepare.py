@@ -13,6 +13,7 @@ from widedeep.columns.checks import check_lists
 from widedeep.columns.encoded import EncodedData, pack, write_split
 from widedeep.columns.encoder import Encoder
 from widedeep.columns.fitting import fit_statistics
+from widedeep.columns.folds import draw_lots, has_lots
 from widedeep.columns.inheritance import inherit
 from widedeep.columns.raw import raw_tensors
 from widedeep.columns.statistics import LabelStatistics
@@ -52,6 +53,8 @@ def _encode(
 ) -> Iterator[pa.Table]:
     data, classes = config.data, label.classes
     columns = list(dict.fromkeys([*encoder.inputs, data.label, *([data.weight] if data.weight else [])]))
+    if with_lots := has_lots(data, splits):
+        columns = list(dict.fromkeys([*columns, *data.types, *filter(None, [data.split.column])]))
     random, done = np.random.default_rng(0), 0
     for batch in splits.batches(split, columns):
         check_lists(batch, config, encoder.layout, lambda row, done=done: f"row {done + row + 1} of the {split} split")  # type: ignore[misc]
@@ -67,5 +70,7 @@ def _encode(
             matrices["labels"] = (labels - (label.origin or 0.0)).astype(np.float32)
             if data.weight:
                 matrices["weights"] = weights.astype(np.float32)[:, None]
+            if with_lots:
+                matrices["lots"] = draw_lots(batch, data)
             yield pack(matrices, [tuple(part.numpy() for part in bag) for bag in features.bags.values()])
         show(done)

@@ -5,14 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from widedeep.artifact.folder import ModelFolder, Record
+from widedeep.artifact.folder import CrossValidation, ModelFolder, Record
 from widedeep.artifact.saving import assemble, save_model
 from widedeep.columns.encoded import EncodedData
+from widedeep.columns.folds import cross_validated
 from widedeep.columns.layout import build_layout
 from widedeep.config.schema import Config
 from widedeep.experiment.fingerprints import code_digest
 from widedeep.support.digests import digest_of
 from widedeep.support.terminal import say
+from widedeep.tasks.baseline import no_better_than_constant
 from widedeep.training.input_fn import InputFn
 from widedeep.training.learner import Learner, wants_xla
 from widedeep.training.loop import OnValidation, run_loop
@@ -38,8 +40,9 @@ def train(
     """`origin` names the run and the commit. `checkpoint` is a file that is resumed from if it exists."""
     threads = use_threads(config.training.threads)
     started = time.perf_counter()
-    learner, input_fn = set_up(config, data, root, parent, workers)
-    history, state = run_loop(learner, input_fn, on_validation, checkpoint)
+    with cross_validated(data, config.members) as rows:
+        learner, input_fn = set_up(config, rows, root, parent, workers)
+        history, state, folds = run_loop(learner, input_fn, on_validation, checkpoint)
     outcome = {
         "split_digests": data.split_digests,
         "parent_digest": parent.digest if parent else None,
@@ -48,13 +51,17 @@ def train(
         "wide_zero_share": float(np.mean(state["wide/table"][:-1] == 0)) if "wide/table" in state else None,
         "history": history,
     }
+    if folds:
+        warnings = no_better_than_constant("the held-out folds", learner.assembly.head.task, *folds[:3])
+        outcome["cross_validation"] = CrossValidation(rows=len(folds.weights), warnings=list(warnings))
     record = (origin or Record()).model_copy(update=outcome)
     return save_model(learner.assembly, state, record, out, root=root, export=export)
 
 
 def assist(config: Config, data: EncodedData, *, root: Path, parent: ModelFolder | None, workers: Workers) -> None:
     """The part of a worker that isn't the chief: the same loop, with nothing logged or written."""
-    run_loop(*set_up(config, data, root, parent, workers), on_validation=lambda _: None)
+    with cross_validated(data, config.members) as rows:
+        run_loop(*set_up(config, rows, root, parent, workers), on_validation=lambda _: None)
 
 
 def set_up(
@@ -67,7 +74,9 @@ def set_up(
 
     layout = build_layout(config, data.statistics, config.features.columns)
     xla = wants_xla(config, layout, data.rows["train"])
-    learner = Learner(assemble(config, data.statistics, root), layout, workers, xla=xla)
+    input_fn = InputFn(data, layout, config.training.batch_size, config.seed, workers)
+    last_step = config.training.last_step(input_fn.steps_per_epoch)
+    learner = Learner(assemble(config, data.statistics, root), layout, workers, xla=xla, last_step=last_step)
     has_pretrained = load_pretrained(learner.assembly, root)
     if parent:
         fresh = warm_start(learner, Parent(parent.config, parent.statistics, parent.rows, parent.state()))
@@ -79,4 +88,4 @@ def set_up(
             say(f"  {item}")
     if parent or has_pretrained:
         learner.set_rate_factor(1.0)  # which makes FTRL keep the weights that it was given
-    return learner, InputFn(data, layout, config.training.batch_size, config.seed, workers)
+    return learner, input_fn

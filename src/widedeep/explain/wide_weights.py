@@ -34,7 +34,7 @@ def strongest_wide_weights(model: ModelFolder, rows: pl.DataFrame, count: int) -
         for column, place in model.rows[variable].items():
             ids = np.unique(names.entries(column)[0]) if names.needs_rows(column) else np.arange(len(place))
             ids = ids[ids >= 0]
-            weights = matrix[place.start + ids] * scale
+            weights = matrix[place.start + ids].reshape(len(ids), config.members, len(scale)).mean(axis=1) * scale
             strongest = np.argsort(-np.abs(weights), axis=None, kind="stable")[:count]
             for index, output in zip(*np.unravel_index(strongest, weights.shape), strict=True):
                 candidates.append(_Weight(float(weights[index, output]), column, int(ids[index]), int(output)))

@@ -3,16 +3,17 @@
 import tensorflow as tf
 
 from widedeep.columns.batch import Features
-from widedeep.columns.layout import Layout
+from widedeep.columns.layout import Layout, consecutive_rows
 from widedeep.model.keras_backend import keras
+from widedeep.model.members import side_by_side, stacked
 from widedeep.model.spec import Mode, RunConfig
-from widedeep.model.tower import Tower, consecutive_rows, layer_variables
+from widedeep.model.tower import Tower, layer_variables
 
 
 class Deep(Tower):
     def build(self, layout: Layout, logit_dimension: int) -> None:
         settings = self._config.model
-        self._dropout, self._bfloat16 = settings.dropout, self._config.training.bfloat16
+        self._dropout, self._bfloat16 = settings.dropout, self._config.training.bfloat16 and self.members == 1
         width = sum(self.inputs.widths.values())
         self._hidden: list[tuple[keras.Layer, keras.Layer | None]] = []
         for index, units in enumerate(settings.hidden_units):
@@ -20,7 +21,7 @@ class Deep(Tower):
             norm = None
             if settings.batch_norm:
                 norm = keras.layers.BatchNormalization(momentum=settings.batch_norm_momentum)
-                norm.build((None, units))
+                norm.build((None, units * self.members))
                 self.variables |= layer_variables(f"deep/norm_{index}", norm)
             self._hidden.append((dense, norm))
             width = units
@@ -41,7 +42,7 @@ class Deep(Tower):
                 draws = tf.random.stateless_uniform(tf.shape(hidden), config.random_seed(index))
                 hidden *= tf.cast(draws >= self._dropout, tf.float32) * (1 / (1 - self._dropout))
             if norm is not None:
-                hidden = norm(hidden, training=training)
+                hidden = stacked(norm(side_by_side(hidden, self.members), training=training), self.members)
         return self._logits(hidden)
 
 

@@ -1,32 +1,32 @@
 """The deep side's first layer: values, indicators and embeddings, side by side in order of column name."""
 
-import zlib
 from functools import partial
 from itertools import groupby
 
 import tensorflow as tf
 
 from widedeep.columns.batch import Bag, Features
-from widedeep.columns.layout import Layout
+from widedeep.columns.layout import Layout, consecutive_rows
 from widedeep.config.features import Embedding, Indicator, Value
 from widedeep.config.schema import Config
+from widedeep.model.members import repeated, stacked
+from widedeep.model.seeds import seed_for
 from widedeep.model.tables import Table, TableColumn
+from widedeep.model.values import Values
 from widedeep.support.errors import InputError
 
 _MAX_INDICATOR_IDS = 100_000
 
 
-def seed_for(seed: int, name: str) -> int:
-    """Each variable draws from its own stream, so that adding one leaves the others as they were."""
-    return zlib.crc32(f"{seed}/{name}".encode()) >> 1
-
-
 class DeepInputs:
     def __init__(self, config: Config, layout: Layout) -> None:
         self._uses = {name: config.features.deep[name] for name in config.deep_columns}
+        self._members = config.members
+        self._numeric = {name: layout[name].size for name, use in self._uses.items() if isinstance(use, Value)}
+        self._values = Values(config, sum(self._numeric.values()))
         self.widths = {
             name: use.dimension if isinstance(use, Embedding) else layout[name].size for name, use in self._uses.items()
-        }
+        } | {name: size * self._values.width for name, size in self._numeric.items()}
         groups: dict[tuple[int, bool], list[TableColumn]] = {}
         for name, use in self._uses.items():
             if isinstance(use, Embedding):
@@ -42,10 +42,13 @@ class DeepInputs:
             draw = partial(
                 tf.random.stateless_truncated_normal, seed=[seed_for(config.seed, name), 0], stddev=deviation
             )
-            self.tables[name] = Table(columns, layout, width, draw, trainable=trainable)
+            self.tables[name] = Table(columns, layout, width, draw, trainable=trainable, members=self._members)
+        self.variables = {name: table.variable for name, table in self.tables.items()} | self._values.variables
+        self.rows = {name: table.rows for name, table in self.tables.items()}
+        self.rows |= dict.fromkeys(self._values.variables, consecutive_rows(self._numeric))
 
     def __call__(self, features: Features) -> tf.Tensor:
-        """[rows, sum of the widths]."""
+        """[members * rows, sum of the widths]."""
         blocks = self._blocks(features)
         block_of = {name: index for index, (names, _) in enumerate(blocks) for name in names}
         # Neighbours from one block stay in one piece, which saves an op for each column.
@@ -64,15 +67,16 @@ class DeepInputs:
         }
 
     def _blocks(self, features: Features) -> list[tuple[list[str], tf.Tensor]]:
+        members = self._members
         blocks = [
-            (names, tf.reshape(vectors, [-1, len(names) * table.width]))
+            (names, tf.reshape(stacked(vectors, members), [-1, len(names) * table.width // members]))
             for table in self.tables.values()
             for names, vectors in table.look_up(features)
         ]
-        if numeric := [name for name, use in self._uses.items() if isinstance(use, Value)]:
-            blocks.append((numeric, features.values_of(numeric)))
+        if numeric := list(self._numeric):
+            blocks.append((numeric, self._values(features.values_of(numeric))))
         indicated = [name for name, use in self._uses.items() if isinstance(use, Indicator)]
-        return blocks + [([name], _indicator(features, name)) for name in indicated]
+        return blocks + [([name], repeated(_indicator(features, name), members)) for name in indicated]
 
 
 def _indicator(features: Features, name: str) -> tf.Tensor:

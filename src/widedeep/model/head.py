@@ -41,6 +41,9 @@ class Head:
         if self._origin.size:
             logits = tf.cast(logits, tf.float64) + self._origin
             reported["offset"] = tf.zeros_like(logits) + (self._origin + self.offset)
+        if (floor := self._config.model.floor) is not None and self.task.has_unit:
+            reported["floor"] = tf.maximum(logits, floor) - logits
+            logits = tf.maximum(logits, floor)
         return ModelSpec(loss, {"logits": logits, **self.task.predictions(logits)}, reported)
 
     def true_labels(self, encoded: np.ndarray) -> np.ndarray:

@@ -23,13 +23,13 @@ class Network:
     """Each tower is an attribute too, such as `network.wide`. It is None if it isn't chosen, or has no columns."""
 
     def __init__(self, config: Config, layout: Layout, logit_dimension: int) -> None:
-        self.inputs = DeepInputs(config, layout)
+        self.members, self.inputs = config.members, DeepInputs(config, layout)
         self.towers = {name: TOWERS[name](config, layout, self.inputs, logit_dimension) for name in config.towers}
         vars(self).update({name: self.towers.get(name) for name in TOWERS})
         self._own_layers: dict[str, keras.Layer] = {}
 
     def __call__(self, features: Features, mode: Mode, config: RunConfig | None = None) -> dict[str, tf.Tensor]:
-        """Each tower's logits, [rows, logit_dimension]. The embeddings are looked up once for all."""
+        """Each tower's logits, [members * rows, logit_dimension]. The embeddings are looked up once for all."""
         inputs = self.inputs(features) if self.inputs.widths else None
         return {name: tower.logits(features, inputs, mode, config) for name, tower in self.towers.items()}
 
@@ -45,7 +45,7 @@ class Network:
 
     def variables(self, side: Side | None = None) -> dict[str, tf.Variable]:
         """Variables by their names in the model folder: all, or those that one side's optimizer trains."""
-        found = {name: table.variable for name, table in self.inputs.tables.items()}
+        found = dict(self.inputs.variables)
         for tower in self.towers.values():
             found |= tower.variables
         for name, layer in self._own_layers.items():
@@ -55,5 +55,4 @@ class Network:
     @property
     def rows(self) -> dict[str, dict[str, range]]:
         """For each variable whose rows belong to columns, which rows belong to which."""
-        found = {name: table.rows for name, table in self.inputs.tables.items()}
-        return found | {name: rows for tower in self.towers.values() for name, rows in tower.rows.items()}
+        return self.inputs.rows | {name: rows for tower in self.towers.values() for name, rows in tower.rows.items()}

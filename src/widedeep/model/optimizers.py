@@ -30,10 +30,11 @@ class Optimizer:
         table_l2: float = 0.0,
         *,
         xla: bool = False,
+        last_step: int = 1,
     ) -> None:
         """`table_l2` adds (table_l2 / 2)·‖row‖² to the loss for each row of a table that a step updates."""
         self.variables = {name: variable for name, variable in variables.items() if variable.trainable}
-        self._settings, self._table_l2 = settings, table_l2
+        self._settings, self._table_l2, self._last_step = settings, table_l2, last_step
         self._rule = RULES[settings.name](settings)
         self._update_rows = self._rule.update_rows_in_xla if xla else self._rule.update_rows
         self._slots = {
@@ -50,15 +51,20 @@ class Optimizer:
 
     def apply(self, gradients: Mapping[str, Gradient], step: tf.Tensor, rate_factor: tf.Tensor) -> None:
         """Update from gradients in which no row is repeated. `step` counts the updates before this one."""
-        info = StepInfo(learning_rate(self._settings, step) * rate_factor, tf.cast(step + 1, tf.float32))
+        info = StepInfo(
+            learning_rate(self._settings, step, self._last_step) * rate_factor, tf.cast(step + 1, tf.float32)
+        )
         complete = {name: self._complete(name, gradients[name]) for name in self.variables if name in gradients}
         for name, gradient in self._clip(complete).items():
+            if self._settings.weight_decay and name.endswith("/kernel"):
+                kernel = self.variables[name]
+                kernel.assign(kernel * (1 - self._settings.weight_decay * info.rate), read_value=False)
             update = self._update_rows if isinstance(gradient, tf.IndexedSlices) else self._rule.update
             update(self.variables[name], self._slots[name], gradient, info)
 
     def reconcile(self, step: tf.Tensor, rate_factor: tf.Tensor) -> None:
         """Call after the weights or the rate were changed from outside."""
-        rate = learning_rate(self._settings, step) * rate_factor
+        rate = learning_rate(self._settings, step, self._last_step) * rate_factor
         for name, variable in self.variables.items():
             self._rule.reconcile(variable, self._slots[name], rate)
 

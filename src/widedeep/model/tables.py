@@ -28,7 +28,7 @@ class TableColumn:
 
 
 class Block(NamedTuple):
-    """The vectors of several columns, [rows, len(names), width]."""
+    """The vectors of several columns, [rows, len(names), members * width]."""
 
     names: list[str]
     vectors: tf.Tensor
@@ -45,8 +45,9 @@ class Table:
         initializer: Callable[[list[int]], tf.Tensor],
         *,
         trainable: bool = True,
+        members: int = 1,
     ) -> None:
-        self.width = width
+        self.width, self._members = width * members, members
         self._singles = [column for column in columns if layout[column.name].form == "id"]
         self._bags = [column for column in columns if layout[column.name].form == "bag"]
         self._may_be_empty = any(layout[column.name].may_be_empty for column in columns)
@@ -60,7 +61,7 @@ class Table:
             self.rows |= {name: range(self._void_row, self._void_row + layout[name].size) for name in names}
             self._void_row += max(layout[name].size for name in names)
         self._check_size()
-        initial = tf.concat([initializer([self._void_row, width]), tf.zeros([1, width])], axis=0)
+        initial = tf.concat([initializer([self._void_row, self.width]), tf.zeros([1, self.width])], axis=0)
         self.variable = tf.Variable(initial, trainable=trainable)
 
     def _check_size(self) -> None:
@@ -92,7 +93,7 @@ class Table:
         else:
             vectors = self._gather(features, rows)
         norms = _max_norms(self._singles)
-        return vectors if norms is None else _limit_norm(vectors, norms[:, None])
+        return vectors if norms is None else _limit_norm(vectors, norms[:, None], self._members)
 
     def _look_up_bags(self, features: Features) -> tf.Tensor:
         count = len(self._bags)
@@ -106,7 +107,7 @@ class Table:
         segment = tf.concat(segments, 0)
         vectors = self._gather(features, tf.concat(rows, 0))
         if (norms := _max_norms(self._bags)) is not None:
-            vectors = _limit_norm(vectors, tf.gather(norms, segment % count)[:, None])
+            vectors = _limit_norm(vectors, tf.gather(norms, segment % count)[:, None], self._members)
         sums = tf.math.unsorted_segment_sum(vectors * tf.concat(factors, 0)[:, None], segment, features.size * count)
         return tf.reshape(sums, [-1, count, self.width])
 
@@ -129,6 +130,7 @@ def _max_norms(columns: Sequence[TableColumn]) -> np.ndarray | None:
     return np.array([column.max_norm or np.inf for column in columns], np.float32)
 
 
-def _limit_norm(vectors: tf.Tensor, max_norms: tf.Tensor) -> tf.Tensor:
-    squares = tf.reduce_sum(tf.square(vectors / max_norms), axis=-1, keepdims=True)
-    return vectors * tf.math.rsqrt(tf.maximum(squares, 1.0))
+def _limit_norm(vectors: tf.Tensor, max_norms: tf.Tensor, members: int) -> tf.Tensor:
+    each = tf.split(vectors, members, axis=-1)
+    squares = [tf.reduce_sum(tf.square(own / max_norms), axis=-1, keepdims=True) for own in each]
+    return tf.concat([own * tf.math.rsqrt(tf.maximum(s, 1.0)) for own, s in zip(each, squares, strict=True)], axis=-1)

@@ -1,16 +1,16 @@
 """The interface of a tower: one term of the logits, with the variables that make it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from itertools import accumulate
 
 import tensorflow as tf
 
 from widedeep.columns.batch import Features
 from widedeep.columns.layout import Layout
 from widedeep.config.schema import Config
-from widedeep.model.deep_inputs import DeepInputs, seed_for
+from widedeep.model.deep_inputs import DeepInputs
 from widedeep.model.keras_backend import keras
+from widedeep.model.members import BatchedDense
+from widedeep.model.seeds import seed_for
 from widedeep.model.spec import Mode, RunConfig
 
 
@@ -20,7 +20,7 @@ class Tower(ABC):
     reads_inputs = True
 
     def __init__(self, config: Config, layout: Layout, inputs: DeepInputs, logit_dimension: int) -> None:
-        self.inputs, self._config = inputs, config
+        self.inputs, self.members, self._config = inputs, config.members, config
         self.variables: dict[str, tf.Variable] = {}  # by their names in the model folder: TOWER/...
         self.rows: dict[str, dict[str, range]] = {}  # for a variable whose rows belong to columns, which to which
         self.build(layout, logit_dimension)
@@ -31,15 +31,18 @@ class Tower(ABC):
 
     @abstractmethod
     def logits(self, features: Features, inputs: tf.Tensor | None, mode: Mode, config: RunConfig | None) -> tf.Tensor:
-        """[rows, logit_dimension]. `inputs` is `self.inputs(features)`, for a tower that reads them."""
+        """[members * rows, logit_dimension]. `inputs` is `self.inputs(features)`, for a tower that reads them."""
 
     def __call__(self, features: Features, mode: Mode = Mode.PREDICT, config: RunConfig | None = None) -> tf.Tensor:
         return self.logits(features, self.inputs(features) if self.reads_inputs else None, mode, config)
 
     def dense(self, name: str, inputs: int, units: int, activation: str = "linear", bias: bool = True) -> keras.Layer:
         """A built layer, whose first weights follow from the seed and its name."""
-        initializer = keras.initializers.GlorotUniform(seed_for(self._config.seed, name))
-        layer = keras.layers.Dense(units, activation, use_bias=bias, kernel_initializer=initializer)
+        seed = seed_for(self._config.seed, name)
+        if self.members > 1:
+            layer = BatchedDense(self.members, inputs, units, activation, bias, seed)
+        else:
+            layer = keras.layers.Dense(units, activation, bias, keras.initializers.GlorotUniform(seed))
         layer.build((None, inputs))
         self.variables |= layer_variables(name, layer)
         return layer
@@ -52,8 +55,3 @@ def layer_variables(prefix: str, layer: keras.Layer) -> dict[str, tf.Variable]:
         f"{prefix}/{name}" + (f"_{index}" if names.count(name) > 1 else ""): variable.value
         for index, (name, variable) in enumerate(zip(names, layer.variables, strict=True))
     }
-
-
-def consecutive_rows(sizes: Mapping[str, int]) -> dict[str, range]:
-    ends = accumulate(sizes.values())
-    return {name: range(end - size, end) for (name, size), end in zip(sizes.items(), ends, strict=True)}

@@ -3,26 +3,27 @@
 import tensorflow as tf
 
 from widedeep.columns.batch import Features
-from widedeep.columns.layout import Layout
+from widedeep.columns.layout import Layout, consecutive_rows
+from widedeep.model.members import stacked
 from widedeep.model.spec import Mode, RunConfig
 from widedeep.model.tables import Table, TableColumn
-from widedeep.model.tower import Tower, consecutive_rows
+from widedeep.model.tower import Tower
 
 
 class Wide(Tower):
     reads_inputs = False
 
     def build(self, layout: Layout, logit_dimension: int) -> None:
-        config = self._config
-        self.variables["wide/bias"] = tf.Variable(tf.zeros([logit_dimension]))
+        config, width = self._config, logit_dimension * self.members
+        self.variables["wide/bias"] = tf.Variable(tf.zeros([width]))
         self._numeric = [name for name in config.wide_columns if layout[name].form == "values"]
         if self._numeric:
             self.rows["wide/values"] = consecutive_rows({name: layout[name].size for name in self._numeric})
             count = sum(layout[name].size for name in self._numeric)
-            self.variables["wide/values"] = tf.Variable(tf.zeros([count, logit_dimension]))
+            self.variables["wide/values"] = tf.Variable(tf.zeros([count, width]))
 
         sparse = [TableColumn(n, config.model.wide_combiner) for n in config.wide_columns if n not in self._numeric]
-        self._table = Table(sparse, layout, logit_dimension, tf.zeros) if sparse else None
+        self._table = Table(sparse, layout, width, tf.zeros) if sparse else None
         if self._table:
             self.rows["wide/table"] = self._table.rows
             self.variables["wide/table"] = self._table.variable
@@ -31,4 +32,4 @@ class Wide(Tower):
         terms = [tf.reduce_sum(block.vectors, axis=1) for block in self._table.look_up(features)] if self._table else []
         if self._numeric:
             terms.append(tf.matmul(features.values_of(self._numeric), self.variables["wide/values"]))
-        return tf.nn.bias_add(tf.add_n(terms), self.variables["wide/bias"])
+        return stacked(tf.nn.bias_add(tf.add_n(terms), self.variables["wide/bias"]), self.members)

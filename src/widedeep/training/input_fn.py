@@ -19,13 +19,14 @@ _VALIDATION_BLOCKS = 8  # are scored as one batch
 
 
 class Chunk(NamedTuple):
-    """Encoded rows. `weights` has no column where rows are unweighted."""
+    """Encoded rows. `weights` has no column where rows are unweighted, and `folds` none without cross-validation."""
 
     ids: tf.Tensor
     floats: tf.Tensor
     bags: dict[str, Bag]
     labels: tf.Tensor
     weights: tf.Tensor
+    folds: tf.Tensor
 
     @classmethod
     def of(cls, table: pa.Table, layout: Layout) -> "Chunk":
@@ -35,6 +36,7 @@ class Chunk(NamedTuple):
             bags={name: Bag(*unpack_bag(table, layout[name].position)) for name in layout.named("bag")},
             labels=unpack_matrix(table, "labels"),
             weights=unpack_matrix(table, "weights"),
+            folds=unpack_matrix(table, "folds", np.int32),
         )
 
     @property
@@ -45,7 +47,9 @@ class Chunk(NamedTuple):
         """The features and labels of some rows."""
         bags = {name: bag.slice(start, stop) for name, bag in self.bags.items()}
         weights = self.weights[start:stop, 0] if self.weights.shape[1] else None
-        return Features(layout, self.ids[start:stop], self.floats[start:stop], bags, weights), self.labels[start:stop]
+        folds = self.folds[start:stop, 0] if self.folds.shape[1] else None
+        features = Features(layout, self.ids[start:stop], self.floats[start:stop], bags, weights, folds)
+        return features, self.labels[start:stop]
 
 
 class Batches(NamedTuple):
@@ -71,6 +75,7 @@ class InputFn:
     def __init__(self, data: EncodedData, layout: Layout, batch_size: int, seed: int, workers: Workers = ALONE) -> None:
         self.steps_per_epoch = -(-data.rows["train"] // batch_size)
         self.has_validation = data.rows["validation"] > 0
+        self.has_folds = "folds" in data.read("train", []).column_names
         self._data, self._layout, self._batch_size, self._seed, self._workers = data, layout, batch_size, seed, workers
         self._window: _Window | None = None
 

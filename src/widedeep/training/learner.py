@@ -33,13 +33,17 @@ def wants_xla(config: Config, layout: Layout, training_rows: int) -> bool:
 class Learner:
     """A model, both of its optimizers and its step count. `layout` is that of the chunks it will be given."""
 
-    def __init__(self, assembly: Assembly, layout: Layout, workers: Workers = ALONE, *, xla: bool = False) -> None:
+    def __init__(
+        self, assembly: Assembly, layout: Layout, workers: Workers = ALONE, *, xla: bool = False, last_step: int = 1
+    ) -> None:
         self.assembly, self.workers, self._xla = assembly, workers, xla
         self._layout, self._config = layout, assembly.config
         network, model = assembly.network, assembly.config.model
         self._optimizers = [
-            Optimizer(model.wide_optimizer, network.variables("wide"), xla=xla),
-            Optimizer(model.deep_optimizer, network.variables("deep"), model.embedding_l2, xla=xla),
+            Optimizer(model.wide_optimizer, network.variables("wide"), xla=xla, last_step=last_step),
+            Optimizer(
+                model.deep_optimizer, network.variables("deep"), model.embedding_l2, xla=xla, last_step=last_step
+            ),
         ]
         self._step = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._rate_factor = tf.Variable(1.0, trainable=False)
@@ -93,6 +97,7 @@ class Learner:
 
     def _train_steps(self, batches: Batches) -> tf.Tensor:
         rate_factor, seed = self._rate_factor.read_value(), self._config.seed + self.workers.position
+        members = self._config.members
         trained = {name: variable for optimizer in self._optimizers for name, variable in optimizer.variables.items()}
         moving = [variable for name, variable in self.assembly.network.variables().items() if "/moving_" in name]
 
@@ -100,7 +105,7 @@ class Learner:
             features, labels = batches.rows.batch(self._layout, batches.starts[index], batches.starts[index + 1])
             features, share = replace(features, xla=self._xla), batches.shares[index]
             loss = self.assembly(features, labels, Mode.TRAIN, RunConfig(seed, step)).loss
-            loss = loss * share if self._config.model.loss_reduction == "mean" else loss
+            loss = loss * (share * members) if self._config.model.loss_reduction == "mean" else loss
             for penalty in self.assembly.network.penalties():
                 loss += share * penalty  # the workers' shares add up to one
             found = zip(trained, tf.gradients(loss, list(trained.values())), strict=True)
@@ -108,7 +113,7 @@ class Learner:
             loss, gradients = self.workers.combine(loss, own, moving, share)
             for optimizer in self._optimizers:
                 optimizer.apply(gradients, step, rate_factor)
-            return index + 1, step + 1, total + loss
+            return index + 1, step + 1, total + loss / members
 
         first, steps = (tf.constant(0), self._step.read_value(), tf.constant(0.0)), tf.size(batches.shares)
         _, step, total = tf.while_loop(lambda index, *_: index < steps, train_step, first, parallel_iterations=1)

@@ -13,6 +13,7 @@ from widedeep.support.terminal import progress, say
 from widedeep.training.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
 from widedeep.training.input_fn import InputFn
 from widedeep.training.learner import Learner, State
+from widedeep.training.validation import Validated, with_best_members
 
 OnValidation = Callable[[Validation], None]
 
@@ -27,13 +28,15 @@ class DivergedError(WideDeepError):
 
 def run_loop(
     learner: Learner, input_fn: InputFn, on_validation: OnValidation, checkpoint: Path | None = None
-) -> tuple[History, State]:
-    """Train, and leave the learner with its best state. `on_validation` may raise to end the run."""
+) -> tuple[History, State, Validated | None]:
+    """Train, and leave the learner with its best state. `on_validation` may raise to end the run.
+
+    Returns the history, that state and, in cross-validation, its logits on the held-out folds.
+    """
     settings = learner.assembly.config.training
-    last_step = settings.max_epochs * input_fn.steps_per_epoch
-    last_step = last_step if settings.max_steps is None else min(last_step, settings.max_steps)
+    last_step = settings.last_step(input_fn.steps_per_epoch)
     keep_last = settings.patience is None or not input_fn.has_validation
-    history, best = _resume(learner, checkpoint)
+    history, best, kept = _resume(learner, input_fn, checkpoint)
 
     def is_finished() -> bool:
         out_of_patience = settings.patience is not None and history.since_best >= settings.patience
@@ -48,33 +51,41 @@ def run_loop(
             loss = train_steps(learner, input_fn, history.step, until, lambda step, note=note: show(step, note))
             # The decay starts low, so that the first, barely trained weights fade quickly.
             with learner.averaged(min(settings.average_weights, 1 - 2 / (len(history.validations) + 2))):
-                validation = _validate(learner, input_fn, until, loss)
+                now, state = Validated.of(learner, input_fn) if input_fn.has_validation else None, None
+                if now and not np.isfinite(now.logits).all():
+                    raise DivergedError(until)
+                if now and kept and not keep_last:
+                    now, state = with_best_members(learner, now, kept, best)
+                metrics, epoch = now.metrics(learner) if now else {}, until / input_fn.steps_per_epoch
+                validation = Validation(step=until, epoch=epoch, training_loss=loss, metrics=metrics)
                 history.add(validation, keep_last=keep_last)
                 if not history.since_best:
                     best.clear()  # frees the earlier copy of the tables before the next is made
-                    best = learner.state()
+                    best, kept = state or learner.state(), now if input_fn.has_folds else None
             if settings.plateau and history.since_best and history.since_best % settings.plateau.patience == 0:
                 history.rate_factor *= settings.plateau.factor
                 learner.restore(best | {"step": np.array(until)})
                 learner.set_rate_factor(history.rate_factor)
             on_validation(validation)
             if checkpoint and not is_finished():
-                is_at_best = not history.since_best and not settings.average_weights
+                is_at_best = not (history.since_best or settings.average_weights or kept)
                 save_checkpoint(checkpoint, Checkpoint(history, best if is_at_best else learner.state(), best))
 
     learner.restore(best)
-    return history, {name: array for name, array in best.items() if not name.endswith(":average")}
+    return history, {name: array for name, array in best.items() if not name.endswith(":average")}, kept
 
 
-def _resume(learner: Learner, checkpoint: Path | None) -> tuple[History, State]:
-    """What has been done, and the best state so far. Both are empty for a new run."""
+def _resume(learner: Learner, input_fn: InputFn, checkpoint: Path | None) -> tuple[History, State, Validated | None]:
+    """What has been done, the best state so far and, in cross-validation, its logits. All are empty for a new run."""
     with learner.workers.chiefs_file(checkpoint) as path:
         saved = load_checkpoint(path) if path else None
     if not saved:
-        return History(metric=learner.assembly.config.metric), State()
+        return History(metric=learner.assembly.config.metric), State(), None
+    learner.restore(saved.best)
+    kept = Validated.of(learner, input_fn) if input_fn.has_folds else None
     learner.restore(saved.current)
     say(f"Resuming from the checkpoint at step {saved.history.step:,}.")
-    return saved.history, saved.best
+    return saved.history, saved.best, kept
 
 
 def train_steps(
@@ -89,16 +100,3 @@ def train_steps(
             raise DivergedError(step)
         show(step)
     return total / (until - first) if until > first else None
-
-
-def _validate(learner: Learner, input_fn: InputFn, step: int, training_loss: float | None) -> Validation:
-    head, metrics = learner.assembly.head, {}
-    if input_fn.has_validation:
-        scored = [(learner.logits(chunk), chunk.labels, chunk.row_weights) for chunk in input_fn.validation_chunks()]
-        logits, labels, weights = (
-            learner.workers.gather(np.concatenate(arrays)) for arrays in zip(*scored, strict=True)
-        )
-        if not np.isfinite(logits).all():
-            raise DivergedError(step)
-        metrics = head.metrics(logits, head.true_labels(labels), weights)
-    return Validation(step=step, epoch=step / input_fn.steps_per_epoch, training_loss=training_loss, metrics=metrics)

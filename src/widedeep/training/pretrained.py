@@ -19,7 +19,9 @@ def load_pretrained(assembly: Assembly, root: Path) -> bool:
             use = assembly.config.features.deep[name]
             if isinstance(use, Embedding) and use.pretrained:
                 ids, vectors = _read(assembly, name, root / use.pretrained, use.dimension)
-                table.variable.scatter_nd_update(rows.start + ids[:, None], vectors.astype(np.float32))
+                table.variable.scatter_nd_update(
+                    rows.start + ids[:, None], np.tile(vectors, assembly.config.members).astype(np.float32)
+                )
                 loaded = True
     return loaded
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from widedeep.columns.inheritance import same_label, same_meaning
 from widedeep.columns.statistics import Statistics
-from widedeep.config.features import Embedding
+from widedeep.config.features import Embedding, Value
 from widedeep.config.schema import Config
 from widedeep.model.head import Head
 from widedeep.training.learner import Learner
@@ -24,6 +24,8 @@ def warm_start(learner: Learner, parent: Parent) -> list[str]:
     """Copy all that still applies. Returns what doesn't, in words. FTRL's slots must then be reconciled."""
     assembly, state = learner.assembly, learner.state()
     config, network = assembly.config, assembly.network
+    if config.members != parent.config.members:
+        return [f"any weight, as the parent has {parent.config.members} members and this model {config.members}"]
     fresh: list[str] = []
     label_is_same = same_label(config, assembly.statistics, parent.config, parent.statistics)
     if not label_is_same:
@@ -120,6 +122,8 @@ def _copy_columns(learner: Learner, variable: str, state: dict[str, np.ndarray],
         else:
             column, was = config.features.columns[name], parent.config.features.columns[name]
             ids = column.parent_ids(statistics.columns[name], was, parent.statistics.columns[name])
+            if (each := len(rows) // len(ids)) > 1:  # a value's waves follow it
+                ids = np.where(ids[:, None] >= 0, ids[:, None] * each + np.arange(each), -1).ravel()
         kept = np.flatnonzero(ids >= 0)
         _copy(state, variable, rows.start + kept, parent, source, parent.rows[source][name].start + ids[kept])
         if len(kept) < len(ids):
@@ -129,6 +133,8 @@ def _copy_columns(learner: Learner, variable: str, state: dict[str, np.ndarray],
 
 def _shape_of_use(config: Config, name: str) -> object:
     use = config.features.deep.get(name)
+    if isinstance(use, Value):
+        return Value, config.model.frequencies
     return use.dimension if isinstance(use, Embedding) else type(use)
 
 
