@@ -4,6 +4,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ def fit(
     drop: Sequence[str] = (),
     time: str | None = None,
     group: str | None = None,
+    preset: str | None = None,
     settings: Overrides | None = None,
 ) -> Model:
     """Train a model, with the columns and settings that `widedeep init` would choose.
@@ -42,15 +44,22 @@ def fit(
         drop: Columns that the model must not use: names, or patterns such as `tmp_*`.
         time: A column by which the newest rows are for validation.
         group: A column whose rows of one value stay in one split.
+        preset: `quick`, `balanced` or `best`. By default `balanced`, or `quick` to warm-start from a single network.
         settings: Any of the config: nested, as `{"model.dropout": 0.2}` or as `["model.dropout=0.2"]`.
     """
-    overrides = merged({"data": {"split": {"test": 0}}}, nested(settings))
+    overrides = merged(
+        {"data": {"split": {"test": 0} | ({} if validation is None else {"validation": 0})}}, nested(settings)
+    )
     label = str(overrides["data"].get("label", "label") if label is None else label)
     overrides = merged(overrides, role_settings(label, task, positive, time, group))
     batches = labelled_batches(data, label)
     drops_total = total_row_setting(overrides) == "drop"  # ingest names the row
     rows = (frame.head(-1) if drops_total and ends_in_total(frame) else frame for frame in batches())
-    plan = make_plan(sample_frames(rows), overrides, [drop] if isinstance(drop, str) else drop)
+    project = Project.find(required=False)
+    plan_with = partial(make_plan, sample_frames(rows), overrides, [drop] if isinstance(drop, str) else drop)
+    plan = plan_with(preset=preset or "balanced")
+    if not preset and (parent := Experiment(project, plan.config).parent) and parent.config.members == 1:
+        plan = plan_with(preset="quick")
     config = plan.config
     for warning in plan.warnings:
         warn(warning)
@@ -58,7 +67,7 @@ def fit(
     scratch = Path(tempfile.mkdtemp(prefix="widedeep-"))
     try:
         held_out = None if validation is None else labelled_batches(validation, label)()
-        experiment = Experiment(Project.find(required=False), config, root=Path.cwd())
+        experiment = Experiment(project, config, root=Path.cwd())
         experiment.splits = ingest_frames(config.data, scratch / "work" / "splits", batches(), held_out)
         experiment.prepare(scratch / "work" / "encoded")
         model = Model(experiment.train(scratch / "model"), experiment.splits)

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from widedeep.autoconfig import recipe
+from widedeep.autoconfig.presets import Preset
 from widedeep.autoconfig.profiling import NUMBER, TEXT, Profile, profile_column
 from widedeep.autoconfig.sampling import Sample
 from widedeep.autoconfig.splitting import choose_split
@@ -25,6 +27,7 @@ from widedeep.sources.problems import shown
 from widedeep.sources.totals import TotalRow
 from widedeep.support.errors import InputError, suggest
 from widedeep.support.settings import as_list
+from widedeep.tasks import TASKS
 
 _MIN_ROWS = 20
 _SAVED_INDEX = re.compile(r"|Unnamed: 0(\.\d+)*|__index_level_\d+__")
@@ -61,7 +64,9 @@ def total_row_setting(overrides: Settings) -> TotalRow:
     return "keep" if overrides["data"].get("total_row") == "keep" else "drop"
 
 
-def make_plan(sample: Sample, overrides: Settings, drop: Sequence[str] = (), test: Sample | None = None) -> Plan:
+def make_plan(
+    sample: Sample, overrides: Settings, drop: Sequence[str] = (), test: Sample | None = None, preset: str = "balanced"
+) -> Plan:
     """`overrides` name the label, and win over whatever would be chosen."""
     if sample.rows < _MIN_ROWS:
         raise InputError(f"The data has {sample.rows} rows. Training and testing need at least {_MIN_ROWS}.")
@@ -107,18 +112,27 @@ def make_plan(sample: Sample, overrides: Settings, drop: Sequence[str] = (), tes
         data["classes"] = sorted(target.counts)
     data = merged(data, {key: given[key] for key in given if key not in ("types", "missing", "positive")})
 
-    features = recipe.choose_features(inputs, sample, by_time=split["by"] == "time")
+    chosen_preset = Preset(preset, sample.rows)
+    model = chosen_preset.model() | _floor(target, data["task"])
+    features = recipe.choose_features(inputs, sample, by_time=split["by"] == "time", waves="frequencies" in model)
     settings = {
         "features": {} if own_features else features.settings(),
-        "model": recipe.choose_model(sample.rows),
-        "training": recipe.choose_training(sample.rows),
+        "model": model,
+        "training": chosen_preset.training(),
     }
     settings = merged(settings, overrides) | {"data": data}
     plan = Plan(settings, sample.rows, columns, {} if own_features else features.uses, target.reasons)
     plan.reasons["total_row"] = "a last row that holds the sums of the others is left out; keep trains on it"
-    plan.reasons["split"] = why_split
+    plan.reasons |= {"split": why_split, "preset": chosen_preset.reason}
     plan.warnings = _warnings(plan.config, inputs, target, sample)
     return plan
+
+
+def _floor(target: Target, task: str) -> Settings:
+    """A label that is never negative, yet often near zero, would get negative predictions."""
+    if target.values is None or task not in TASKS or not TASKS[task].has_unit or np.nanmin(target.values) < 0:
+        return {}
+    return {"floor": 0.0} if np.nanmean(target.values) < 3 * np.nanstd(target.values) else {}
 
 
 def _exact(name: object, names: Sequence[str], complaint: str) -> str:

@@ -1,6 +1,5 @@
-"""Feature columns, a network and a way of training that suit the data's columns and size."""
+"""Feature columns that suit the data's columns and size."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from widedeep.autoconfig.names import plain_name
+from widedeep.autoconfig.presets import SMALL_ROWS
 from widedeep.autoconfig.profiling import FEW_VALUES, Profile
 from widedeep.autoconfig.sampling import Sample
 
-_TINY_ROWS, SMALL_ROWS, _LARGE_ROWS = 500, 5000, 1_000_000
-# (below this many rows, max_epochs, patience)
-_EPOCH_LIMITS = ((SMALL_ROWS, 200, 15), (50_000, 80, 8), (_LARGE_ROWS, 30, 4), (math.inf, 5, 4))
 _MAX_IN_VOCABULARY = 200_000
 _MAX_BUCKETS = 2_000_000
 _MAX_BANDED_NUMBERS = 100
 _DAY = 86_400
+_SCALINGS = {"standard": "standardized", "robust": "scaled", "log": "on a log scale", "quantile": "scaled by rank"}
 
 
 @dataclass
@@ -42,13 +40,16 @@ class Features:
         return {"columns": self.columns, "wide": self.wide, "deep": self.deep}
 
 
-def choose_features(inputs: Sequence[Profile], sample: Sample, *, by_time: bool) -> Features:
-    """The feature columns for these inputs. `by_time` says that the rows are split by time."""
+def choose_features(inputs: Sequence[Profile], sample: Sample, *, by_time: bool, waves: bool = False) -> Features:
+    """The feature columns for these inputs. `by_time` says that the rows are split by time.
+
+    With `waves` the deep side learns its own embedding of each number, and needs no bands.
+    """
     features = Features()
     banded = sum(column.role == "number" for column in inputs) <= _MAX_BANDED_NUMBERS
     for column in inputs:
         if column.role == "number":
-            use = _add_number(features, column, sample.rows, banded)
+            use = _add_number(features, column, sample.rows, banded, waves)
         elif column.role == "date":
             use = _add_date(features, column, by_time)
         elif column.role == "vector":
@@ -56,7 +57,7 @@ def choose_features(inputs: Sequence[Profile], sample: Sample, *, by_time: bool)
             features.add(column.name, "", {"kind": "numeric", "size": size}, "value", wide=False)
             use = f"{size} scaled values"
         elif column.role == "numbered":
-            use = _add_number(features, column, sample.rows, banded)
+            use = _add_number(features, column, sample.rows, banded, waves)
             use += f"; {_add_category(features, column, sample, '_id')}"
         else:
             use = _add_category(features, column, sample)
@@ -64,17 +65,18 @@ def choose_features(inputs: Sequence[Profile], sample: Sample, *, by_time: bool)
     return features
 
 
-def _add_number(features: Features, column: Profile, rows: int, banded: bool) -> str:
+def _add_number(features: Features, column: Profile, rows: int, banded: bool, waves: bool) -> str:
     counts = column.counts
     normalize = _scaling(column.values.drop_nulls().to_numpy().astype(np.float64))
+    normalize = "robust" if waves and normalize == "standard" else normalize
     features.add(column.name, "", {"kind": "numeric", "normalize": normalize}, "value", wide=False)
-    use = {"standard": "standardized", "log": "on a log scale", "quantile": "scaled by rank"}[normalize]
+    use = _SCALINGS[normalize]
     if len(counts) <= 2 or not banded:
         return use
     bands = 64 if rows >= SMALL_ROWS else 8
     if len(counts) <= FEW_VALUES and rows >= 100 * len(counts):
         bands = FEW_VALUES
-    features.add(column.name, "_band", {"kind": "bucketized", "quantiles": bands}, 4, wide=True)
+    features.add(column.name, "_band", {"kind": "bucketized", "quantiles": bands}, None if waves else 4, wide=True)
     use += f"; {min(bands, len(counts))} bands"
     if column.role == "number" and len(counts) > bands and _is_spiky(counts):
         features.add(column.name, "_exact", {"kind": "bucketized", "quantiles": 256}, None, wide=True)
@@ -138,27 +140,3 @@ def _add_date(features: Features, column: Profile, by_time: bool) -> str:
             column.name, f"_{part}", {"kind": "date_part", "part": part}, 8 if part == "hour" else 4, wide=True
         )
     return ", ".join(["its place in time", *parts])
-
-
-def choose_model(rows: int) -> dict[str, Any]:
-    """The model settings that differ from the schema's defaults, for a table of that many rows."""
-    return {
-        "hidden_units": [128, 64] if rows < _TINY_ROWS else [256, 128],
-        "dropout": 0.2 if rows < 10_000 else 0.15,
-        # Small initial embeddings and a strong penalty keep rare ids from overfitting.
-        "embedding_stddev": 0.01,
-        "embedding_l2": 3.0,
-        "wide_optimizer": {"name": "ftrl", "learning_rate": 0.03},
-        "deep_optimizer": {"name": "adam", "learning_rate": 0.003 if rows < 10_000 else 0.005},
-    }
-
-
-def choose_training(rows: int) -> dict[str, Any]:
-    """The training settings for that many rows. Few rows get small batches, many epochs and more patience."""
-    batch_size = int(np.clip(2 ** round(math.log2(rows / 100)), 32, 1024))
-    max_epochs, patience = next(limits for below, *limits in _EPOCH_LIMITS if rows < below)
-    # The loss moves smoothly, where AUC and accuracy jump.
-    settings = {"batch_size": batch_size, "max_epochs": max_epochs, "patience": patience, "metric": "average_loss"}
-    if rows >= _LARGE_ROWS:  # the best moment may come within the second epoch
-        settings["eval_every_steps"] = int(float(f"{rows / batch_size / 5:.1g}"))
-    return settings | {"average_weights": 0.7}

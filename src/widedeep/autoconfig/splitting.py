@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from widedeep.autoconfig.presets import SMALL_ROWS
 from widedeep.autoconfig.profiling import TEXT, Profile
-from widedeep.autoconfig.recipe import SMALL_ROWS
 from widedeep.autoconfig.sampling import Sample
 from widedeep.config.overrides import Settings
 from widedeep.sources.hashing import row_hashes

@@ -22,7 +22,12 @@ _NAME = re.compile(r"[^\W\d_][\w-]*")
 
 
 def start_project(
-    folder: Path, train: Sequence[str], test: Sequence[str], overrides: Settings, drop: Sequence[str] = ()
+    folder: Path,
+    train: Sequence[str],
+    test: Sequence[str],
+    overrides: Settings,
+    drop: Sequence[str] = (),
+    preset: str = "balanced",
 ) -> tuple[Plan, list[str]]:
     """Returns the plan, and notes on how the project went into its folder."""
     root = folder.expanduser().resolve()
@@ -33,7 +38,7 @@ def start_project(
     name = name if _NAME.fullmatch(name) else plain_name(name, otherwise="model")
     try:
         with progress("Looking at the data", None):
-            plan, places = _plan(root, DataFiles.find(train, test, overrides["data"]), overrides, drop)
+            plan, places = _plan(root, DataFiles.find(train, test, overrides["data"]), overrides, drop, preset)
     except BadRowError as error:
         raise InputError(f"{for_commands(error, sets_types=True)} {_OR_SKIP}") from None
     except InputError as error:  # there is no conf/ to edit yet
@@ -43,7 +48,9 @@ def start_project(
         return plan, build_project(root, project_files(plan), places)
 
 
-def _plan(root: Path, sources: DataFiles, overrides: Settings, drop: Sequence[str]) -> tuple[Plan, dict[Path, Path]]:
+def _plan(
+    root: Path, sources: DataFiles, overrides: Settings, drop: Sequence[str], preset: str
+) -> tuple[Plan, dict[Path, Path]]:
     data = overrides["data"]
     sampled = partial(sample_files, skip_broken=data.get("bad_rows") == "skip", total_row=total_row_setting(overrides))
     sample = with_rare_labels(sampled(sources.train), sources.train, data["label"])
@@ -51,6 +58,6 @@ def _plan(root: Path, sources: DataFiles, overrides: Settings, drop: Sequence[st
     places, files = sources.places(root)
     overrides = merged(overrides, {"data": files})
     overrides["data"]["format"] = sources.shared_format()
-    plan = make_plan(sample, overrides, drop, tested)
+    plan = make_plan(sample, overrides, drop, tested, preset)
     sources.check(plan.config.data, [sample, *filter(None, [tested])])
     return plan, places

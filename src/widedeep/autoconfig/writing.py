@@ -92,6 +92,7 @@ def summary(plan: Plan) -> str:
     shares = ", ".join(f"{name} {size}" for name in ("validation", "test") if (size := _size_of_split(data, name)))
     facts.append(("Split", f"by {data.split.by}: {reasons['split']}; {shares}".replace("by random", "random", 1)))
     network = f"hidden units {model.hidden_units}, dropout {model.dropout:g}, batches of {training.batch_size:,}"
+    facts.append(("Preset", reasons["preset"]))
     facts.append(("Model", f"{network}, at most {training.max_epochs} epochs, to suit that many rows"))
 
     shown = sorted(plan.columns, key=lambda column: column.is_input) if len(plan.columns) > _MAX_COLUMNS_SHOWN else None

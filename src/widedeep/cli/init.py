@@ -26,7 +26,9 @@ def init(
     ] = None,
     task: Annotated[
         str | None,
-        typer.Option("--task", metavar="TASK", help="binary, multiclass or regression. By default, by the label."),
+        typer.Option(
+            "--task", metavar="TASK", help="binary, multiclass, regression, quantile, ... By default, by the label."
+        ),
     ] = None,
     drop: Annotated[
         list[str] | None,
@@ -39,6 +41,9 @@ def init(
         str | None,
         typer.Option(metavar="COLUMN", help="Keep rows that share this value, such as a user, in one split."),
     ] = None,
+    preset: Annotated[
+        str, typer.Option("--preset", metavar="NAME", help="quick, balanced or best: more time for less error.")
+    ] = "balanced",
     crosses: Annotated[
         bool, typer.Option("--crosses", help="Also run suggest-crosses --write, which trains a model.")
     ] = False,
@@ -71,7 +76,9 @@ def init(
     if more_data and test:
         raise InputError(f"Is {more_data[0]} training or test data? Put globs in quotes, as in --data '*.csv'.")
     overrides = merged(nested(settings), role_settings(label, task, positive, time, group))
-    plan, notes = start_project(folder, [*data, *(more_data or [])], test or [], overrides, listed_names(drop or []))
+    plan, notes = start_project(
+        folder, [*data, *(more_data or [])], test or [], overrides, listed_names(drop or []), preset
+    )
     print(summary(plan), flush=True)
     for warning in plan.warnings:
         warn(warning.replace("drop it.", "drop it (--drop).").replace("by that time.", "by that time (--time)."))
