@@ -1,0 +1,66 @@
+"""`widedeep.fit` beside default CatBoost, on every table in a folder.
+
+A table is NAME.csv or NAME.csv.gz, with the label in `target` and `train` or `test` in `split`. A label that is text is
+a class, and `yes` is the positive one of two. The error is 1 − AUC, log loss or RMSE, computed by scikit-learn.
+"""
+
+import argparse
+import io
+import json
+import subprocess
+import time
+from contextlib import redirect_stderr
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import widedeep
+from benchmarks.harness import REPOSITORY
+from benchmarks.peers.boosting import error_of, read_table
+
+
+def ours(path: Path, preset: str) -> dict[str, float]:
+    train, test = read_table(path)
+    is_number = pd.api.types.is_numeric_dtype(train["target"])
+    started = time.perf_counter()
+    with redirect_stderr(io.StringIO()):
+        model = widedeep.fit(train, "target", task="regression" if is_number else None, preset=preset)
+        predicted = model.predict(test).drop(columns="class", errors="ignore").to_numpy(np.float64)
+    seconds = time.perf_counter() - started
+    if len(model.classes) == 2:
+        predicted = np.hstack([1 - predicted, predicted])
+    return {"error": error_of(test["target"], predicted, model.classes), "seconds": seconds}
+
+
+def theirs(path: Path, python: str) -> dict[str, float]:
+    command = [python, "-m", "benchmarks.peers.boosting", str(path.resolve())]
+    return json.loads(subprocess.run(command, cwd=REPOSITORY, check=True, capture_output=True).stdout)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--catboost", required=True, help="a Python that has benchmarks/peers/catboost.txt installed")
+    parser.add_argument("--preset", default="balanced")
+    arguments = parser.parse_args()
+
+    ratios, seconds = [], np.zeros(2)
+    for path in sorted(arguments.folder.glob("*.csv*")):
+        own, peer = ours(path, arguments.preset), theirs(path, arguments.catboost)
+        ratios.append(own["error"] / peer["error"])
+        seconds += own["seconds"], peer["seconds"]
+        print(
+            f"{path.name.partition('.')[0]:14} {own['error']:.4g} in {own['seconds']:.0f} s, "
+            f"CatBoost {peer['error']:.4g} in {peer['seconds']:.0f} s: {ratios[-1]:.2f}",
+            flush=True,
+        )
+    print(
+        f"Error over CatBoost's: geometric mean {np.exp(np.log(ratios).mean()):.3f}, median {np.median(ratios):.3f}, "
+        f"worst {max(ratios):.2f}. Won {sum(ratio < 1 for ratio in ratios)} of {len(ratios)}. "
+        f"Time {seconds[0]:.0f} s, {seconds[0] / seconds[1]:.2f} times CatBoost's."
+    )
+
+
+if __name__ == "__main__":
+    main()
