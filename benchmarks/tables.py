@@ -34,7 +34,7 @@ def ours(path: Path, preset: str) -> dict[str, float]:
 
 
 def theirs(path: Path, python: str) -> dict[str, float]:
-    command = [python, "-m", "benchmarks.peers.boosting", str(path.resolve())]
+    command = [python, "benchmarks/peers/boosting.py", str(path.resolve())]
     return json.loads(subprocess.run(command, cwd=REPOSITORY, check=True, capture_output=True).stdout)
 
 

@@ -113,7 +113,7 @@ def make_plan(
     data = merged(data, {key: given[key] for key in given if key not in ("types", "missing", "positive")})
 
     chosen_preset = Preset(preset, sample.rows)
-    model = chosen_preset.model() | _floor(target, data["task"])
+    model = chosen_preset.model() | _floor(target, str(data["task"]))
     features = recipe.choose_features(inputs, sample, by_time=split["by"] == "time", waves="frequencies" in model)
     settings = {
         "features": {} if own_features else features.settings(),

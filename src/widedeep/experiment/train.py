@@ -43,7 +43,7 @@ def train(
     with cross_validated(data, config.members) as rows:
         learner, input_fn = set_up(config, rows, root, parent, workers)
         history, state, folds = run_loop(learner, input_fn, on_validation, checkpoint)
-    outcome = {
+    outcome: dict[str, object] = {
         "split_digests": data.split_digests,
         "parent_digest": parent.digest if parent else None,
         "threads": threads,
