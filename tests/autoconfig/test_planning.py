@@ -74,7 +74,7 @@ def plan_of(frame, label, *settings, rows=None, **options):
         ("genres", list(map(str, FILMS)), "list", "text_list"),
         ("vector", RANDOM.random((ROWS, 3)), "vector", "number_list"),
         ("wrapped", RANDOM.random((ROWS, 1)), "number", "number"),
-        ("review", [" ".join(RANDOM.choice(GENRES, 9)) for _ in range(ROWS)], "words", "text_list"),
+        ("review", [" ".join(RANDOM.choice(GENRES, 9)) for _ in range(ROWS)], "text", "text"),
     ],
 )
 def test_what_a_column_holds(name, values, role, type_):

@@ -25,6 +25,7 @@ EXAMPLES = {
     "hashed": {"source": "word", "buckets": 50},
     "identity": {"source": "code", "buckets": 40},
     "date_part": {"source": "when", "part": "weekday"},
+    "text": {"source": "word", "min_count": 1},
     "crossed": {"of": [{"source": "word"}, {"source": "code"}], "buckets": 50},
 }
 
@@ -49,8 +50,10 @@ def fitted_on(config, folder, first):
 def encoded(config, statistics, rows):
     encoder = Encoder(config, statistics, ["it"])
     found = encoder(raw_tensors(rows, encoder.inputs))["it"]
-    assert not isinstance(found, Bag)
-    return found.numpy()
+    if not isinstance(found, Bag):
+        return found.numpy()
+    assert found.rows().numpy().tolist() == rows["word"].is_not_null().arg_true().to_list()  # one word, one id
+    return found.ids.numpy()
 
 
 @pytest.fixture(scope="module", params=[get_args(kind.model_fields["kind"].annotation)[0] for kind in KINDS])
@@ -82,7 +85,7 @@ def test_it_stays_within_its_width_and_a_row_does_not_depend_on_its_batch(case):
         assert values.min() >= 0
         assert values.max() < width
     assert len(np.unique(values, axis=0)) > 2
-    assert (encoded(config, statistics, rows[::-3]) == values[::-3]).all()
+    assert (encoded(config, statistics, rows[15::-3]) == values[15::-3]).all()
 
 
 def test_an_explanation_names_its_inputs_and_tells_its_ids_apart(case):

@@ -11,6 +11,7 @@ import polars as pl
 
 from widedeep.autoconfig.dates import time_type
 from widedeep.autoconfig.names import hints_at_id, hints_at_row_number
+from widedeep.column_kinds.base import SPACELESS
 from widedeep.config.data import InputType
 from widedeep.sources.frames import list_items
 from widedeep.sources.numbers import NO_VALUE
@@ -19,7 +20,7 @@ from widedeep.sources.texts import PADDING
 from widedeep.sources.units import SECONDS, WITH_UNIT, duration_seconds, unit_key, without_unit
 from widedeep.sources.values import parse_column
 
-Role = Literal["number", "numbered", "category", "date", "list", "words", "vector", "row id", "unused"]
+Role = Literal["number", "numbered", "category", "date", "list", "words", "text", "vector", "row id", "unused"]
 TEXT, NUMBER = InputType(type="text"), InputType(type="number")
 
 # Among numbers these mean that there is no value. Any other word there is for the user to look at.
@@ -28,6 +29,7 @@ _SHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 _DURATION, _IN_SECONDS = InputType(type="number", unit=SECONDS), "a duration, in seconds"
 _MAX_UNITS = 10
 _MIN_ROWS_FOR_IDS = 20
+_MIN_SPACELESS_LETTERS = 6  # about three words, and more than a Chinese or Japanese name
 FEW_VALUES = 32
 
 
@@ -60,7 +62,9 @@ class Profile:
 def profile_column(column: pl.Series, missing: Sequence[str], given: InputType | None = None) -> Profile:
     name = column.name
     if given:
-        return _of_type(column, given, missing, "as you set it")
+        profile = _of_type(column, given, missing, "as you set it")
+        is_free_text = given.type == "text" and _is_free_text(profile.values.drop_nulls())
+        return replace(profile, role="text") if is_free_text else profile
     if name.startswith("^") and name.endswith("$"):
         return Profile(name, "unused", "its name would be taken for a pattern", TEXT, column)
     if column.dtype == pl.Duration:
@@ -158,17 +162,25 @@ def _of_texts(texts: pl.Series, missing: Sequence[str]) -> Profile:
         return measured
     if lists := _delimited_lists(texts, filled, missing):
         return lists
+    if _is_free_text(filled):
+        return Profile(name, "text", "", TEXT, texts)
     distinct = filled.n_unique()
-    if len(filled) >= _MIN_ROWS_FOR_IDS and distinct > len(filled) / 2:
-        if filled.str.count_matches(" ").mean() >= 2:  # type: ignore[operator]
-            return _of_type(texts, InputType(type="text_list", delimiter=" "), missing)
-        if distinct >= 0.98 * len(filled):
-            return _all_different(texts)
+    if len(filled) >= _MIN_ROWS_FOR_IDS and distinct >= 0.98 * len(filled):
+        return _all_different(texts)
     numbers = filled.cast(pl.Float64, strict=False)
     if distinct > FEW_VALUES and (numbers != numbers.floor()).sum() > len(filled) / 2:
         word = shown(filled.filter(numbers.is_null()).first())
         return Profile(name, "category", f"mostly numbers, but too many are like {word}", TEXT, texts)
     return Profile(name, "category", "", TEXT, texts)
+
+
+def _is_free_text(filled: pl.Series) -> bool:
+    """Whether few cells are alike, and they have three words or more on average."""
+    if len(filled) < _MIN_ROWS_FOR_IDS or filled.n_unique() <= len(filled) / 2:
+        return False
+    few = filled.gather_every(len(filled) // 2000 + 1).str.head(1000)
+    gaps, letters = (few.str.count_matches(pattern).to_numpy().mean() for pattern in (r"\s+", f"[{SPACELESS}]"))
+    return bool(gaps >= 2 or letters >= _MIN_SPACELESS_LETTERS)
 
 
 def _with_units(texts: pl.Series, filled: pl.Series, missing: Sequence[str]) -> Profile | None:

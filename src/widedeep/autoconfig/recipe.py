@@ -10,10 +10,14 @@ from widedeep.autoconfig.names import plain_name
 from widedeep.autoconfig.presets import SMALL_ROWS
 from widedeep.autoconfig.profiling import FEW_VALUES, Profile
 from widedeep.autoconfig.sampling import Sample
+from widedeep.column_kinds.base import SPACELESS
 
 _MAX_IN_VOCABULARY = 200_000
 _MAX_BUCKETS = 2_000_000
 _MAX_BANDED_NUMBERS = 100
+# Training takes time for every term of every row, and shuffles about a quarter of a million rows in memory.
+_MAX_TEXT_FOR_CHARACTERS, _MAX_SHUFFLED_WORDS, _SHUFFLED_ROWS = 5_000_000, 20_000_000, 262_144
+_TEXT_LENGTHS = (10_000, 3000, 1000, 300, 100)
 _DAY = 86_400
 _SCALINGS = {"standard": "standardized", "robust": "scaled", "log": "on a log scale", "quantile": "scaled by rank"}
 
@@ -52,6 +56,8 @@ def choose_features(inputs: Sequence[Profile], sample: Sample, *, by_time: bool,
             use = _add_number(features, column, sample.rows, banded, waves)
         elif column.role == "date":
             use = _add_date(features, column, by_time)
+        elif column.role == "text":
+            use = _add_text(features, column, sample.rows)
         elif column.role == "vector":
             size = int(column.values.list.len().to_numpy().max())
             features.add(column.name, "", {"kind": "numeric", "size": size}, "value", wide=False)
@@ -120,6 +126,25 @@ def _add_category(features: Features, column: Profile, sample: Sample, suffix: s
     deep: str | int = "indicator" if distinct <= 2 else width
     features.add(column.name, suffix, definition, deep, wide=True)
     return use if deep == "indicator" else f"{use}; embedded at width {width}"
+
+
+def _add_text(features: Features, column: Profile, rows: int) -> str:
+    """Wide weights alone: an embedding of words learns the training rows by heart, and stops the whole model early."""
+    few = column.values.gather_every(len(column.values) // 2000 + 1).fill_null("")
+
+    def fits_in_memory(length: int) -> bool:
+        words = few.str.head(length).str.count_matches(rf"[{SPACELESS}]|[^\s{SPACELESS}]+").to_numpy().mean()
+        return bool(words * min(rows, _SHUFFLED_ROWS) <= _MAX_SHUFFLED_WORDS)
+
+    length = next(filter(fits_in_memory, _TEXT_LENGTHS), _TEXT_LENGTHS[-1])
+    words: dict[str, Any] = {"kind": "text"} | ({} if length == _TEXT_LENGTHS[0] else {"max_length": length})
+    features.add(column.name, "", words, None, wide=True)
+    use = "words and pairs of words"
+    if few.str.head(length).str.len_chars().to_numpy().mean() * rows <= _MAX_TEXT_FOR_CHARACTERS:
+        features.add(column.name, "_characters", words | {"unit": "character", "ngrams": [3, 4]}, None, wide=True)
+        use += "; runs of 3 and 4 characters"
+    is_cut = (column.values.str.len_chars() > length).any()
+    return f"{use}; of the first {length:,} characters" if is_cut else use
 
 
 def _add_date(features: Features, column: Profile, by_time: bool) -> str:

@@ -15,7 +15,7 @@ Line = tuple[str, Any, str]  # a key, its value and a comment
 _WIDTH = 120
 _WIDEST_ALIGNED = 60
 _MAX_COLUMNS_SHOWN = 60
-_ROLES = {"numbered": "number or id", "words": "free text", "vector": "numbers"}
+_ROLES = {"numbered": "number or id", "words": "list of words", "text": "free text", "vector": "numbers"}
 
 
 def data_yaml(plan: Plan) -> str:

@@ -7,6 +7,7 @@ from widedeep.column_kinds.date_part import DatePart
 from widedeep.column_kinds.hashed import Hashed
 from widedeep.column_kinds.identity import Identity
 from widedeep.column_kinds.numeric import Numeric
+from widedeep.column_kinds.text import FreeText
 from widedeep.column_kinds.vocabulary import Vocabulary
 
-KINDS: tuple[type[Column], ...] = (Numeric, Bucketized, Vocabulary, Hashed, Identity, DatePart, Crossed)
+KINDS: tuple[type[Column], ...] = (Numeric, Bucketized, Vocabulary, Hashed, Identity, DatePart, FreeText, Crossed)

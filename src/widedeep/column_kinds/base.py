@@ -1,7 +1,7 @@
 """The interface of a feature column: its settings, what it learns, and how it turns raw values into floats or ids.
 
-A new kind extends `Dense` or `Categorical`. Methods that build graphs import TensorFlow themselves, so that settings
-can be checked without it.
+A new kind extends `Dense`, `Categorical` or `Weighted`. Methods that build graphs import TensorFlow themselves, so that
+settings can be checked without it.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from widedeep.support.errors import suggest
 from widedeep.support.settings import Section, Text
 
 if TYPE_CHECKING:
+    import polars as pl
     import tensorflow as tf
 
     from widedeep.column_kinds.tensors import RawList
@@ -28,6 +29,8 @@ CATEGORY_TYPES = ("text", "integer", "number", "text_list", "integer_list")
 NUMBER_TYPES = ("number", "integer", "datetime")
 VECTOR_TYPES = ("number_list", "integer_list")
 NUMBER_DIGITS = 15  # of a number that is used as a category
+# For a regular expression: the scripts that are written without spaces, and the mark that lengthens a Japanese vowel.
+SPACELESS = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 # Both add nothing to a tower, but a cross keeps an UNKNOWN part and is dropped with an ABSENT one.
 UNKNOWN = -1
 ABSENT = -2
@@ -126,6 +129,10 @@ class Column(Section):
         """The raw values that it has an id for, if it can tell an unseen one."""
         return None
 
+    def watched_values(self, cells: pl.Series) -> pl.Series:
+        """What to look for among `known_values`, given an input's values that aren't missing."""
+        return cells
+
     def name_of(self, id_: int, learned: ColumnStatistics, type_: InputType) -> str:
         """One of its ids or floats in an explanation. A hashed column's are named after the rows that reach them."""
         raise NotImplementedError
@@ -155,6 +162,10 @@ class SourceColumn(Column):
 
     def needs(self, types: Mapping[str, InputType]) -> list[Need]:
         return [Need(self.source, VECTOR_TYPES if self.vector_size > 1 else self.readable)]
+
+    def lookup_table(self, learned: ColumnStatistics) -> tf.lookup.StaticHashTable | None:
+        """Made once, saved with the model, and handed back in `Values`."""
+        return None
 
 
 class Dense(SourceColumn):
@@ -193,17 +204,25 @@ class Categorical(SourceColumn):
     def width(self, learned: ColumnStatistics) -> int:
         return self.known_ids(learned) + (self.missing == "own")
 
-    def lookup_table(self, learned: ColumnStatistics) -> tf.lookup.StaticHashTable | None:
-        """Made once, saved with the model, and handed to `ids`."""
-        return None
-
     @abstractmethod
     def ids(self, values: Values) -> tuple[tf.Tensor, tf.Tensor]:
         """For each raw item its int64 id, and whether it is missing."""
 
 
+class Weighted(SourceColumn):
+    """A column that makes any number of weighted ids out of one value."""
+
+    @abstractmethod
+    def entries(self, values: Values) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """The int64 ids, the int64 row of each in rising order, and their float32 weights."""
+
+    @abstractmethod
+    def most_entries(self, cells: pl.Series) -> np.ndarray:
+        """About how many entries each value may give, by which batches are kept within the memory."""
+
+
 class Values(NamedTuple):
-    """What a categorical column encodes."""
+    """What a column of ids encodes."""
 
     raw: tf.Tensor | RawList
     items: tf.Tensor  # `raw`, with all lists in one vector

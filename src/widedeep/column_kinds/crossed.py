@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from widedeep.column_kinds.base import CATEGORY_TYPES, Buckets, Column, ColumnStatistics, Need, RawKey, defined
+from widedeep.column_kinds.base import (
+    CATEGORY_TYPES,
+    Buckets,
+    Column,
+    ColumnStatistics,
+    Need,
+    RawKey,
+    Weighted,
+    defined,
+)
 from widedeep.support.settings import Text
 
 if TYPE_CHECKING:
@@ -54,6 +63,8 @@ class Crossed(Column):
             column.check_parts((*path, part), columns)
             if column.is_dense:
                 raise ValueError(f"`columns.{name}` crosses the number {part!r}. Cross a bucketized column of it.")
+            if isinstance(column, Weighted):
+                raise ValueError(f"`columns.{name}` crosses the text {part!r}. Embed it on the deep side instead.")
             if column.weighted_pair:
                 raise ValueError(f"`columns.{name}` crosses the weighted {part!r}. Cross a copy without weights.")
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from widedeep.column_kinds.base import NUMBER_DIGITS
+from widedeep.column_kinds.base import NUMBER_DIGITS, UNKNOWN
 
 MISSING_INTEGER = -(2**63)
 
@@ -33,6 +33,14 @@ def tokens(values: tf.Tensor) -> tf.Tensor:
         spelt = tf.as_string(unsigned_zeros, precision=NUMBER_DIGITS, shortest=True)
         return tf.where(tf.math.is_nan(values), "", spelt)
     return values if values.dtype == tf.string else tf.as_string(values)
+
+
+def id_table(vocabulary: list[str]) -> tf.lookup.StaticHashTable:
+    """From each token to its place, and from any other to UNKNOWN."""
+    # A table can't be empty. "" is a safe key to fill it with, as it is missing and so never gets an id from here.
+    keys, ids = vocabulary or [""], list(range(len(vocabulary))) or [UNKNOWN]
+    initializer = tf.lookup.KeyValueTensorInitializer(tf.constant(keys), tf.constant(ids, tf.int64))
+    return tf.lookup.StaticHashTable(initializer, UNKNOWN)
 
 
 def read_numbers(raw: tf.Tensor | RawList, size: int, default: float | None) -> tf.Tensor:

@@ -74,12 +74,9 @@ class Vocabulary(Categorical):
         return learned.vocabulary
 
     def lookup_table(self, learned: ColumnStatistics) -> tf.lookup.StaticHashTable:
-        import tensorflow as tf
+        from widedeep.column_kinds.tensors import id_table
 
-        # A table can't be empty. "" is a safe key to fill it with, as it is missing and so never gets an id from here.
-        keys, ids = learned.vocabulary or [""], list(range(len(learned.vocabulary))) or [UNKNOWN]
-        initializer = tf.lookup.KeyValueTensorInitializer(tf.constant(keys), tf.constant(ids, tf.int64))
-        return tf.lookup.StaticHashTable(initializer, UNKNOWN)
+        return id_table(learned.vocabulary)
 
     def ids(self, values: Values) -> tuple[tf.Tensor, tf.Tensor]:
         import tensorflow as tf

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
-from widedeep.column_kinds.base import ABSENT, Categorical, Dense, RawKey, Values
+from widedeep.column_kinds.base import ABSENT, Categorical, Dense, RawKey, SourceColumn, Values, Weighted
 from widedeep.column_kinds.crossed import Crossed
 from widedeep.column_kinds.tensors import RawList, is_missing
 from widedeep.columns.batch import Bag, Features
@@ -22,7 +22,7 @@ class Encoder:
         self.layout = build_layout(config, statistics, names)
         self.inputs = config.inputs(list(self.layout))
         self._config, self._columns, self._learned = config, config.features.columns, statistics.columns
-        used = {n: c for n, c in self._columns.items() if isinstance(c, Categorical) and c.source in self.inputs}
+        used = {n: c for n, c in self._columns.items() if isinstance(c, SourceColumn) and c.source in self.inputs}
         tables = {name: column.lookup_table(self._learned[name]) for name, column in used.items()}
         self.tables = {name: table for name, table in tables.items() if table is not None}
 
@@ -75,6 +75,8 @@ class Encoder:
         column = self._columns[name]
         if isinstance(column, Crossed):
             return self._cross_lists(column, raw, rows)
+        if isinstance(column, Weighted):
+            return self._weighted_entries(name, raw, rows)[0]
         assert isinstance(column, Categorical)
         values, each = raw[column.source], column.vector_size
         if each > 1 or not isinstance(values, RawList):
@@ -95,13 +97,24 @@ class Encoder:
                 singles.append(raw_key(raw[part.source]))
         return cross(column, lists, singles, rows)
 
-    def _bag(self, name: str, raw: Raw, rows: tf.Tensor) -> Bag:
-        column, entries = self._columns[name], self.entries(name, raw, rows)
+    def _weighted_entries(self, name: str, raw: Raw, rows: tf.Tensor) -> tuple[Entries, tf.Tensor]:
+        column = self._columns[name]
+        if isinstance(column, Weighted):
+            values, type_ = raw[column.source], self._config.data.types[column.source]
+            ids, in_rows, weights = column.entries(
+                Values(values, values, type_, self._learned[name], self.tables.get(name))
+            )
+            return Entries(ids, in_rows), weights
+        entries = self.entries(name, raw, rows)
         weights = tf.ones_like(entries.values, tf.float32)
         if pair := column.weighted_pair:
             given = raw[pair[1]]
             given = tf.cast(given.items if isinstance(given, RawList) else given, tf.float32)
             weights = tf.where(tf.math.is_finite(given), given, 0.0)
+        return entries, weights
+
+    def _bag(self, name: str, raw: Raw, rows: tf.Tensor) -> Bag:
+        entries, weights = self._weighted_entries(name, raw, rows)
         kept = entries.values >= 0
         ids, in_rows = entries.keep(kept)
         starts = tf.searchsorted(tf.concat([in_rows, [2**62]], 0), tf.range(tf.cast(rows, tf.int64) + 1), side="left")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal
 
-from widedeep.column_kinds.base import Categorical, RawKey
+from widedeep.column_kinds.base import Categorical, RawKey, Weighted
 from widedeep.columns.statistics import Statistics
 from widedeep.config.schema import Config
 
@@ -54,7 +54,7 @@ def is_bag(part: str | RawKey, config: Config) -> bool:
     column = config.features.columns[part]
     if isinstance(column, Categorical):
         return config.data.types[column.source].is_list or bool(column.weights)
-    return any(is_bag(inner, config) for inner in column.parts(config.features.columns))
+    return isinstance(column, Weighted) or any(is_bag(inner, config) for inner in column.parts(config.features.columns))
 
 
 def _may_be_empty(name: str, config: Config) -> bool:

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from widedeep.column_kinds.base import ABSENT, RawKey
 from widedeep.columns.encoder import Encoder
+from widedeep.columns.pieces import pieces
 from widedeep.columns.raw import raw_tensors
 from widedeep.columns.statistics import Statistics
 from widedeep.config.schema import Config
@@ -24,7 +25,6 @@ class IdNames:
         self._config, self._learned, self._rows = config, statistics.columns, rows
         self._columns = config.features.columns
         self._encoder = Encoder(config, statistics, config.wide_columns)
-        self._raw = raw_tensors(rows, self._encoder.inputs)
         self._encoded: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
     def needs_rows(self, name: str) -> bool:
@@ -33,8 +33,13 @@ class IdNames:
     def entries(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The column's ids in the rows, and the row of each."""
         if name not in self._encoded:
-            ids, rows = self._encoder.entries(name, self._raw, tf.constant(self._rows.height))
-            self._encoded[name] = ids.numpy(), rows.numpy()
+            found, done = [], 0
+            for piece in pieces(self._rows, self._config, [name]):
+                raw = raw_tensors(piece, self._config.inputs([name]))
+                ids, rows = self._encoder.entries(name, raw, tf.constant(piece.height))
+                found.append((ids.numpy(), rows.numpy() + done))
+                done += piece.height
+            self._encoded[name] = np.concatenate([ids for ids, _ in found]), np.concatenate([rows for _, rows in found])
         return self._encoded[name]
 
     def name_of(self, name: str, id_: int) -> str:

@@ -7,7 +7,9 @@ import numpy as np
 import polars as pl
 
 from widedeep.column_kinds.base import ColumnStatistics
+from widedeep.column_kinds.text import FreeText
 from widedeep.column_kinds.vocabulary import Vocabulary
+from widedeep.columns.term_counts import fit_terms
 from widedeep.columns.vocabularies import fit_vocabulary
 from widedeep.config.schema import Config
 
@@ -28,6 +30,9 @@ class TrainingRows:
 
     def vocabulary(self, name: str, column: Vocabulary) -> ColumnStatistics:
         return fit_vocabulary(name, column, self.config.data.types[column.source], self.scan, self.root)
+
+    def terms(self, column: FreeText) -> ColumnStatistics:
+        return fit_terms(column, self.scan)
 
     def fit_columns(self) -> dict[str, ColumnStatistics]:
         return {name: column.fit(name, self) for name, column in self.config.features.columns.items()}

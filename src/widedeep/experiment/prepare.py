@@ -15,6 +15,7 @@ from widedeep.columns.encoder import Encoder
 from widedeep.columns.fitting import fit_statistics
 from widedeep.columns.folds import draw_lots, has_lots
 from widedeep.columns.inheritance import inherit
+from widedeep.columns.pieces import pieces
 from widedeep.columns.raw import raw_tensors
 from widedeep.columns.statistics import LabelStatistics
 from widedeep.columns.targets import labels_and_weights
@@ -56,7 +57,8 @@ def _encode(
     if with_lots := has_lots(data, splits):
         columns = list(dict.fromkeys([*columns, *data.types, *filter(None, [data.split.column])]))
     random, done = np.random.default_rng(0), 0
-    for batch in splits.batches(split, columns):
+    batches = (piece for whole in splits.batches(split, columns) for piece in pieces(whole, config, encoder.layout))
+    for batch in batches:
         check_lists(batch, config, encoder.layout, lambda row, done=done: f"row {done + row + 1} of the {split} split")  # type: ignore[misc]
         done += batch.height
         if split == "train" and data.keep_negatives < 1:

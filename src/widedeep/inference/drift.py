@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -40,11 +40,13 @@ def is_far(count: int, total: int, trained: float | None) -> bool:
 class _Unseen:
     known: pl.Series | range  # of an input's own type, or as the text that a vocabulary holds
     trained: float = 0.0
+    watched: Callable[[pl.Series], pl.Series] | None = None  # what to look for, such as the words of a text
     count: int = 0
     total: int = 0
     examples: Counter[object] = field(default_factory=Counter)
 
     def add(self, values: pl.Series) -> None:
+        values = self.watched(values) if self.watched else values
         unseen = values.filter(~self._are_known(values))
         self.count, self.total = self.count + len(unseen), self.total + len(values)
         self.examples.update(unseen.head(max(0, _MAX_EXAMPLES - self.examples.total())).to_list())
@@ -86,7 +88,7 @@ class DriftWatch:
             if isinstance(known, range):
                 self._unseen.setdefault(source, _Unseen(known))
             elif known is not None:
-                watch = _Unseen(pl.Series(known, dtype=pl.String), learned.unseen_share)
+                watch = _Unseen(pl.Series(known, dtype=pl.String), learned.unseen_share, column.watched_values)
                 # Of an input's vocabularies, the fullest says most about what training has seen.
                 self._unseen[source] = min(watch, self._unseen.get(source, watch), key=lambda rival: rival.trained)
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from widedeep.artifact.folder import ModelFolder
 from widedeep.columns.checks import check_lists, combinations, crossed_lists
+from widedeep.columns.pieces import pieces
 from widedeep.columns.targets import labels_and_weights
 from widedeep.inference.inputs import canonical_inputs, check_exported, refuse_ambiguous_numbers
 from widedeep.sources.problems import Locate, row_number
@@ -74,10 +75,10 @@ class Predictor:
 
     def score(self, batches: Iterable[pl.DataFrame]) -> LabelledLogits:
         """The logits of labelled rows, beside their labels and weights."""
-        pieces = [(self.outputs(rows, ["logits"])["logits"], *labels_and_weights(rows, self.task)) for rows in batches]
-        if not sum(len(weights) for _, _, weights in pieces):
+        parts = [(self.outputs(rows, ["logits"])["logits"], *labels_and_weights(rows, self.task)) for rows in batches]
+        if not sum(len(weights) for _, _, weights in parts):
             raise InputError("There are no rows to evaluate.")
-        return LabelledLogits(*(np.concatenate(arrays) for arrays in zip(*pieces, strict=True)))
+        return LabelledLogits(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
     def metrics(self, scored: LabelledLogits) -> dict[str, float]:
         from widedeep.model.head import Head
@@ -88,11 +89,11 @@ class Predictor:
         return metrics
 
     def _batches(self, frame: pl.DataFrame, rows: int) -> Iterator[pl.DataFrame]:
-        """Shorter ones where long lists are crossed, as a few megabytes of those could fill the memory."""
+        """Shorter ones for crossed lists and long texts, as a few megabytes of those could fill the memory."""
         for start in range(0, frame.height or 1, rows):
             batch = frame.slice(start, rows)
             sizes = (combinations(batch, lists).sum() for lists in self._crossed_lists)
             if batch.height > 1 and sum(sizes) > _MAX_COMBINATIONS:
                 yield from self._batches(batch, -(-batch.height // 2))
             else:
-                yield batch
+                yield from pieces(batch, self.config, self.config.used_columns)

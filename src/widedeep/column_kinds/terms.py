@@ -1,0 +1,82 @@
+"""From free text to its words and n-grams, in plain TensorFlow ops."""
+
+import unicodedata
+from functools import cache
+from typing import Literal
+
+import tensorflow as tf
+
+from widedeep.column_kinds.base import SPACELESS
+
+_LAST_FOLDED = 0x1FFFF  # later planes have only rare ideographs, and the tags that spell regional flags
+_JOINER = "\u200d"
+_BY_HAND = {
+    "İ": "i",  # folding would leave its dot behind as a mark
+    "\u200b": " ",  # the zero-width space, with which Thai and Khmer may part words
+    _JOINER: _JOINER,
+    **dict.fromkeys("‘’ʼ´", "'"),
+    **dict.fromkeys("“”„", '"'),
+    **dict.fromkeys(map(chr, [*range(0xFE00, 0xFE10), *range(0x1F3FB, 0x1F400)]), ""),  # emoji styles and skin tones
+}
+_LETTERS = rf"(?:[^\PL{SPACELESS}]|[\pN\pM{_JOINER}])+"
+_WORD = "|".join(
+    [
+        r"[0-9]+(?:[.,:][0-9]+)+",  # 3.5, 10:30
+        rf"{_LETTERS}(?:'{_LETTERS})*",  # don't
+        r"[\x{1F1E6}-\x{1F1FF}]{2}",  # a country's flag
+        rf"[^ ](?:[\pM\x{{E0020}}-\x{{E007F}}]|{_JOINER}[^ \pL\pN])*",  # any other character, with what is joined to it
+    ]
+)
+
+
+def terms_of(
+    texts: tf.Tensor, unit: Literal["word", "character"], sizes: list[int], max_length: int
+) -> tf.RaggedTensor:
+    """[rows, (terms)]: each text's runs of `sizes` words or characters, with repeats."""
+    texts = normalized(texts, max_length)
+    if unit == "word":
+        words = tf.strings.split(tf.strings.regex_replace(texts, _WORD, r"\0 "))
+        return tf.strings.ngrams(words, sizes, separator=" ")
+    # With a space at each end, the first and last words look like any other.
+    padded = tf.where(texts == "", texts, " " + texts + " ")
+    return tf.strings.ngrams(tf.strings.unicode_split(padded, "UTF-8"), sizes, separator="")
+
+
+def distinct(terms: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The terms without a row's repeats, and the int64 row of each."""
+    spellings, numbers = tf.unique(terms.values, out_idx=tf.int64)
+    count = tf.maximum(tf.size(spellings, tf.int64), 1)
+    pairs = tf.unique(terms.value_rowids() * count + numbers).y  # in order of first appearance, and so of row
+    return tf.gather(spellings, pairs % count), pairs // count
+
+
+def normalized(texts: tf.Tensor, max_length: int) -> tf.Tensor:
+    """The first characters of each text in one case and width, with single spaces and nothing invisible."""
+    codes = tf.strings.unicode_decode(tf.strings.substr(texts, 0, max_length, unit="UTF8_CHAR"), "UTF-8")
+    changed, replacements = (tf.constant(values) for values in _folding())
+    places = tf.minimum(tf.searchsorted(changed, codes.values), len(_folding()[0]) - 1)
+    kept = tf.strings.unicode_encode(codes.values[:, None], "UTF-8")
+    characters = tf.where(tf.gather(changed, places) == codes.values, tf.gather(replacements, places), kept)
+    folded = tf.strings.unsorted_segment_join(characters, codes.value_rowids(), tf.size(texts))
+    # Folding can lengthen a text: one Arabic ligature becomes 18 characters.
+    folded = tf.strings.substr(folded, 0, max_length, unit="UTF8_CHAR")
+    return tf.strings.strip(tf.strings.regex_replace(folded, "  +", " "))
+
+
+@cache
+def _folding() -> tuple[list[int], list[str]]:
+    """The code points that change, in order, and what each becomes. TensorFlow has no op for Unicode's normal forms."""
+    folded = {code: text for code in range(_LAST_FOLDED + 1) if (text := _fold(chr(code))) != chr(code)}
+    return list(folded), list(folded.values())
+
+
+def _fold(character: str) -> str:
+    if character in _BY_HAND:
+        return _BY_HAND[character]
+    category = unicodedata.category(character)
+    if character.isspace() or category == "Cc":
+        return " "
+    if category == "Cf":  # soft hyphens, and marks of writing direction
+        return ""
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", character).casefold())
+    return _BY_HAND.get(folded, folded)
