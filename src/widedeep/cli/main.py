@@ -12,6 +12,7 @@ import typer
 from widedeep import __version__
 from widedeep.cli import (
     adopt,
+    baseline,
     crosses,
     explain,
     import_estimator,
@@ -42,6 +43,7 @@ app.command()(runs.runs)
 app.command()(ui.ui)
 app.command()(adopt.adopt)
 app.command()(pipeline.report)
+app.command()(baseline.baseline)
 app.command()(registry.register)
 app.command()(registry.promote)
 app.command()(registry.rollback)

@@ -24,6 +24,7 @@ _STEPS = {
     "train": ("experiment.train", ("sources", "experiment.fingerprints"), ["numpy", "keras", "tensorflow"]),
     "evaluate": ("experiment.evaluate", ("sources",), ["numpy", "tensorflow"]),
     "register": ("experiment.recording", ("sources",), []),
+    "baseline": ("baseline.fitting", ("sources", "artifact"), ["numpy", "scikit-learn"]),
 }
 _SOURCES = Path(widedeep.__file__).parent
 _PROSE = re.compile(r"[A-Za-z]+,? [A-Za-z]+,? [A-Za-z]+")

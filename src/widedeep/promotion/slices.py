@@ -67,7 +67,12 @@ def find_units(rows: Rows, model: ModelFolder, count: int) -> np.ndarray:
     if split.by == "group" and split.column:
         with suppress(InputError):
             batches = rows.read(model, types_of(model, [split.column]))
-            groups = pl.concat([batch[split.column] for batch in batches]).rank("dense").cast(pl.Int64)
-            numbers = np.where(groups.is_null().to_numpy(), -1 - np.arange(count), groups.fill_null(0).to_numpy())
-            return np.unique(numbers, return_inverse=True)[1]
+            return units_of(pl.concat([batch[split.column] for batch in batches]))
     return np.arange(count)
+
+
+def units_of(groups: pl.Series) -> np.ndarray:
+    """A number from 0 for each group. A row without one is a unit by itself."""
+    ranks = groups.rank("dense").cast(pl.Int64)
+    numbers = np.where(ranks.is_null().to_numpy(), -1 - np.arange(len(ranks)), ranks.fill_null(0).to_numpy())
+    return np.unique(numbers, return_inverse=True)[1]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,14 @@ if TYPE_CHECKING:
 
 Table = dict[str, np.ndarray]
 TINY = 1e-12
+
+
+class Objective(NamedTuple):
+    """A standard loss on one column of targets, by which a model of another kind learns some of a task's logits."""
+
+    loss: Literal["logistic", "softmax", "squared_error", "poisson", "quantile"]  # softmax gives all the logits
+    targets: np.ndarray  # [rows]
+    level: float | None = None  # of a quantile
 
 
 class Task(ABC):
@@ -99,6 +107,10 @@ class Task(ABC):
     @abstractmethod
     def curves(self, scored: Scored, weights: np.ndarray) -> dict[str, Table]:
         """The tables behind a report's plots."""
+
+    def objectives(self, labels: np.ndarray) -> list[Objective]:
+        """The task as standard losses, in the order of its logits. Without any, `widedeep baseline` refuses it."""
+        return []
 
     def truths(self, labels: np.ndarray) -> np.ndarray:
         """The labels on the scale of `expectations`."""

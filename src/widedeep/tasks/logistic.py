@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from widedeep.tasks.base import TINY, Table, Task
+from widedeep.tasks.base import TINY, Objective, Table, Task
 from widedeep.tasks.curves import probability_curves
 from widedeep.tasks.metrics import Scored
 
@@ -36,6 +36,9 @@ class Logistic(Task):
     def constant_logits(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         shares = np.average(labels, axis=0, weights=weights)
         return np.log(np.maximum(shares, TINY)) - np.log(np.maximum(1 - shares, TINY))
+
+    def objectives(self, labels: np.ndarray) -> list[Objective]:
+        return [Objective("logistic", column) for column in labels.T]
 
     def curvatures(self, logits: np.ndarray) -> np.ndarray:
         probabilities = sigmoid(logits)

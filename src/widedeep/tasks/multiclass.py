@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from widedeep.tasks.base import TINY, Table, Task
+from widedeep.tasks.base import TINY, Objective, Table, Task
 from widedeep.tasks.by_class import BalancedAccuracy, MacroF1, by_class
 from widedeep.tasks.curves import confusion, probability_curves
 from widedeep.tasks.metrics import Accuracy, AverageLoss, Scored
@@ -42,6 +42,9 @@ class MultiClass(Task):
 
     def constant_logits(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(np.average(self.truths(labels), axis=0, weights=weights), TINY))
+
+    def objectives(self, labels: np.ndarray) -> list[Objective]:
+        return [Objective("softmax", labels[:, 0])]
 
     def curvatures(self, logits: np.ndarray) -> np.ndarray:
         probabilities = self.expectations(logits)

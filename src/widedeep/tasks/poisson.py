@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from widedeep.tasks.base import TINY, Table, Task
+from widedeep.tasks.base import TINY, Objective, Table, Task
 from widedeep.tasks.curves import residuals
 from widedeep.tasks.metrics import (
     AverageLoss,
@@ -53,6 +53,9 @@ class Poisson(Task):
 
     def constant_logits(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(np.average(labels, axis=0, weights=weights), TINY))
+
+    def objectives(self, labels: np.ndarray) -> list[Objective]:
+        return [Objective("poisson", column) for column in labels.T]
 
     def curvatures(self, logits: np.ndarray) -> np.ndarray:
         return self.expectations(logits)

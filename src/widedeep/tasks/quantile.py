@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from widedeep.tasks.base import Table, Task
+from widedeep.tasks.base import Objective, Table, Task
 from widedeep.tasks.metrics import AverageLoss, LabelMean, Metric, OfWeights, Scored, mean_of
 
 if TYPE_CHECKING:
@@ -83,6 +83,9 @@ class Quantile(Task):
 
     def constant_logits(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.quantile(labels[:, 0], self.levels, weights=weights, method="inverted_cdf")
+
+    def objectives(self, labels: np.ndarray) -> list[Objective]:
+        return [Objective("quantile", labels[:, 0], level) for level in self.levels.tolist()]
 
     def curvatures(self, logits: np.ndarray) -> np.ndarray:
         """The loss is straight, but its mean over normal errors bends by their density."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from widedeep.tasks.base import Table, Task
+from widedeep.tasks.base import Objective, Table, Task
 from widedeep.tasks.curves import residuals
 from widedeep.tasks.metrics import (
     AverageLoss,
@@ -48,6 +48,9 @@ class Regression(Task):
 
     def constant_logits(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.average(labels, axis=0, weights=weights)
+
+    def objectives(self, labels: np.ndarray) -> list[Objective]:
+        return [Objective("squared_error", column) for column in labels.T]
 
     def curvatures(self, logits: np.ndarray) -> np.ndarray:
         return np.ones_like(logits)

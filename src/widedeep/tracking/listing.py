@@ -121,6 +121,11 @@ def find_run(store: Store, reference: str, experiment: str | None) -> RunSummary
         own = list_runs(store, None if store.database else experiment)
         names = [run.tags.get(tags.STUDY, run.name) for run in own if tags.PARENT_RUN not in run.tags]
         raise InputError(f"There is no study or run {reference!r}. {suggest(reference, names)} See widedeep runs.")
+    if all(tags.BASELINE in run.tags for run in found):
+        raise InputError(
+            f"Run {found[0].id[:8]} is a baseline, which has no model and no settings to use.",
+            fix="Name a run of dvc repro or widedeep train",
+        )
     if len(found) > 1:
         ids = ", ".join(run.id[:8] for run in found[:10])
         raise InputError(f"{len(found)} runs answer to {reference!r}. Name one by its id: {ids}.")

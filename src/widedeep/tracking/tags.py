@@ -26,6 +26,10 @@ TRIAL = "widedeep.trial"  # its number
 TRIAL_VALUES = "widedeep.trial_values"  # a JSON object of the keys that the sweep varies
 PRUNED = "widedeep.pruned"
 
+# On the runs of `widedeep baseline`, which hold no model
+BASELINE = "widedeep.baseline"  # boosting or constant
+BASELINE_ID = "widedeep.baseline_id"  # a digest of its kind, rows and code; set once its record is complete
+
 
 def split_digest(split: str) -> str:
     return f"widedeep.data.{split}"

@@ -42,7 +42,7 @@ class Leaderboard:
     @classmethod
     def of(cls, runs: Sequence[RunSummary], metric: str, limit: int | None = None) -> "Leaderboard":
         shown = ranked(runs, metric)[:limit]
-        configured = [run.parameters for run in shown if run.parameters]
+        configured = [run.parameters for run in shown if run.parameters and tags.BASELINE not in run.tags]
         keys = sorted({key for parameters in configured for key in parameters if not _REDUNDANT.fullmatch(key)})
         return cls(metric, shown, len(runs), [key for key in keys if len({p.get(key) for p in configured}) > 1])
 
@@ -97,7 +97,9 @@ class Leaderboard:
         return f"{study} #{run.tags[tags.TRIAL]}{' current' * run.name.endswith('current config')}".strip()
 
     def _changes(self, run: RunSummary) -> str:
-        names, first = short_keys(self.differing), self.runs[0]
+        if tags.BASELINE in run.tags:
+            return ""
+        names, first = short_keys(self.differing), next(r for r in self.runs if tags.BASELINE not in r.tags)
         keys = [key for key in self.differing if run is first or run.parameters.get(key) != first.parameters.get(key)]
         more = f" and {len(keys) - _MAX_CHANGES_LISTED} more" * (len(keys) > _MAX_CHANGES_LISTED)
         by_relevance = sorted(keys, key=lambda key: key.startswith("features."))[:_MAX_CHANGES_LISTED]

@@ -1,0 +1,1 @@
+"""`widedeep baseline`: gradient boosting and a constant, on the rows that the model had."""
