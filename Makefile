@@ -6,7 +6,7 @@ export DVC_NO_ANALYTICS := 1
 # The full path, because some makes look commands up in the PATH that they started with.
 BIN := $(VENV)/bin
 
-.PHONY: all install test test-installed test-browser test-services lint
+.PHONY: all install test test-installed test-browser test-services test-sklearn lint
 
 all: install
 	$(BIN)/dvc repro
@@ -33,6 +33,10 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# All of scikit-learn's checks of the two estimators, and a grid search in several processes.
+test-sklearn: install
+	$(BIN)/pytest -m sklearn --numprocesses 2 tests/api
 
 # Needs Chromium on the PATH, or in WIDEDEEP_CHROMIUM.
 test-browser: install

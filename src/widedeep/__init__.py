@@ -11,12 +11,19 @@ from widedeep.support import environment as _environment
 from widedeep.support.errors import InputError
 
 # The whole Python API. The packages below this one are internal, and may change in any release.
-__all__ = ["InputError", "Model", "__version__", "fit", "load"]
+__all__ = ["InputError", "Model", "WideDeepClassifier", "WideDeepRegressor", "__version__", "fit", "load"]
 __version__ = "0.1.0"
 
-_LOADED_ON_USE = {"fit": "widedeep.api.fitting", "load": "widedeep.api.model", "Model": "widedeep.api.model"}
+_LOADED_ON_USE = {
+    "fit": "widedeep.api.fitting",
+    "load": "widedeep.api.model",
+    "Model": "widedeep.api.model",
+    "WideDeepClassifier": "widedeep.api.estimators",
+    "WideDeepRegressor": "widedeep.api.estimators",
+}
 
 if _typing.TYPE_CHECKING:
+    from widedeep.api.estimators import WideDeepClassifier, WideDeepRegressor
     from widedeep.api.fitting import fit
     from widedeep.api.model import Model, load
 else:

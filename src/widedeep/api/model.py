@@ -13,6 +13,7 @@ from typing import Any
 import polars as pl
 
 from widedeep.api.examples import feature_batches, labelled_batches
+from widedeep.api.quiet import quietly
 from widedeep.artifact.folder import ModelFolder
 from widedeep.config.project import Project
 from widedeep.experiment.caveats import validation_warnings
@@ -44,9 +45,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle or a copy holds the model's files, so it works on another machine and outlives the original."""
-        folder = self._unchanged_folder()
-        paths = sorted(path for path in folder.rglob("*") if path.is_file())
-        return _from_files, ({path.relative_to(folder).as_posix(): path.read_bytes() for path in paths},)
+        return _from_files, (self._files(),)
 
     def __repr__(self) -> str:
         data = self._scorer.config.data
@@ -96,9 +95,16 @@ class Model:
         out = Path(folder).expanduser().resolve()
         if out.exists() and not (out.is_dir() and _holds_only_a_model(out)):
             raise InputError(f"{out} holds something other than a model, which saving would replace. Name another.")
-        source = self._unchanged_folder()
         with atomic_folder(out) as draft:
-            shutil.copytree(source, draft, dirs_exist_ok=True, copy_function=shutil.copyfile)
+            self._copy_into(draft)
+
+    def _copy_into(self, folder: Path) -> None:
+        shutil.copytree(self._unchanged_folder(), folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+
+    def _files(self) -> dict[str, bytes]:
+        folder = self._unchanged_folder()
+        paths = sorted(path for path in folder.rglob("*") if path.is_file())
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
     def _predictions(self, data: Any) -> pl.DataFrame:
         scorer, pieces, done = self._scorer, [], 0
@@ -139,6 +145,23 @@ class Model:
             yield examples
 
 
+class ModelInMemory(Model):
+    """A model that holds its files as bytes, so that it needs no folder and even a killed process leaves none."""
+
+    def __init__(self, model: Model) -> None:
+        vars(self).update(vars(model))  # its SavedModel is loaded, and reads no file again
+        self._held = model._files()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_files_in_memory, (self._held,)
+
+    def _copy_into(self, folder: Path) -> None:
+        _write_files(self._held, folder)
+
+    def _files(self) -> dict[str, bytes]:
+        return self._held
+
+
 def load(model: str | os.PathLike[str]) -> Model:
     """Load a model folder, or an MLflow URI such as `models:/churn@champion`.
 
@@ -154,12 +177,23 @@ def load(model: str | os.PathLike[str]) -> Model:
 def _from_files(files: dict[str, bytes]) -> Model:
     """Unpickle a model. Stored pickles name this function."""
     folder = Path(tempfile.mkdtemp(prefix="widedeep-"))
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+    _write_files(files, folder)
     model = Model(ModelFolder(folder))
     weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
     return model
+
+
+def _from_files_in_memory(files: dict[str, bytes]) -> ModelInMemory:
+    """Unpickle an estimator's model. Stored pickles name this function."""
+    with quietly(), tempfile.TemporaryDirectory(prefix="widedeep-") as folder:
+        _write_files(files, Path(folder))
+        return ModelInMemory(Model(ModelFolder(Path(folder))))
+
+
+def _write_files(files: dict[str, bytes], folder: Path) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
 
 
 def _like(data: Any, result: pl.DataFrame | pl.Series) -> Any:

@@ -16,7 +16,7 @@ _NOTICE = re.compile(rb"^(WARNING: All log messages before absl::InitializeLog|I
 
 
 @contextmanager
-def _without_notices() -> Iterator[None]:
+def without_notices() -> Iterator[None]:
     """Holds back what is written to standard error, and then passes all else on."""
     with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as terminal:
         os.dup2(held.fileno(), 2)
@@ -30,7 +30,7 @@ def _without_notices() -> Iterator[None]:
 
 class _QuietLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        with _without_notices():
+        with without_notices():
             super().exec_module(module)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -11,14 +12,30 @@ from widedeep.support.credentials import redacted
 # Users' names and values pass through here, so nothing is read as markup.
 errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 results = Console(markup=False, highlight=False, emoji=False)
+_held_warnings: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
 
 
 def say(message: str) -> None:
-    errors.print(redacted(message))
+    if _held_warnings.get() is None:
+        errors.print(redacted(message))
 
 
 def warn(message: str) -> None:
-    errors.print(f"Warning: {redacted(message)}", style="yellow")
+    if (held := _held_warnings.get()) is None:
+        errors.print(f"Warning: {redacted(message)}", style="yellow")
+    else:
+        held.append(redacted(message))
+
+
+@contextmanager
+def silenced() -> Iterator[list[str]]:
+    """Show no message and no progress from this thread. Yields the list that gathers its warnings."""
+    held: list[str] = []
+    token = _held_warnings.set(held)
+    try:
+        yield held
+    finally:
+        _held_warnings.reset(token)
 
 
 @contextmanager
@@ -31,7 +48,8 @@ def progress(title: str, total: float | None) -> Iterator[Callable[..., None]]:
         TimeElapsedColumn(),
         TextColumn("{task.fields[note]}", markup=False),
     )
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+    is_shown = errors.is_terminal and _held_warnings.get() is None
+    with Progress(*columns, console=errors, transient=True, disable=not is_shown) as bar:
         task = bar.add_task(title, total=total, note="")
 
         def update(completed: float, note: str = "") -> None:
