@@ -18,6 +18,7 @@ from widedeep.autoconfig.splitting import choose_split
 from widedeep.autoconfig.target import Target, acts_as_ids, gives_away, profile_label
 from widedeep.config.data import InputType
 from widedeep.config.features import FeaturesConfig
+from widedeep.config.model import ModelConfig
 from widedeep.config.overrides import Settings, merged
 from widedeep.config.schema import Config
 from widedeep.config.validation import validate, validate_section
@@ -113,8 +114,14 @@ def make_plan(
     data = merged(data, {key: given[key] for key in given if key not in ("types", "missing", "positive")})
 
     chosen_preset = Preset(preset, sample.rows)
+    if overrides.get("model", {}).get("model_fn"):  # which is written for one network
+        chosen_preset = Preset("quick", sample.rows)
     model = chosen_preset.model() | _floor(target, str(data["task"]))
-    features = recipe.choose_features(inputs, sample, by_time=split["by"] == "time", waves="frequencies" in model)
+    if (own_model := overrides.get("model", {})).keys() >= ModelConfig().plain().keys():
+        model = own_model  # a model's own settings, in which a key that is left out has its default
+    features = recipe.choose_features(
+        inputs, sample, by_time=split["by"] == "time", waves=bool(model.get("frequencies"))
+    )
     settings = {
         "features": {} if own_features else features.settings(),
         "model": model,
