@@ -1,4 +1,4 @@
-# Composed from conf/ by `dvc repro`, which discards any edits here. 01d09fb8
+# Composed from conf/ by `dvc repro`, which discards any edits here. f7c79d14
 name: census
 seed: 0
 data:
@@ -62,6 +62,8 @@ model:
   activation: relu
   dropout: 0.1
   batch_norm: false
+  cross_layers: 2
+  cross_rank: null
   loss_reduction: sum
   wide_optimizer: {name: ftrl, learning_rate: 0.5, l1: 0.0, l2: 0.0}
   deep_optimizer: {name: adagrad, learning_rate: 0.03}

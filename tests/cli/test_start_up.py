@@ -43,8 +43,11 @@ def test_outside_a_project_the_way_in_is_named(tmp_path, capsys):
     assert "widedeep init" in capsys.readouterr().err
 
 
+AS_THE_COMMAND = "from widedeep.support.environment import quieten_libraries; quieten_libraries()"
+
+
 def test_tensorflow_loads_in_silence_on_processors_that_get_onednn():
-    program = "import widedeep, tensorflow, sys; print('heard', file=sys.stderr)"
+    program = f"{AS_THE_COMMAND}; import tensorflow, sys; print('heard', file=sys.stderr)"
     environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}
     done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=True)
     assert done.stderr == "heard\n"
@@ -52,7 +55,7 @@ def test_tensorflow_loads_in_silence_on_processors_that_get_onednn():
 
 def test_a_failed_import_of_tensorflow_is_still_heard(tmp_path):
     (tmp_path / "tensorflow.py").write_text("import os; os.write(2, b'no libcuda\\n'); raise ImportError('broken')")
-    command = [sys.executable, "-c", "import widedeep, tensorflow"]
+    command = [sys.executable, "-c", f"{AS_THE_COMMAND}; import tensorflow"]
     errors = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stderr
     assert errors.startswith("no libcuda\n")
     assert errors.endswith("ImportError: broken\n")

@@ -1,5 +1,5 @@
 from tests import kit
-from widedeep.autoconfig.recipe import choose_model, choose_training
+from widedeep.autoconfig.presets import Preset
 from widedeep.config.composition import compose_config
 from widedeep.config.overrides import nested
 from widedeep.config.project import Project
@@ -14,7 +14,8 @@ def test_conf_departs_from_the_schemas_defaults_only_where_init_chooses_by_the_d
     composed = compose_config(REPOSITORY)
     defaults = Config(data=composed.data, features=composed.features, name=composed.name)
     departures = {key for key, value in flatten(composed.plain()).items() if flatten(defaults.plain())[key] != value}
-    assert departures <= flatten({"model": choose_model(100), "training": choose_training(100)}).keys()
+    for preset in (Preset("quick", 100), Preset("balanced", 100)):
+        assert departures <= flatten({"model": preset.model(), "training": preset.training()}).keys()
 
 
 def test_an_override_means_the_same_to_hydra_and_to_init():

@@ -52,9 +52,8 @@ def chunk_of(rows, encoder, task):
     features = encoder(raw_tensors(canonical(rows, encoder.inputs), encoder.inputs))
     labels = [cases.CLASSES.index(row[task]) if task == "multiclass" else row[task] for row in rows]
     weights = np.array([[row["weight"]] for row in rows], np.float32)
-    return Chunk(
-        features.ids, features.floats, features.bags, np.array(labels, np.float32).reshape(len(rows), -1), weights
-    )
+    labels, no_folds = np.array(labels, np.float32).reshape(len(rows), -1), np.zeros((len(rows), 0), np.int32)
+    return Chunk(features.ids, features.floats, features.bags, labels, weights, no_folds)
 
 
 @pytest.mark.parametrize(

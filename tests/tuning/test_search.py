@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import time
+import traceback
 from pathlib import Path
 
 import psutil
@@ -28,13 +29,13 @@ RATES = "model.wide_optimizer.learning_rate=tag(log,interval(0.01,1))"
 
 @pytest.fixture(scope="module")
 def studied(tmp_path_factory, empty_store):
-    """After six trials of the default sweep, during which reading the test split would have failed."""
+    """After six trials of the default sweep, during which only ingest could read test rows."""
     root = helpers.make_project(tmp_path_factory.mktemp("studied") / "my shop (100%)", empty_store)
     kit.git(root, "commit", "--quiet", "--all", "--message", "Tune")
     files = Splits._files
 
     def guarded(splits, split):
-        assert split != "test"
+        assert split != "test" or any(frame.name == "ingest" for frame in traceback.extract_stack())
         return files(splits, split)
 
     with pytest.MonkeyPatch.context() as patch:
