@@ -21,6 +21,7 @@ from widedeep.artifact.history import History
 from widedeep.columns.statistics import Statistics
 from widedeep.config.schema import Config
 from widedeep.config.validation import validate
+from widedeep.sources.splits import TABLES
 from widedeep.support.digests import digest_of, file_digest
 from widedeep.support.errors import InputError
 from widedeep.support.files import write_json, write_text
@@ -138,11 +139,12 @@ def write_folder(
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
     files = {path.relative_to(folder).as_posix(): file_digest(path) for path in paths}
     weights = {name: hashlib.sha256(np.ascontiguousarray(array).data).hexdigest() for name, array in state.items()}
+    tables = [digest for name, digest in files.items() if name.startswith(f"{TABLES}/")]
     manifest = _Manifest(
         format_version=FORMAT_VERSION,
         widedeep_version=__version__,
         digest=digest_of(
-            __version__, config.model_settings(), files["statistics.json"], files.get(OWN_MODEL_FN), weights
+            __version__, config.model_settings(), files["statistics.json"], files.get(OWN_MODEL_FN), weights, *tables
         ),
         files=files,
         rows={name: {column: (r.start, r.stop) for column, r in columns.items()} for name, columns in rows.items()},

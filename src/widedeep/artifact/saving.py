@@ -11,6 +11,7 @@ from widedeep.artifact.folder import OWN_MODEL_FN, ModelFolder, Record, write_fo
 from widedeep.columns.statistics import Statistics
 from widedeep.config.schema import Config
 from widedeep.model.assembly import Assembly
+from widedeep.sources.splits import copy_tables
 from widedeep.support.files import atomic_folder
 from widedeep.support.functions import function_file, load_function
 
@@ -22,10 +23,22 @@ def assemble(config: Config, statistics: Statistics, root: Path) -> Assembly:
 
 
 def save_model(
-    assembly: Assembly, state: Mapping[str, np.ndarray], record: Record, out: Path, *, root: Path, export: bool = True
+    assembly: Assembly,
+    state: Mapping[str, np.ndarray],
+    record: Record,
+    out: Path,
+    *,
+    root: Path,
+    export: bool = True,
+    tables: Path | None = None,
 ) -> ModelFolder:
-    """`state` is what the assembly's variables hold, and the optimizers' state if there is any."""
+    """`state` is what the assembly's variables hold, and the optimizers' state if there is any.
+
+    `tables` is a folder that holds the side tables and the event log, if the model has any.
+    """
     with atomic_folder(out) as draft:
+        if tables:
+            copy_tables(tables, draft)
         if reference := assembly.config.model.model_fn:
             shutil.copyfile(function_file(reference, root, "model.model_fn"), draft / OWN_MODEL_FN)
         if export:
@@ -44,6 +57,7 @@ def export_folder(folder: ModelFolder, out: Path) -> ModelFolder:
     assembly = Assembly(config, folder.statistics, own_model_fn)
     assembly.assign(state)
     with atomic_folder(out) as draft:
+        copy_tables(folder.path, draft)
         if reference:
             shutil.copyfile(folder.path / OWN_MODEL_FN, draft / OWN_MODEL_FN)
         export_saved_model(assembly, draft / "saved_model")

@@ -1,5 +1,6 @@
 """The typed training, validation and test rows that `ingest` has written."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from widedeep.support.files import read_json
 
 SPLITS = ("train", "validation", "test")
 SUMMARY_FILE = "summary.json"
+TABLES = "tables"  # the folder of side tables and the event log, which goes from the splits into the model
 FORMAT_VERSION = 1
 
 
@@ -74,6 +76,12 @@ class Splits:
         if lost := [file for file in files if not file.is_file()]:
             raise InputError(f"{lost[0]} is gone. Run `dvc checkout` or `dvc repro ingest`.")
         return files
+
+
+def copy_tables(source: Path, target: Path) -> None:
+    """From one folder that may have TABLES to another."""
+    if (source / TABLES).is_dir():
+        shutil.copytree(source / TABLES, target / TABLES, copy_function=shutil.copyfile)
 
 
 def part_name(number: int) -> str:
