@@ -17,8 +17,10 @@ cpu, two = tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceCo
 tf.config.set_logical_device_configuration(cpu, two)
 from widedeep.artifact.folder import ModelFolder
 from widedeep.inference.predictor import Predictor
+from widedeep.inference.saved_model import SavedModel
+folder = ModelFolder(Path(sys.argv[1]))
 with tf.device("CPU:1"):
-    predictor = Predictor(ModelFolder(Path(sys.argv[1])))
+    predictor = Predictor(folder, SavedModel(folder))
 print(predictor.predict(pl.DataFrame({"age": [30.0], "city": ["Lima"], "plan": ["pro"]}))["probability"][0])
 """
 

@@ -69,14 +69,14 @@ def test_messages_offer_only_the_settings_that_their_reader_has(kind, cell, flag
 def test_long_crossed_lists_are_scored_in_shorter_batches_with_the_same_result(monkeypatch):
     scorer = models.scorer()
     rows = models.canonical(scorer, models.examples(600))
-    whole, call, combinations = scorer.predict(rows)["probability"], scorer._saved_model, []
+    whole, call, combinations = scorer.predict(rows)["probability"], scorer._runtime, []
 
     def counted(batch, keys):
         combinations.append(2 * batch["tags"].list.len().sum())
         return call(batch, keys)
 
     monkeypatch.setattr("widedeep.inference.predictor._MAX_COMBINATIONS", 300)
-    monkeypatch.setattr(scorer, "_saved_model", counted)
+    monkeypatch.setattr(scorer, "_runtime", counted)
     np.testing.assert_allclose(scorer.predict(rows)["probability"], whole, atol=1e-6)
     assert 100 < max(combinations) <= 300
 

@@ -19,7 +19,8 @@ print(sorted(os.environ.items() - variables.items()), sys.meta_path == finders)
 
 def test_importing_the_package_changes_nothing_but_telemetry():
     done = subprocess.run([sys.executable, "-c", COMPARE], env={"DO_NOT_TRACK": "0"}, capture_output=True, text=True)
-    assert done.stdout == "[('DVC_NO_ANALYTICS', '1'), ('MLFLOW_DISABLE_TELEMETRY', 'true')] True\n"
+    changed = [("DVC_NO_ANALYTICS", "1"), ("MLFLOW_DISABLE_TELEMETRY", "true"), ("ORT_DISABLE_TELEMETRY", "1")]
+    assert done.stdout == f"{changed} True\n"
 
 
 def test_the_command_uses_tensorflow_whatever_backend_is_exported(monkeypatch):

@@ -14,7 +14,7 @@ import polars as pl
 
 from widedeep.api.examples import feature_batches, labelled_batches
 from widedeep.api.quiet import quietly
-from widedeep.artifact.folder import ModelFolder
+from widedeep.artifact.folder import GRAPH, ModelFolder
 from widedeep.config.project import Project
 from widedeep.experiment.caveats import validation_warnings
 from widedeep.inference.advice import for_callers
@@ -149,7 +149,7 @@ class ModelInMemory(Model):
     """A model that holds its files as bytes, so that it needs no folder and even a killed process leaves none."""
 
     def __init__(self, model: Model) -> None:
-        vars(self).update(vars(model))  # its SavedModel is loaded, and reads no file again
+        vars(self).update(vars(model))  # its graph is loaded, and reads no file again
         self._held = model._files()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -210,5 +210,5 @@ def _row_after(rows_before: int, row: int) -> str:
 
 def _holds_only_a_model(folder: Path) -> bool:
     names = {path.name for path in folder.iterdir()}
-    others = {"config.yaml", "statistics.json", "record.json", "saved_model", "model_fn.py"}
+    others = {"config.yaml", "statistics.json", "record.json", "saved_model", GRAPH, "model_fn.py"}
     return not names or names - others == {"manifest.json", "state.npz"}

@@ -12,6 +12,7 @@ from widedeep.columns.raw import Raw, raw_specs
 from widedeep.config.data import InputType
 from widedeep.model.assembly import Assembly
 from widedeep.model.spec import Mode
+from widedeep.onnx_graph.conversion import with_marked_texts
 
 # The types in a tf.Example, and what stands in for a feature that it lacks.
 _EXAMPLE_TYPES = {
@@ -22,20 +23,30 @@ _EXAMPLE_TYPES = {
 }
 
 
-def export_saved_model(assembly: Assembly, folder: Path) -> None:
-    """`serving_default` takes raw features by name, and `predict` takes serialized tf.Examples as `examples`."""
-    encoder = Encoder(assembly.config, assembly.statistics, assembly.config.used_columns)
-    specs, names = raw_specs(encoder.inputs), signature_names(encoder.inputs)
-    named_specs = [
-        tf.TensorSpec(spec.shape, spec.dtype, signature_name)
-        for name in encoder.inputs
-        for spec, signature_name in zip(tf.nest.flatten(specs[name]), names[name], strict=True)
-    ]
+class Serving:
+    """The function from raw tensors to predictions. It is traced once, for the SavedModel and for the ONNX graph."""
 
-    @tf.function(autograph=False, input_signature=named_specs)
-    def from_features(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
-        spec = assembly(encoder(tf.nest.pack_sequence_as(specs, tensors)), None, Mode.PREDICT)
-        return spec.predictions | {f"{part}_logits": logits for part, logits in spec.parts.items()}
+    def __init__(self, assembly: Assembly) -> None:
+        config = assembly.config
+        self.encoder = encoder = Encoder(with_marked_texts(config), assembly.statistics, config.used_columns)
+        specs, names = raw_specs(encoder.inputs), signature_names(encoder.inputs)
+        named_specs = [
+            tf.TensorSpec(spec.shape, spec.dtype, signature_name)
+            for name in encoder.inputs
+            for spec, signature_name in zip(tf.nest.flatten(specs[name]), names[name], strict=True)
+        ]
+
+        @tf.function(autograph=False, input_signature=named_specs)
+        def from_features(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
+            spec = assembly(encoder(tf.nest.pack_sequence_as(specs, tensors)), None, Mode.PREDICT)
+            return spec.predictions | {f"{part}_logits": logits for part, logits in spec.parts.items()}
+
+        self.from_features = from_features
+
+
+def export_saved_model(assembly: Assembly, serving: Serving, folder: Path) -> None:
+    """`serving_default` takes raw features by name, and `predict` takes serialized tf.Examples as `examples`."""
+    encoder, from_features = serving.encoder, serving.from_features
 
     @tf.function(autograph=False, input_signature=[tf.TensorSpec([None], tf.string, "examples")])
     def from_examples(examples: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -6,6 +6,7 @@ statistics.json  vocabularies, boundaries and scaling
 state.npz        the weights and both optimizers' state
 record.json      where the model came from, and its learning curve
 saved_model/     the encoder and the network, for plain TensorFlow; a sweep's trial gets it on registration
+model.onnx       the same for ONNX Runtime, if it converts; it has a format version of its own
 """
 
 import hashlib
@@ -29,6 +30,7 @@ from widedeep.support.yaml_files import read_yaml, to_yaml
 from widedeep.tasks import Task
 
 FORMAT_VERSION = 1
+GRAPH = "model.onnx"
 OWN_MODEL_FN = "model_fn.py"  # a copy of the file that model.model_fn names
 ColumnRows = Mapping[str, Mapping[str, range]]
 
@@ -76,6 +78,7 @@ class ModelFolder:
             for variable, columns in manifest.rows.items()
         }
         self.is_exported = any(name.startswith("saved_model/") for name in manifest.files)
+        self.has_graph = GRAPH in manifest.files
 
     @cached_property
     def config(self) -> Config:
@@ -130,7 +133,7 @@ def write_folder(
     state: Mapping[str, np.ndarray],
     record: Record,
 ) -> None:
-    """Write all but the SavedModel, which must be in `folder` already if there is to be one."""
+    """Write all but the SavedModel and the graph, which must be in `folder` already if it is to have them."""
     write_text(folder / "config.yaml", to_yaml({"name": config.name, **config.model_settings()}))
     statistics.save(folder / "statistics.json")
     np.savez(folder / "state.npz", allow_pickle=False, **state)

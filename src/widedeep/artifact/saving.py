@@ -6,14 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from widedeep.artifact.export import export_saved_model
-from widedeep.artifact.folder import OWN_MODEL_FN, ModelFolder, Record, write_folder
+from widedeep.artifact.export import Serving, export_saved_model
+from widedeep.artifact.folder import GRAPH, OWN_MODEL_FN, ModelFolder, Record, write_folder
+from widedeep.artifact.graph import write_graph
 from widedeep.columns.statistics import Statistics
 from widedeep.config.schema import Config
 from widedeep.model.assembly import Assembly
+from widedeep.onnx_graph.builder import ConversionError
 from widedeep.sources.splits import copy_tables
 from widedeep.support.files import atomic_folder
 from widedeep.support.functions import function_file, load_function
+from widedeep.support.terminal import warn
 
 
 def assemble(config: Config, statistics: Statistics, root: Path) -> Assembly:
@@ -42,24 +45,39 @@ def save_model(
         if reference := assembly.config.model.model_fn:
             shutil.copyfile(function_file(reference, root, "model.model_fn"), draft / OWN_MODEL_FN)
         if export:
-            export_saved_model(assembly, draft / "saved_model")
+            _export(assembly, draft)
         write_folder(draft, assembly.config, assembly.statistics, assembly.network.rows, state, record)
     return ModelFolder(out)
 
 
-def export_folder(folder: ModelFolder, out: Path) -> ModelFolder:
-    """A copy of a folder that was saved without its SavedModel, with one. Runs the folder's own model_fn, if any."""
-    config, state, own_model_fn = folder.config, folder.state(), None
-    if reference := config.model.model_fn:
+def restore(folder: ModelFolder) -> Assembly:
+    """A folder's network, with its weights. Runs the folder's own model_fn, if any."""
+    own_model_fn = None
+    if reference := folder.config.model.model_fn:
         location, _, function = reference.rpartition(":")
         location = OWN_MODEL_FN if location.endswith(".py") else location
         own_model_fn = load_function(f"{location}:{function}", folder.path, "model.model_fn")
-    assembly = Assembly(config, folder.statistics, own_model_fn)
-    assembly.assign(state)
+    assembly = Assembly(folder.config, folder.statistics, own_model_fn)
+    assembly.assign(folder.state(assembly.network.variables()))
+    return assembly
+
+
+def export_folder(folder: ModelFolder, out: Path) -> ModelFolder:
+    """A copy of a folder that was saved without its SavedModel and its graph, with them."""
+    assembly = restore(folder)
     with atomic_folder(out) as draft:
         copy_tables(folder.path, draft)
-        if reference:
+        if folder.config.model.model_fn:
             shutil.copyfile(folder.path / OWN_MODEL_FN, draft / OWN_MODEL_FN)
-        export_saved_model(assembly, draft / "saved_model")
-        write_folder(draft, config, folder.statistics, folder.rows, state, folder.record)
+        _export(assembly, draft)
+        write_folder(draft, folder.config, folder.statistics, folder.rows, folder.state(), folder.record)
     return ModelFolder(out)
+
+
+def _export(assembly: Assembly, folder: Path) -> None:
+    serving = Serving(assembly)
+    export_saved_model(assembly, serving, folder / "saved_model")
+    try:
+        write_graph(assembly, serving, folder / GRAPH)
+    except ConversionError as error:
+        warn(f"This model will need TensorFlow to score. It has no ONNX graph, as {error}.")

@@ -15,6 +15,7 @@ from widedeep.cli import (
     baseline,
     crosses,
     explain,
+    export,
     import_estimator,
     init,
     pipeline,
@@ -27,7 +28,23 @@ from widedeep.cli import (
 )
 from widedeep.support.credentials import redacted
 from widedeep.support.environment import quieten_libraries
-from widedeep.support.errors import WideDeepError, is_full_disk, missing_extra
+from widedeep.support.errors import WideDeepError, is_full_disk, missing_extra, not_installed
+
+# What scoring/pyproject.toml leaves out.
+_NOT_FOR_SCORING = (
+    "duckdb",
+    "dvc",
+    "hydra",
+    "keras",
+    "matplotlib",
+    "mlflow",
+    "onnx",
+    "optuna",
+    "pandas",
+    "sklearn",
+    "sqlalchemy",
+    "tensorflow",
+)
 
 app = typer.Typer(
     help="From a table of examples to a promoted Wide & Deep model. In a project, start with: dvc repro",
@@ -50,6 +67,7 @@ app.command()(registry.rollback)
 app.command()(registry.history)
 app.command()(predict.predict)
 app.command()(explain.explain)
+app.command()(export.export)
 app.command()(serve.serve)
 app.command()(crosses.suggest_crosses)
 app.command()(import_estimator.import_estimator)
@@ -95,6 +113,8 @@ def _as_failure(error: Exception) -> WideDeepError | None:
         return WideDeepError(f"{error}.")
     if isinstance(error, ModuleNotFoundError) and error.name in ("boto3", "botocore"):
         return missing_extra("S3 storage", "team")
+    if isinstance(error, ModuleNotFoundError) and error.name in _NOT_FOR_SCORING:
+        return not_installed("This", error.name)
     if outage := outage_behind(error):
         return WideDeepError(f"{outage} Run the command again when it is back.")
     if is_full_disk(error):

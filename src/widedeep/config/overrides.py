@@ -8,10 +8,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
-import yaml
-from omegaconf.errors import OmegaConfBaseException
-
-from widedeep.config import editing
 from widedeep.config.data import DataConfig, FileFormat, InputType
 from widedeep.config.validation import validate_section
 from widedeep.support.errors import InputError, suggest
@@ -97,6 +93,12 @@ def _parse(text: str) -> tuple[str, Any]:
     is_typed |= key == "data.split.column" and value == "null"
     if key.startswith(_TEXTS) and not is_typed and not (value.startswith("{") and value.endswith("}")):
         return key, bare
+    # Here, as they would add a tenth to the time that `predict` takes to start.
+    import yaml
+    from omegaconf.errors import OmegaConfBaseException
+
+    from widedeep.config import editing
+
     try:
         content = editing.load(f"value: {value}")["value"]
     except (yaml.YAMLError, OmegaConfBaseException):

@@ -1,4 +1,4 @@
-"""Each input's contribution to a row's logits, from the SavedModel alone: Shapley values, by sampled orders.
+"""Each input's contribution to a row's logits, from its predictions alone: Shapley values, by sampled orders.
 
 A walk starts at a reference row and takes on the explained row's values, one input at a time. Each input is credited
 with the step that the logits then make, so the steps of any walk add up to the whole way:
@@ -15,13 +15,12 @@ import numpy as np
 import polars as pl
 
 from widedeep.artifact.folder import ModelFolder
+from widedeep.artifact.typical_rows import typical_rows
 from widedeep.config.schema import Config
 from widedeep.inference.files import Batch
-from widedeep.inference.inputs import blank_row
 from widedeep.inference.predictor import PREDICTION_KEYS, Predictor
 from widedeep.inference.writers import beside
 from widedeep.sources.problems import Locate, row_number
-from widedeep.sources.values import dtype_of
 
 _ORDERS = 16
 _CELLS_AT_ONCE = 1 << 20
@@ -39,10 +38,7 @@ def input_groups(config: Config) -> dict[str, list[str]]:
 
 def reference_rows(model: ModelFolder) -> pl.DataFrame:
     """Typical training values or, for a model that doesn't know any, one row in which every value is missing."""
-    types, typical = model.config.inputs(), model.statistics.typical_values
-    if not types.keys() <= typical.keys():
-        return blank_row(types)
-    return pl.DataFrame([pl.Series(name, typical[name], dtype_of(kind)) for name, kind in types.items()])
+    return typical_rows(model.config.inputs(), model.statistics)
 
 
 class Explainer:

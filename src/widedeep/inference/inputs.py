@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from widedeep.artifact.folder import ModelFolder
+from widedeep.artifact.typical_rows import blank_row as blank_row
 from widedeep.config.data import DataConfig, InputType
 from widedeep.sources.columns import find_columns
 from widedeep.sources.formats.decimals import ambiguous_numbers
 from widedeep.sources.problems import Locate, refuse, row_number
-from widedeep.sources.values import canonical_frame, canonical_text, dtype_of, parse_column
+from widedeep.sources.values import canonical_frame, canonical_text, parse_column
 from widedeep.support.errors import InputError
 
 _FEW_ROWS = 4096
@@ -21,13 +22,6 @@ _STACKABLE = {pl.String, pl.Int64, pl.Float64, pl.Boolean}
 def check_exported(folder: ModelFolder) -> None:
     if not folder.is_exported:
         raise InputError(f"{folder.path} holds a trial's weights, with no SavedModel. Register its run first.")
-
-
-def blank_row(types: Mapping[str, InputType]) -> pl.DataFrame:
-    """One canonical row in which every value is missing."""
-    return pl.DataFrame(
-        [pl.Series(name, [[] if kind.is_list else None], dtype_of(kind)) for name, kind in types.items()]
-    )
 
 
 def refuse_ambiguous_numbers(

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from importlib.util import find_spec
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
 
-from widedeep.artifact.folder import ModelFolder
+from widedeep.artifact.folder import GRAPH, ModelFolder
 from widedeep.columns.checks import check_lists, combinations, crossed_lists
 from widedeep.columns.pieces import pieces
 from widedeep.columns.targets import labels_and_weights
 from widedeep.inference.inputs import canonical_inputs, check_exported, refuse_ambiguous_numbers
 from widedeep.sources.problems import Locate, row_number
 from widedeep.sources.totals import checked_table
-from widedeep.support.errors import InputError
+from widedeep.support.errors import InputError, not_installed
 from widedeep.support.terminal import warn
 
 _BATCH_ROWS = 8192
@@ -29,18 +30,34 @@ class LabelledLogits(NamedTuple):
     weights: np.ndarray
 
 
+class Runtime(Protocol):
+    keys: list[str]
+
+    def __call__(self, rows: pl.DataFrame, keys: list[str]) -> dict[str, np.ndarray]: ...
+
+
+def _load(folder: ModelFolder) -> Runtime:
+    if folder.has_graph:
+        from widedeep.onnx_graph.runtime import OnnxModel
+
+        return OnnxModel(folder.path / GRAPH)
+    if not find_spec("tensorflow"):
+        raise not_installed(f"{folder.path} has no ONNX graph, and so", "tensorflow")
+    from widedeep.inference.saved_model import SavedModel
+
+    return SavedModel(folder)
+
+
 class Predictor:
-    """A loaded model. Making the first one imports TensorFlow, so check what you can before."""
+    """A loaded model. One without an ONNX graph imports TensorFlow, so check what you can before."""
 
-    def __init__(self, folder: ModelFolder) -> None:
+    def __init__(self, folder: ModelFolder, runtime: Runtime | None = None) -> None:
         check_exported(folder)
-        from widedeep.inference.saved_model import SavedModel
-
         self.folder, self.config, self.task = folder, folder.config, folder.task
         self.inputs = self.config.inputs()
         self.classes = folder.statistics.label.classes
-        self._saved_model = SavedModel(folder)
-        self._keys = self._saved_model.keys
+        self._runtime = runtime or _load(folder)
+        self._keys = self._runtime.keys
         self.parts = sorted(key.removesuffix("_logits") for key in self._keys if key.endswith("_logits"))
         self._batch_rows = max(1, min(_BATCH_ROWS, _MAX_LOGITS // max(len(self.classes), 1)))
         self._crossed_lists = [
@@ -50,17 +67,17 @@ class Predictor:
     def outputs(
         self, frame: pl.DataFrame, keys: Iterable[str] | None = None, locate: Locate = row_number
     ) -> dict[str, np.ndarray]:
-        """The SavedModel's outputs: Estimator's keys, and PART_logits for each part. By default, all of them."""
+        """The model's outputs: Estimator's keys, and PART_logits for each part. By default, all of them."""
         check_lists(frame, self.config, self.config.used_columns, locate)
         wanted = self._keys if keys is None else [key for key in keys if key in self._keys]
-        batches = [self._saved_model(batch, wanted) for batch in self._batches(frame, self._batch_rows)]
+        batches = [self._runtime(batch, wanted) for batch in self._batches(frame, self._batch_rows)]
         return {key: np.concatenate([batch[key] for batch in batches]) for key in wanted}
 
     def predict(self, frame: pl.DataFrame, locate: Locate = row_number) -> pl.DataFrame:
         return self.prediction_frame(self.outputs(frame, PREDICTION_KEYS, locate))
 
     def prediction_frame(self, outputs: Mapping[str, np.ndarray]) -> pl.DataFrame:
-        """The columns that users see, from the SavedModel's outputs."""
+        """The columns that users see, from the model's outputs."""
         columns = [pl.Series(column) for column in self.task.predicted_numbers(outputs).T]
         if "class_ids" in outputs:
             classes = [self.classes[i] for i in outputs["class_ids"][:, 0].tolist()]

@@ -68,6 +68,12 @@ def missing_extra(what: str, extra: str) -> InputError:
     return InputError(f"{what} needs the extra {extra!r}. In widedeep's source folder, run: pip install '.[{extra}]'")
 
 
+def not_installed(what: str, library: str) -> InputError:
+    """For an environment that holds only what scoring needs."""
+    extra = "pip install './scoring[registry]'" if library in ("mlflow", "sqlalchemy") else "pip install ."
+    return InputError(f"{what} needs {library}, which isn't installed. In widedeep's source folder, run: {extra}")
+
+
 def suggest(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the known names nearest to `name`, or else lists them."""
     names = [str(item) for item in known]

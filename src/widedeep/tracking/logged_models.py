@@ -1,9 +1,7 @@
 """Logging a model folder as an MLflow model."""
 
-import json
 import tempfile
 import warnings
-from importlib.metadata import PackageNotFoundError, distribution, version
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -12,9 +10,9 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
 
-from widedeep import __version__
 from widedeep.artifact.folder import ModelFolder
 from widedeep.tracking import tags
+from widedeep.tracking.bundling import LOADER, pinned_requirements, write_code
 from widedeep.tracking.runs import Run
 
 
@@ -25,17 +23,6 @@ def signature_of(folder: ModelFolder) -> ModelSignature:
     return ModelSignature(Schema(inputs), Schema([ColSpec("string" if n == "class" else number, n) for n in columns]))
 
 
-def _own_requirement() -> str:
-    """pip's requirement for this package, with its origin: by its name alone, pip might fetch somebody else's."""
-    try:
-        origin = json.loads(distribution("widedeep").read_text("direct_url.json") or "{}")
-    except PackageNotFoundError:
-        origin = {}
-    if vcs := origin.get("vcs_info"):
-        return f"widedeep @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
-    return f"widedeep @ {origin['url']}" if origin else f"widedeep=={__version__}"
-
-
 def log_model(run: Run, folder: ModelFolder) -> str:
     """Returns the logged model's URI. A run that has its model already keeps it."""
     client = run.store.client
@@ -44,16 +31,17 @@ def log_model(run: Run, folder: ModelFolder) -> str:
         return uri
     logged = client.create_logged_model(known.info.experiment_id, "model", run.id, {tags.MODEL_DIGEST: folder.digest})
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
-        # An example would put one of the user's rows into the registry, and MLflow would load TensorFlow to try it.
+        # An example would put one of the user's rows into the registry, and MLflow would load the model to try it.
         warnings.filterwarnings("ignore", message=".*input example was not provided")
         path = Path(scratch) / "model"
         input_types = {name: type_.type for name, type_ in folder.config.inputs().items()}
         mlflow.pyfunc.save_model(
             str(path),
-            loader_module="widedeep.tracking.pyfunc",
+            loader_module=LOADER,
+            code_paths=[str(file) for file in write_code(Path(scratch))],
             data_path=str(folder.path),
             signature=signature_of(folder),
-            pip_requirements=[_own_requirement(), f"mlflow=={version('mlflow')}"],
+            pip_requirements=list(pinned_requirements(with_tensorflow=not folder.has_graph)),
             mlflow_model=Model(run_id=run.id, model_id=logged.model_id),
             metadata={"input_types": input_types},
         )

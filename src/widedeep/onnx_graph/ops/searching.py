@@ -1,0 +1,69 @@
+"""`tf.searchsorted`, which ONNX lacks, in the way that suits what is known of its inputs."""
+
+import numpy as np
+import tensorflow as tf
+
+from widedeep.onnx_graph.builder import Value
+from widedeep.onnx_graph.ops.reductions import histogram
+from widedeep.onnx_graph.ops.table import Op, handles
+
+
+@handles("UpperBound", "LowerBound")
+def _search(op: Op, ordered: Value, values: Value) -> Value:
+    if op.source.inputs[0].shape[0] != 1 and not _is_one_vector(op.source.inputs[0]):
+        raise op.unsupported("several sorted rows")
+    counts_equal, flat = op.source.type == "UpperBound", values.reshape([-1])
+    if ordered.constant is not None:
+        places = places_among(ordered.constant.ravel(), flat, counts_equal=counts_equal)
+    elif _counts_from_zero(op, op.source.inputs[1]):
+        ends = ordered.reshape([-1]).cast(np.int64)
+        places = places_of_range(ends if counts_equal else ends + 1, flat.size())
+    else:
+        places = _by_sorting(ordered.reshape([-1]), flat, counts_equal=counts_equal)
+    return places.reshape(values.shape()).cast(op.dtype)
+
+
+def places_among(ordered: np.ndarray, values: Value, *, counts_equal: bool) -> Value:
+    """For each value, how many of `ordered` are below it: a binary search, unrolled. NaN comes after all."""
+    graph, steps = values.graph, len(ordered).bit_length()
+    if not steps:
+        return graph.full(values.shape(), 0, np.int64)
+    table = graph.value(np.pad(ordered, (1, 2**steps - 1 - len(ordered)), "edge"))
+    places = graph.integers(0)
+    for step in reversed(range(steps)):
+        further = places + 2**step
+        stays = values.op("Less" if counts_equal else "LessOrEqual", table.gather(further))
+        places = graph.where(stays, places, further)
+    return graph.where(places > len(ordered), len(ordered), places)
+
+
+def places_of_range(ordered: Value, count: Value) -> Value:
+    """For each of 0 to count - 1, how many of the int64 `ordered` are at most that. Given ends, each item's row."""
+    graph = ordered.graph
+    inside = graph.where(ordered < 0, 0, graph.where(ordered > count, count, ordered))
+    return histogram(inside, count + 1).indexed("CumSum", 0).indexed("Slice", [0], [-1])
+
+
+def _by_sorting(ordered: Value, values: Value, *, counts_equal: bool) -> Value:
+    """Sort both together, where ties keep their order, and count what comes before each value."""
+    graph = ordered.graph
+    parts = [(ordered, 1), (values, 0)][:: 1 if counts_equal else -1]
+    both = graph.concat([part for part, _ in parts])
+    is_ordered = graph.concat([graph.full(part.shape(), flag, np.int64) for part, flag in parts])
+    _, order = graph.ops("TopK", [both, both.shape()], [both.dtype, np.int64], largest=0)
+    before = graph.op("ScatterElements", is_ordered, order, is_ordered.gather(order).indexed("CumSum", 0))
+    start = ordered.shape() if counts_equal else graph.integers([0])
+    return before.indexed("Slice", start, start + values.shape())
+
+
+def _is_one_vector(tensor: tf.Tensor) -> bool:
+    return tensor.op.type == "Reshape" and tensor.op.inputs[0].shape.rank == 1
+
+
+def _counts_from_zero(op: Op, tensor: tf.Tensor) -> bool:
+    while tensor.op.type in ("Reshape", "ExpandDims"):
+        tensor = tensor.op.inputs[0]
+    if tensor.op.type != "Range" or not tensor.dtype.is_integer:
+        return False
+    start, _, step = map(op.translated, tensor.op.inputs)
+    return bool(start.constant == 0 and step.constant == 1)

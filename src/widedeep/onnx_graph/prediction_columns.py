@@ -1,0 +1,50 @@
+"""From a model folder's graph, which gives Estimator's outputs, to one that gives the columns that users see."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from widedeep.onnx_graph.builder import Graph, Value, declared
+from widedeep.onnx_graph.interface import METADATA_KEY, Interface
+from widedeep.tasks import Task
+
+
+def with_prediction_columns(model: onnx.ModelProto, task: Task, digest: str) -> onnx.ModelProto:
+    """Each output is a vector with its column's name, or with `predicted_` before it if an input has that name."""
+    described = next(entry.value for entry in model.metadata_props if entry.key == METADATA_KEY)
+    interface, graph = Interface.model_validate_json(described), Graph()
+    graph.take_over(model.graph)
+    dtypes = {out.name: helper.tensor_dtype_to_np_dtype(out.type.tensor_type.elem_type) for out in model.graph.output}
+    outputs = {key: Value(graph, name, dtypes[name]) for key, name in interface.outputs.items()}
+
+    inputs, names, declarations = {found.name for found in interface.inputs}, {}, []
+    for column, value in zip(task.prediction_columns, _columns(task, outputs), strict=True):
+        names[column] = graph.claim(f"predicted_{column}" if column in inputs else column)
+        graph.name_output(value, names[column])
+        declarations.append(declared(names[column], value.dtype, ["rows"]))
+    interface = interface.model_copy(update={"outputs": names, "model_digest": digest})
+    return graph.model(model.graph.input, declarations, {METADATA_KEY: interface.model_dump_json(exclude_none=True)})
+
+
+def _columns(task: Task, outputs: Any) -> list[Value]:
+    numbers: Any = task.predicted_numbers(outputs)  # which only picks one of them
+    # A task with several targets has a part for each.
+    targets = [(part.task, part.logits) for part in getattr(task, "parts", ())] or [(task, slice(None))]
+    columns = []
+    for target, logits in targets:
+        places = range(len(task.outputs))[logits]
+        if target.prediction_columns[0] == "class":
+            columns.append(_class(outputs["logits"].gather(places, axis=1), target))
+        columns += [numbers.gather(place, axis=1) for place in places]
+    return columns
+
+
+def _class(logits: Value, task: Task) -> Value:
+    graph = logits.graph
+    if task.has_positive_class:
+        ids = logits.gather(0, axis=1) > 0
+    else:
+        ids = graph.op("ArgMax", logits, dtype=np.int64, axis=1, keepdims=0)
+    return graph.value(task.classes, object).gather(ids)

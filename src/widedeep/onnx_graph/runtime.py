@@ -1,0 +1,48 @@
+"""Running a graph in ONNX Runtime."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import polars as pl
+
+from widedeep.onnx_graph.feeds import feeds
+from widedeep.onnx_graph.interface import FORMAT_VERSION, METADATA_KEY, Interface
+from widedeep.support.environment import usable_cores
+from widedeep.support.errors import InputError
+
+_ONLY_FATAL = 4  # errors come as exceptions too
+
+
+class OnnxModel:
+    """Once it is made, it reads its file no more. Threads may share it."""
+
+    def __init__(self, path: Path) -> None:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = _ONLY_FATAL
+        options.intra_op_num_threads = usable_cores()
+        # Threads that spin while they wait would take the cores from those that read and write rows.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.enable_mem_pattern = False  # which keeps a plan for every size of batch that it has met
+        self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        described = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+        if (version := described["format_version"]) > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has graph format {version}, and this widedeep reads up to {FORMAT_VERSION}.",
+                fix="Upgrade widedeep",
+            )
+        self.interface = Interface.model_validate(described)
+        self.keys = list(self.interface.outputs)
+
+    def __call__(self, rows: pl.DataFrame, keys: list[str]) -> dict[str, np.ndarray]:
+        """Text comes as bytes, as from TensorFlow."""
+        if not keys:  # which ONNX Runtime would take for all
+            return {}
+        arrays = self._session.run([self.interface.outputs[key] for key in keys], feeds(rows, self.interface))
+        return {
+            key: _encoded(array) if array.dtype == object else array for key, array in zip(keys, arrays, strict=True)
+        }
+
+
+_encoded = np.frompyfunc(str.encode, 1, 1)
