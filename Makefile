@@ -43,8 +43,9 @@ test-browser: install
 	$(BIN)/pytest -m browser tests/tuning/test_browser.py
 
 # Installs the package into new environments, from a wheel and from a git URL, and runs the tutorial.
+# Then installs only what scoring needs, and has MLflow serve a model in an environment of its own.
 test-installed: install
-	$(BIN)/pytest -m installed --numprocesses 2 tests/autoconfig/test_installed.py
+	$(BIN)/pytest -m installed --numprocesses 2 tests/autoconfig/test_installed.py tests/tracking/test_travelling.py
 
 # Needs PostgreSQL, SeaweedFS's weed, util-linux and iproute2. The tests start and stop the servers.
 test-services: install

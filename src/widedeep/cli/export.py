@@ -54,7 +54,7 @@ def export(
 
         interface, gap = write_onnx_file(folder, rows, draft)
     say(f"Wrote {out}. Its largest gap from the SavedModel is {gap:.1g}, on {rows.height:,} {origin}.")
-    if computed := [found.name for found in interface.inputs if found.holds not in ("values", "lengths")]:
+    if computed := sorted(found.name for found in interface.inputs if found.holds not in ("values", "lengths")):
         say(f"ONNX can't hash or cut up text, so callers also give: {', '.join(computed)}. The metadata says how.")
 
 

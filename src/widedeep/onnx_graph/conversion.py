@@ -58,12 +58,15 @@ def convert(function: Any, config: Config, types: Mapping[str, InputType]) -> on
         outputs.append(declared(names[key], value.dtype, None if tensor.shape.rank is None else list(tensor.shape)))
     has_terms = any(found.terms for found in inputs.described)
     interface = Interface(
-        inputs=inputs.described, outputs=names, missing=config.data.missing, text_rules=_rules() if has_terms else None
+        inputs=inputs.described,
+        outputs=names,
+        missing=config.data.missing,
+        text_rules=text_rules() if has_terms else None,
     )
     return graph.model(inputs.declared, outputs, {METADATA_KEY: interface.model_dump_json(exclude_none=True)})
 
 
-def _rules() -> TextRules:
+def text_rules() -> TextRules:
     codes, replacements = _folding()
     return TextRules(word=_WORD, folding=dict(zip(map(chr, codes), replacements, strict=True)))
 

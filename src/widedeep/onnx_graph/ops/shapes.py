@@ -56,9 +56,9 @@ def _gather(op: Op, x: Value, indices: Value, axis: Value | None = None) -> Valu
     batch, along = op["batch_dims"], axis.known() if axis else op["batch_dims"]
     if not batch:
         return x.gather(indices, along)
-    if along % op.rank(0) != batch % op.rank(1):
+    if batch < 0 or along % op.rank(0) != batch:
         raise op.unsupported("an axis that doesn't follow the batch's")
-    return x.indexed("GatherND", indices.unsqueeze(-1), batch_dims=batch % op.rank(1))
+    return x.indexed("GatherND", indices.unsqueeze(-1), batch_dims=batch)
 
 
 @handles("Slice")
@@ -89,9 +89,8 @@ def _strided_slice(op: Op, x: Value, begin: Value, end: Value, strides: Value) -
         if begin.constant is not None and end.constant is not None:
             first, last = begin.constant, end.constant
             last = np.where(single, np.where(first == -1, _FAR, first + 1), last)
-            starts, stops = (
-                graph.integers(np.where(*c)[cut]) for c in ((from_start, -far, first), (to_end, far, last))
-            )
+            starts = graph.integers(np.where(from_start, -far, first)[cut])
+            stops = graph.integers(np.where(to_end, far, last)[cut])
         else:
             end = graph.where(graph.value(single), graph.where(begin.equals(-1), _FAR, begin + 1), end)
             starts = graph.where(graph.value(from_start), -far, begin).gather(cut)
