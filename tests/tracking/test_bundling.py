@@ -63,7 +63,7 @@ def test_its_requirements_are_installed_versions_and_name_no_place(logged):
 def test_where_widedeep_is_not_installed_it_runs_its_own_copy(logged, tmp_path):
     shutil.copytree(artifacts(logged), tmp_path / "model")
     libraries = Path(mlflow.__file__).parent.parent
-    if (libraries / "widedeep").exists():
+    if (libraries / "widedeep/__init__.py").exists():
         pytest.skip("widedeep is installed among the libraries")
     environment = os.environ | {"PYTHONPATH": str(libraries)}
     done = subprocess.run(

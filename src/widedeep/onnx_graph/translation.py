@@ -10,6 +10,7 @@ import tensorflow as tf
 from widedeep.onnx_graph.builder import ConversionError, Graph, Value
 from widedeep.onnx_graph.hashing import fingerprint_of_digits
 from widedeep.onnx_graph.ops import HANDLERS, Op
+from widedeep.onnx_graph.ops.arithmetic import ELEMENTWISE
 from widedeep.onnx_graph.ops.strings import spelt_number
 
 # These only pick and move elements, so they do to fingerprints what they do to text.
@@ -32,6 +33,7 @@ class Translation:
         self._traced, self._graph, self._fingerprint_input = traced, graph, fingerprint_input
         self._values, self._given = dict(given), set(given)
         self._fingerprints: dict[str, Value] = {}
+        self._vectors: dict[Value, Value] = {}
         self._captured = {inside.name: outside for outside, inside in traced.captures}
 
     def __call__(self, tensors: Sequence[tf.Tensor]) -> list[Value]:
@@ -72,7 +74,19 @@ class Translation:
             return [graph.value(source.inputs[0].shape.as_list(), source.outputs[0].dtype.as_numpy_dtype)]
         if inputs and all(value.constant is not None for value in inputs) and _is_pure(source):
             return self._computed(source, inputs)
+        if source.type in ELEMENTWISE and _is_on_one_column(source):
+            return self._on_vectors(source, inputs)
         return self._handled(source, inputs)
+
+    def _on_vectors(self, source: tf.Operation, inputs: Sequence[Value]) -> list[Value]:
+        """ONNX Runtime takes [rows, 1] a row at a time, and [rows] ten times as fast."""
+        vectors = [
+            self._vectors.get(value) or (value.reshape([-1]) if tensor.shape.rank else value)
+            for value, tensor in zip(inputs, source.inputs, strict=True)
+        ]
+        (vector,) = self._handled(source, vectors)
+        self._vectors[column := vector.unsqueeze(1)] = vector
+        return [column]
 
     def _handled(self, source: tf.Operation, inputs: Sequence[Value]) -> list[Value]:
         if source.type not in HANDLERS:
@@ -129,6 +143,11 @@ class Translation:
             raise ConversionError(f"it hashes text that comes from TensorFlow's {source.type}")
         inputs = [self._fingerprint(t) if t.dtype == tf.string else self._translated(t) for t in source.inputs]
         return self._handled(source, inputs)[0]
+
+
+def _is_on_one_column(source: tf.Operation) -> bool:
+    shapes = [tensor.shape.as_list() if tensor.shape.rank is not None else None for tensor in source.inputs]
+    return [None, 1] in shapes and all(shape in ([], [1], [None, 1]) for shape in shapes)
 
 
 def _is_pure(source: tf.Operation) -> bool:

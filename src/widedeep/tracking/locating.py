@@ -101,11 +101,12 @@ def _location_of(store: Store, source: str) -> str:
         return _location_of(store, client.get_model_version_download_uri(match["name"], number))
     if match := _OF_RUN.fullmatch(source):
         run, inside = if_found(client.get_run, match["run"]), match["path"] or "model"
-        if run and client.list_artifacts(match["run"], inside):
-            return f"{run.info.artifact_uri}/{quote(inside) if run.info.artifact_uri.startswith('file:') else inside}"
-        if not run or inside != "model" or not (uri := run.data.tags.get(tags.MODEL_URI)):
+        if run and inside == "model" and (uri := run.data.tags.get(tags.MODEL_URI)):
+            return _location_of(store, uri)
+        if not run or not client.list_artifacts(match["run"], inside):
             raise InputError(f"The store has no run {match['run']} with a logged model at {inside!r}.")
-        return _location_of(store, uri)
+        root = run.info.artifact_uri
+        return f"{root}/{quote(inside) if root.startswith('file:') else inside}"
     if not source.startswith("models:"):
         return source
     if not (logged := if_found(client.get_logged_model, source.removeprefix("models:/"))):

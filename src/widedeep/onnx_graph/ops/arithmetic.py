@@ -24,6 +24,12 @@ _SAME = (
     *("Softsign", "Softmax", "LogSoftmax", "Equal", "Less", "Greater", "IsInf"),
 )
 
+# Of those that the encoder uses, the ones that treat each element by itself.
+ELEMENTWISE = {
+    *("AddV2", "Sub", "Mul", "RealDiv", "Minimum", "Maximum", "SelectV2", "Cast", "IsNan", "Sign", "Abs", "Log1p"),
+    *("Square", "Rsqrt", "Sigmoid"),
+}
+
 
 @handles(*_RENAMED, *_SAME)
 def _alike(op: Op, *inputs: Value) -> Value:

@@ -25,7 +25,7 @@ def _cross(op: Op, *inputs: Value) -> list[Value]:
     lists, singles = [key(part) for part in sources[count : 2 * count]], [key(part) for part in sources[3 * count :]]
     if lists:
         rows, within, picks = _combinations([found.gather(0, axis=1) for found in inputs[:count]], inputs[2 * count])
-        keys = [part.gather(pick) for part, pick in zip(lists, picks, strict=True)] + [s.gather(rows) for s in singles]
+        keys = [part.pick(pick) for part, pick in zip(lists, picks, strict=True)] + [s.pick(rows) for s in singles]
     else:
         rows, within, keys = graph.count_to(singles[0].size()), graph.full(singles[0].shape(), 0, np.int64), singles
     hashes = reduce(joined, keys, graph.value(op["hash_key"], np.uint64))
@@ -40,10 +40,10 @@ def _combinations(rows_of_items: list[Value], shape: Value) -> tuple[Value, Valu
     ends = sizes.indexed("CumSum", 0)
     total = graph.concat([graph.integers([0]), ends]).gather(-1)
     rows = places_of_range(ends, total)
-    within = rest = graph.count_to(total) - (ends - sizes).gather(rows)
+    within = rest = graph.count_to(total) - (ends - sizes).pick(rows)
     picks = []
     for length in reversed(lengths):
-        own = length.gather(rows)
-        picks.append(length.indexed("CumSum", 0, exclusive=1).gather(rows) + rest % own)
+        own = length.pick(rows)
+        picks.append(length.indexed("CumSum", 0, exclusive=1).pick(rows) + rest % own)
         rest = rest / own
     return rows, within, picks[::-1]

@@ -24,17 +24,17 @@ def _search(op: Op, ordered: Value, values: Value) -> Value:
 
 
 def places_among(ordered: np.ndarray, values: Value, *, counts_equal: bool) -> Value:
-    """For each value, how many of `ordered` are below it: a binary search, unrolled. NaN comes after all."""
+    """For each of a vector's values, how many of `ordered` are below it: a binary search, unrolled. NaN comes after all."""
     graph, steps = values.graph, len(ordered).bit_length()
     if not steps:
         return graph.full(values.shape(), 0, np.int64)
     table = graph.value(np.pad(ordered, (1, 2**steps - 1 - len(ordered)), "edge"))
-    places = graph.integers(0)
+    places = graph.integers([0])
     for step in reversed(range(steps)):
         further = places + 2**step
-        stays = values.op("Less" if counts_equal else "LessOrEqual", table.gather(further))
-        places = graph.where(stays, places, further)
-    return graph.where(places > len(ordered), len(ordered), places)
+        stays = values.op("Less" if counts_equal else "LessOrEqual", table.pick(further))
+        places = further - stays.cast(np.int64) * 2**step
+    return places.op("Min", len(ordered))
 
 
 def places_of_range(ordered: Value, count: Value) -> Value:
@@ -51,7 +51,7 @@ def _by_sorting(ordered: Value, values: Value, *, counts_equal: bool) -> Value:
     both = graph.concat([part for part, _ in parts])
     is_ordered = graph.concat([graph.full(part.shape(), flag, np.int64) for part, flag in parts])
     _, order = graph.ops("TopK", [both, both.shape()], [both.dtype, np.int64], largest=0)
-    before = graph.op("ScatterElements", is_ordered, order, is_ordered.gather(order).indexed("CumSum", 0))
+    before = graph.op("ScatterElements", is_ordered, order, is_ordered.pick(order).indexed("CumSum", 0))
     start = ordered.shape() if counts_equal else graph.integers([0])
     return before.indexed("Slice", start, start + values.shape())
 

@@ -55,10 +55,22 @@ def _split(op: Op, x: Value, axis: int) -> list[Value]:
 def _gather(op: Op, x: Value, indices: Value, axis: Value | None = None) -> Value:
     batch, along = op["batch_dims"], axis.known() if axis else op["batch_dims"]
     if not batch:
-        return x.gather(indices, along)
+        return _unbatched_gather(op, x, indices, along % op.rank(0))
     if batch < 0 or along % op.rank(0) != batch:
         raise op.unsupported("an axis that doesn't follow the batch's")
     return x.indexed("GatherND", indices.unsqueeze(-1), batch_dims=batch)
+
+
+def _unbatched_gather(op: Op, x: Value, indices: Value, axis: int) -> Value:
+    """ONNX Runtime's Gather is slow at copying single elements, and its GatherElements isn't."""
+    graph, after = op.graph, op.shape(0)[axis + 1 :]
+    if axis == 0 and all(size == 1 for size in after):
+        picked = x.reshape([-1]).pick(indices.reshape([-1]))
+        return picked.reshape(graph.concat([indices.shape(), graph.integers(after)]))
+    if axis == 1 and not after and op.rank(1) == 1:
+        places = indices.cast(np.int64).indexed("Expand", graph.concat([x.shape(end=1), indices.shape()]))
+        return x.indexed("GatherElements", places, axis=1)
+    return x.gather(indices, axis)
 
 
 @handles("Slice")

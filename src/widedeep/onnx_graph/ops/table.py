@@ -27,10 +27,17 @@ class Op:
     def dtype(self) -> np.dtype:
         return np.dtype(self.source.outputs[0].dtype.as_numpy_dtype)
 
-    def rank(self, place: int) -> int:
-        if (rank := self.source.inputs[place].shape.rank) is None:
+    def shape(self, place: int) -> list[int | None]:
+        """Of an input or, for a variable's handle, of its value."""
+        tensor = self.source.inputs[place]
+        if (constant := self.translated(tensor).constant) is not None:
+            return list(constant.shape)
+        if tensor.shape.rank is None:
             raise self.unsupported("a tensor of unknown rank")
-        return rank
+        return tensor.shape.as_list()
+
+    def rank(self, place: int) -> int:
+        return len(self.shape(place))
 
     def unsupported(self, what: str) -> ConversionError:
         return ConversionError(f"TensorFlow's {self.source.type} has no translation for {what}")
