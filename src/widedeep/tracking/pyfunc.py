@@ -1,4 +1,4 @@
-"""What `mlflow.pyfunc.load_model` calls. Logged models name this module, so it must keep its name."""
+"""What `mlflow.pyfunc.load_model` calls. Logged models name this module or import it, so it must keep its name."""
 
 from collections.abc import Mapping
 from pathlib import Path
