@@ -282,5 +282,6 @@ def test_a_gap_is_relative_above_one_and_a_class_may_differ_only_in_a_tie():
 
     assert gap([0.25, 0.5, np.nan], [0.25, 0.75, np.nan]) == 0.25
     assert gap([100.0, 100.0, 404.0], [100.0, 100.0, 400.0]) == 0.01
+    assert gap([2.0, 200.0, 400.0], [0.0, 200.0, 400.0]) == 0.01
     assert gap([0.5, 0.5, np.nan], [0.5, 0.5, 0.5]) == gap([0, 0, 1], [0, 0, 0]) == np.inf
     assert gap([0, 0, 1], [0, 0, 0], logits=(-2, -2, 1e-7)) == 0
