@@ -217,5 +217,5 @@ class Graph:
         return model
 
 
-def declared(name: str, dtype: Any, shape: Sequence[int | str | None]) -> onnx.ValueInfoProto:
+def declared(name: str, dtype: Any, shape: Sequence[int | str | None] | None) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)

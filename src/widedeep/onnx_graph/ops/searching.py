@@ -24,7 +24,7 @@ def _search(op: Op, ordered: Value, values: Value) -> Value:
 
 
 def places_among(ordered: np.ndarray, values: Value, *, counts_equal: bool) -> Value:
-    """For each of a vector's values, how many of `ordered` are below it: a binary search, unrolled. NaN comes after all."""
+    """For each of a vector's values, how many of `ordered` are below it: a binary search, unrolled."""
     graph, steps = values.graph, len(ordered).bit_length()
     if not steps:
         return graph.full(values.shape(), 0, np.int64)
