@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 
 from widedeep.onnx_graph.builder import Value
-from widedeep.onnx_graph.ops.table import HANDLERS, Handler, Op, handles
+from widedeep.onnx_graph.ops.table import HANDLERS, Op, handles
 
 _RENAMED = {
     "AddV2": "Add",
@@ -36,26 +36,27 @@ def _alike(op: Op, *inputs: Value) -> Value:
     return op.graph.op(_RENAMED.get(op.source.type, op.source.type), *inputs)
 
 
-_EXPRESSIONS: dict[str, Handler] = {
-    "AddN": lambda op, *terms: reduce(Value.__add__, terms),
-    "Square": lambda op, x: x * x,
-    "SquaredDifference": lambda op, x, y: (gap := x - y) * gap,
-    "Rsqrt": lambda op, x: x.op("Sqrt").op("Reciprocal"),
-    "Erfc": lambda op, x: x.op("Erf").op("Neg") + 1,
-    "Expm1": lambda op, x: (x.cast(np.float64).op("Exp") - 1).cast(x.dtype),
-    "NotEqual": lambda op, x, y: ~x.equals(y),
-    "IsFinite": lambda op, x: x.op("Abs") < np.inf,
-    "Relu6": lambda op, x: x.op("Clip", 0, 6),
-    "LeakyRelu": lambda op, x: x.op("LeakyRelu", alpha=op["alpha"]),
-    "DivNoNan": lambda op, x, y: op.graph.where(y.equals(0), 0, x / y),
-    "MulNoNan": lambda op, x, y: op.graph.where(y.equals(0), 0, x * y),
-    "SelectV2": lambda op, condition, yes, no: op.graph.where(condition, yes, no),
-    "Cast": lambda op, x: x.cast(op.dtype),
-    "Einsum": lambda op, *factors: op.graph.op("Einsum", *factors, equation=op["equation"]),
-    # ONNX Runtime's own Sigmoid is right to seven decimals, which would leave a rare event's probability no digits.
-    "Sigmoid": lambda op, x: (x.op("Neg").op("Exp") + 1).op("Reciprocal"),
-}
-HANDLERS.update(_EXPRESSIONS)
+HANDLERS.update(
+    {
+        "AddN": lambda op, *terms: reduce(Value.__add__, terms),
+        "Square": lambda op, x: x * x,
+        "SquaredDifference": lambda op, x, y: (x - y) * (x - y),
+        "Rsqrt": lambda op, x: x.op("Sqrt").op("Reciprocal"),
+        "Erfc": lambda op, x: x.op("Erf").op("Neg") + 1,
+        "Expm1": lambda op, x: (x.cast(np.float64).op("Exp") - 1).cast(x.dtype),
+        "NotEqual": lambda op, x, y: ~x.equals(y),
+        "IsFinite": lambda op, x: x.op("Abs") < np.inf,
+        "Relu6": lambda op, x: x.op("Clip", 0, 6),
+        "LeakyRelu": lambda op, x: x.op("LeakyRelu", alpha=op["alpha"]),
+        "DivNoNan": lambda op, x, y: op.graph.where(y.equals(0), 0, x / y),
+        "MulNoNan": lambda op, x, y: op.graph.where(y.equals(0), 0, x * y),
+        "SelectV2": lambda op, condition, yes, no: op.graph.where(condition, yes, no),
+        "Cast": lambda op, x: x.cast(op.dtype),
+        "Einsum": lambda op, *factors: op.graph.op("Einsum", *factors, equation=op["equation"]),
+        # ONNX Runtime's own Sigmoid is right to seven decimals, which would leave a rare event's probability no digits.
+        "Sigmoid": lambda op, x: (x.op("Neg").op("Exp") + 1).op("Reciprocal"),
+    }
+)
 
 
 @handles("Select")
