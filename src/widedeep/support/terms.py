@@ -1,9 +1,12 @@
-"""The words and n-grams of free text, in Polars. They are those that `column_kinds.terms` finds in TensorFlow."""
+"""The words and n-grams of free text. They are those that `column_kinds.terms` finds in TensorFlow."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
+
+_SPACES = re.compile("  +")
 
 
 def distinct_terms(
@@ -13,29 +16,17 @@ def distinct_terms(
 
     `folding` holds the characters that change, and `word` is the regular expression of a word.
     """
-    text = _folded(texts.fill_null("").str.slice(0, max_length), folding).str.slice(0, max_length)
-    text = text.str.replace_all("  +", " ").str.strip_chars(" ")
-    if unit == "word":
-        units, separator = text.str.extract_all(word), " "
+    cells = [(text or "")[:max_length] for text in texts.to_list()]
+    table = {ord(character): folding.get(character, character) for character in set("".join(cells))}
+    cells = [_SPACES.sub(" ", text.translate(table)[:max_length]).strip(" ") for text in cells]
+    if unit == "word":  # by Polars, as Python's regular expressions don't know Unicode's scripts
+        rows, join = pl.Series(cells, dtype=pl.String).str.extract_all(word).to_list(), " ".join
     else:  # with a space at each end, the first and last words look like any other
-        units, separator = text.str.replace("(?s)^(.+)$", " ${1} ").str.extract_all("(?s)."), ""
-    counts = units.list.len().to_numpy()
-    found = pl.DataFrame(
-        {"row": np.repeat(np.arange(len(texts)), counts), "unit": units.filter(counts > 0).explode().drop_nulls()}
-    )
-    runs = [
-        found.select(
-            "row",
-            term=pl.concat_str([pl.col("unit").shift(-place) for place in range(size)], separator=separator),
-            last_row=pl.col("row").shift(1 - size),
-        ).filter(pl.col("row") == pl.col("last_row"))
-        for size in sizes
-    ]
-    terms = pl.concat(runs).unique(["row", "term"], keep="first", maintain_order=True).sort("row", maintain_order=True)
-    return terms["term"], np.bincount(terms["row"].to_numpy(), minlength=len(texts))
-
-
-def _folded(texts: pl.Series, folding: Mapping[str, str]) -> pl.Series:
-    # Only by the characters that occur, as preparing to search for all would take longer than a request.
-    present = [character for character in set("".join(texts.to_list())) if character in folding]
-    return texts.str.replace_many(present, [folding[character] for character in present]) if present else texts
+        rows, join = [text and f" {text} " for text in cells], "".join
+    terms: list[str] = []
+    counts = []
+    for units in rows:
+        own = {join(units[start : start + size]): None for size in sizes for start in range(len(units) - size + 1)}
+        terms += own
+        counts.append(len(own))
+    return pl.Series(terms, dtype=pl.String), np.array(counts, np.int64)

@@ -38,7 +38,6 @@ def _alike(op: Op, *inputs: Value) -> Value:
 
 HANDLERS.update(
     {
-        "AddN": lambda op, *terms: reduce(Value.__add__, terms),
         "Square": lambda op, x: x * x,
         "SquaredDifference": lambda op, x, y: (x - y) * (x - y),
         "Rsqrt": lambda op, x: x.op("Sqrt").op("Reciprocal"),
@@ -52,6 +51,7 @@ HANDLERS.update(
         "MulNoNan": lambda op, x, y: op.graph.where(y.equals(0), 0, x * y),
         "SelectV2": lambda op, condition, yes, no: op.graph.where(condition, yes, no),
         "Cast": lambda op, x: x.cast(op.dtype),
+        "AddN": lambda op, *terms: reduce(Value.__add__, terms),
         "Einsum": lambda op, *factors: op.graph.op("Einsum", *factors, equation=op["equation"]),
         # ONNX Runtime's own Sigmoid is right to seven decimals, which would leave a rare event's probability no digits.
         "Sigmoid": lambda op, x: (x.op("Neg").op("Exp") + 1).op("Reciprocal"),
