@@ -1,20 +1,23 @@
 """What a logged model takes along, and the sources that a version may have."""
 
+import ast
 import json
 import os
 import shutil
 import subprocess
 import sys
 import tomllib
-from importlib.metadata import version
+from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
 import mlflow.pyfunc
 import polars as pl
 import pytest
+from packaging.utils import canonicalize_name
 
 from tests import kit
 from tests.inference import models
+from tests.test_source import MODULES, imported
 from widedeep.config.project import Project
 from widedeep.support.errors import InputError
 from widedeep.tracking.bundling import pinned_requirements
@@ -29,7 +32,8 @@ LOAD = f"""
 import importlib, json, sys, pandas
 sys.path.insert(0, "code")
 model = importlib.import_module("widedeep_loader")._load_pyfunc("data/model")
-print(json.dumps([model.predict(pandas.DataFrame({ROW}))["prediction"].tolist(), sys.modules["widedeep"].__file__]))
+predictions = model.predict(pandas.DataFrame({ROW}))["prediction"].tolist()
+print(json.dumps([predictions, sys.modules["widedeep"].__file__, list(sys.modules)]))
 """
 
 
@@ -70,11 +74,20 @@ def test_where_widedeep_is_not_installed_it_runs_its_own_copy(logged, tmp_path):
         [sys.executable, "-S", "-c", LOAD], cwd=tmp_path / "model", env=environment, capture_output=True
     )
     assert done.returncode == 0, done.stderr
-    predictions, origin = json.loads(done.stdout)
+    predictions, origin, loaded = json.loads(done.stdout)
     assert origin.endswith("code/widedeep.zip/widedeep/__init__.py")
     assert predictions == pytest.approx(
         models.scorer("regression").predict_raw(pl.DataFrame(ROW))["prediction"].to_list()
     )
+
+    statements = [node for name in loaded if name in MODULES for node in MODULES[name].body]
+    at_the_top = ast.Module([node for node in statements if isinstance(node, ast.Import | ast.ImportFrom)], [])
+    needed = {name.partition(".")[0] for name in imported(at_the_top)} - sys.stdlib_module_names - {"widedeep"}
+    pinned, providers = (
+        {pin.partition("==")[0] for pin in pinned_requirements(with_tensorflow=False)},
+        packages_distributions(),
+    )
+    assert {name for name in needed if pinned.isdisjoint(map(canonicalize_name, providers[name]))} == set()
 
 
 def test_where_it_is_installed_the_copy_is_left_alone(logged):

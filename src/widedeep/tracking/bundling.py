@@ -12,8 +12,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 LOADER = "widedeep_loader"
-# What `tracking.pyfunc` imports, by itself or through other modules, and MLflow's scoring server.
+# What scoring a frame may import, and MLflow's scoring server.
 LIBRARIES = (
+    "google-crc32c",
     "mlflow-skinny",
     "numpy",
     "onnxruntime",
