@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from widedeep.column_kinds.base import ColumnStatistics
+from widedeep.columns.distributions import Histogram
 from widedeep.support.files import write_text
 
 
@@ -25,6 +26,10 @@ class Statistics(BaseModel, frozen=True):
     missing_shares: dict[str, float] = {}  # by raw input
     typical_values: dict[str, list[Any]] = {}  # by raw input, equally many: what explanations compare a row with
     hashed_values: dict[str, list[Any]] = {}  # of the raw inputs that are hashed, if they have few
+    input_histograms: dict[str, Histogram] = {}  # by raw input
+    # Added once the model is trained:
+    prediction_histograms: dict[str, Histogram] = {}  # by output
+    validation_rows: int = 0
 
     def save(self, path: Path) -> None:
         write_text(path, self.model_dump_json(exclude_defaults=True) + "\n")
