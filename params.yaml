@@ -1,4 +1,4 @@
-# Composed from conf/ by `dvc repro`, which discards any edits here. f7c79d14
+# Composed from conf/ by `dvc repro`, which discards any edits here. 9976c4c7
 name: census
 seed: 0
 data:
@@ -81,3 +81,13 @@ promotion:
   slice_rows: 200
   slice_margin: 0.05
   latency_ms: 50
+monitoring:
+  distance: 0.1
+  prediction_distance: 0.1
+  missing: 0.05
+  unseen: 0.01
+  ignore: []
+  metric: null
+  margin: null
+  calibration: 0.15
+  false_alarms: 0.01

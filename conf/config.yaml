@@ -5,6 +5,7 @@ defaults:
   - model: wide_deep
   - training: default
   - promotion: default
+  - monitoring: default
   - experiments: null  # experiments=NAME lays experiments/NAME.yaml over the rest
   - sweep: null        # widedeep train -m sweep=NAME runs the study in conf/sweep/NAME.yaml
   - override hydra/job_logging: none

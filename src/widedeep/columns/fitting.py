@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from widedeep.columns.distributions import input_histograms
 from widedeep.columns.profile import PROFILE_ROWS, hashed_values, typical_values
 from widedeep.columns.statistics import LabelStatistics, Statistics
 from widedeep.columns.training_rows import TrainingRows
@@ -29,6 +30,7 @@ def fit_statistics(config: Config, splits: Splits, root: Path) -> Statistics:
         missing_shares=missing_shares,
         typical_values=typical_values(whole_rows),
         hashed_values=hashed_values(whole_rows, definitions.values()),
+        input_histograms=input_histograms(whole_rows, definitions.values()),
     )
 
 

@@ -7,10 +7,11 @@ from pydantic import Field, model_validator
 from widedeep.config.data import DataConfig, InputType
 from widedeep.config.features import FeaturesConfig
 from widedeep.config.model import SIDE_OF_TOWER, ModelConfig
+from widedeep.config.monitoring import MonitoringConfig
 from widedeep.config.promotion import PromotionConfig
 from widedeep.config.training import TrainingConfig
 from widedeep.support.errors import suggest
-from widedeep.support.settings import Section, Text
+from widedeep.support.settings import Section, Text, later
 from widedeep.tasks import watched_metric
 
 
@@ -22,6 +23,7 @@ class Config(Section):
     model: ModelConfig = ModelConfig()
     training: TrainingConfig = TrainingConfig()
     promotion: PromotionConfig = PromotionConfig()
+    monitoring: MonitoringConfig = later(MonitoringConfig())
 
     @property
     def metric(self) -> str:

@@ -12,6 +12,7 @@ from widedeep.columns.folds import cross_validated
 from widedeep.columns.layout import build_layout
 from widedeep.config.schema import Config
 from widedeep.experiment.fingerprints import code_digest
+from widedeep.experiment.predicted import with_predictions
 from widedeep.support.digests import digest_of
 from widedeep.support.terminal import say
 from widedeep.tasks.baseline import no_better_than_constant
@@ -55,6 +56,7 @@ def train(
         warnings = no_better_than_constant("the held-out folds", learner.assembly.head.task, *folds[:3])
         outcome["cross_validation"] = CrossValidation(rows=len(folds.weights), warnings=list(warnings))
     record = (origin or Record()).model_copy(update=outcome)
+    learner.assembly.statistics = with_predictions(learner.assembly, data)
     return save_model(learner.assembly, state, record, out, root=root, export=export)
 
 
