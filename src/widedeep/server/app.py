@@ -2,46 +2,82 @@
 
 import inspect
 import json
-from collections.abc import Mapping
+import re
+import time
+import uuid
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, nullcontext
+from datetime import UTC, datetime
 from typing import Any
 
+import polars as pl
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from widedeep.inference.advice import for_callers
-from widedeep.server.bodies import UnsupportedTypeError, read_body
+from widedeep.server.bodies import UnsupportedTypeError
 from widedeep.server.following import Follower, Served
-from widedeep.server.limits import MAX_BODY_BYTES, TooLargeError, check_texts
+from widedeep.server.limits import MAX_BODY_BYTES, TooLargeError
+from widedeep.server.log_rows import Answered
+from widedeep.server.metrics import CONTENT_TYPE, Metrics
+from widedeep.server.request_log import RequestLog
+from widedeep.server.scoring import request_rows
 from widedeep.support.environment import usable_cores
 from widedeep.support.errors import InputError
 
 _STATUSES: dict[type, int] = {TooLargeError: 413, UnsupportedTypeError: 415}
 _ERROR_CODES = {404: "ENDPOINT_NOT_FOUND", 500: "INTERNAL_ERROR"}  # MLflow's; any other is BAD_REQUEST
-_MAX_ANSWERED_VALUES = 5_000_000
+_REQUEST_ID = re.compile(r"[!-~]{1,200}")
 
 
-def create_app(follower: Follower) -> FastAPI:
+def create_app(follower: Follower, log: RequestLog | None = None) -> FastAPI:
+    metrics = Metrics()
+
+    # The log ends here, and not around the server: after a SIGTERM, uvicorn ends the process without returning.
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with log.writing(metrics) if log else nullcontext():
+            yield
+
     options: dict[str, Any] = {"openapi_url": None}  # its pages would load scripts from outside
     if "telemetry" in inspect.signature(FastAPI).parameters:
         options["telemetry"] = dict.fromkeys(("tracing", "metrics", "logs", "operation_spans", "auto_configure"), False)
-    app = FastAPI(**options)
+    app = FastAPI(lifespan=lifespan, **options)
     # Scoring runs in threads, so that /ping answers meanwhile. More of them would only hold more memory.
     threads = CapacityLimiter(max(2, usable_cores()))
 
     @app.post("/invocations")
     async def invocations(request: Request) -> Response:
+        started, status = time.perf_counter(), 500
         try:
-            body = await _bounded_body(request)
+            response = await answer(request)
+            status = response.status_code
+            return response
+        finally:
+            metrics.count_request("/invocations", status, time.perf_counter() - started)
+
+    async def answer(request: Request) -> Response:
+        try:
+            request_id, body = _request_id(request), await _bounded_body(request)
             served, content_type = follower.served, request.headers.get("content-type", "")
-            answer = await to_thread.run_sync(_answer, served, body, content_type, limiter=threads)
+            rows, predictions, text = await to_thread.run_sync(_answer, served, body, content_type, limiter=threads)
         except InputError as error:
             return _refusal(_STATUSES.get(type(error), 400), for_callers(error))
         except ClientDisconnect:
             return _refusal(400, "The body was cut off.")
-        version = served.identity["version"] or served.scorer.folder.digest
-        return Response(answer, media_type="application/json", headers={"X-Model-Version": version})
+        metrics.rows.labels(served.version).inc(rows.height)
+        if log and rows.height:
+            now, shadow = datetime.now(UTC), log.shadow.served if log.shadow else None
+            log.add(Answered(request_id, now, body, content_type, served, shadow, rows, predictions), metrics)
+        headers = {"X-Model-Version": served.version, "X-Request-Id": request_id}
+        return Response(text, media_type="application/json", headers=headers)
+
+    @app.get("/metrics")
+    async def prometheus() -> Response:
+        followers = {"served": follower} | ({"shadow": log.shadow} if log and log.shadow else {})
+        return Response(metrics.text(followers), media_type=CONTENT_TYPE)
 
     @app.get("/ping")
     @app.get("/health")
@@ -57,7 +93,7 @@ def create_app(follower: Follower) -> FastAPI:
 
     @app.exception_handler(HTTPException)
     async def wrong_route(request: Request, error: HTTPException) -> Response:
-        routes = "POST /invocations, GET /ping, GET /health and GET /model"
+        routes = "POST /invocations, GET /ping, GET /health, GET /model and GET /metrics"
         return _refusal(error.status_code, f"{error.detail}. The routes are {routes}.", error.headers)
 
     @app.exception_handler(Exception)
@@ -79,13 +115,17 @@ async def _bounded_body(request: Request) -> bytes:
     return b"".join(chunks)
 
 
-def _answer(served: Served, body: bytes, content_type: str) -> str:
-    scorer = served.scorer
-    rows = read_body(body, content_type, scorer.inputs)
-    check_texts(rows, scorer.inputs)
-    if rows.height > (most := _MAX_ANSWERED_VALUES // max(len(scorer.classes), 1)):
-        raise TooLargeError(f"With {len(scorer.classes):,} classes, the limit is {most:,} rows. Send them in parts.")
-    return f'{{"predictions":{scorer.predict_raw(rows).write_json()},"model":{json.dumps(served.identity)}}}'
+def _request_id(request: Request) -> str:
+    """The caller's own, unless it is unfit to be sent back."""
+    given = request.headers.get("x-request-id", "")
+    return given if _REQUEST_ID.fullmatch(given) else uuid.uuid4().hex
+
+
+def _answer(served: Served, body: bytes, content_type: str) -> tuple[pl.DataFrame, pl.DataFrame, str]:
+    """The canonical rows, their predictions, and the body of the response."""
+    rows = request_rows(served.scorer, body, content_type)
+    predictions = served.scorer.predict(rows)
+    return rows, predictions, f'{{"predictions":{predictions.write_json()},"model":{json.dumps(served.identity)}}}'
 
 
 def _refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:

@@ -35,6 +35,11 @@ class Served:
         name, version = self.pin[:2] if self.pin else (self.scorer.config.name, None)
         return {"name": name, "version": version, "digest": self.scorer.folder.digest}
 
+    @property
+    def version(self) -> str:
+        """Its number or, for a model that has none, its digest."""
+        return self.pin.version if self.pin else self.scorer.folder.digest
+
     def __str__(self) -> str:
         return f"{self.pin.name} version {self.pin.version}" if self.pin else str(self.scorer.folder.path)
 
@@ -42,7 +47,9 @@ class Served:
 class Follower:
     """A request reads `served` once and keeps it to its end, so a swap is one assignment and needs no lock."""
 
-    def __init__(self, model: str, project: Project) -> None:
+    def __init__(self, model: str, project: Project, doing: str = "serving") -> None:
+        """`doing` is what messages say that the model is used for."""
+        self._doing = doing
         if names_alias(model):
             prepare_to_poll()
         self.model, self._project, self._store = model, project, Store.of(project)
@@ -53,7 +60,7 @@ class Follower:
         except WideDeepError:
             raise
         except Exception as error:
-            raise WideDeepError(f"Can't look up {model}: {_cause(error)} Check that the store is up.") from None
+            raise WideDeepError(f"Can't look up {model}: {cause_of(error)} Check that the store is up.") from None
         self.served = self._load(first)
         self.problem: str | None = None  # why `served` may be out of date
         self._failed: dict[Pin, float] = {}
@@ -67,7 +74,7 @@ class Follower:
                 if time.monotonic() < self._failed.get(wanted, 0.0):
                     return
                 self.served = self._load(wanted)
-                say(f"Now serving {self.served}.")
+                say(f"Now {self._doing} {self.served}.")
                 gc.collect()  # TensorFlow's objects refer to each other, so the old weights wouldn't go by themselves
             elif self.problem:
                 say(f"{self.model} is {self.served} again.")
@@ -75,9 +82,9 @@ class Follower:
         except Exception as error:
             self._failed = {wanted: time.monotonic() + _RETRY_SECONDS} if wanted else {}
             what = f"Version {wanted.version} didn't load" if wanted else f"Can't look up {self.model}"
-            problem = f"{what}: {_cause(error)}"
+            problem = f"{what}: {cause_of(error)}"
             if problem != self.problem:
-                warn(f"{problem} Still serving {self.served}.")
+                warn(f"{problem} Still {self._doing} {self.served}.")
             self.problem = problem
 
     @contextmanager
@@ -108,7 +115,7 @@ class Follower:
         return Served(scorer, wanted)
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     """Without a store's password, which /model would show, or objects' addresses, which make each failure look new."""
     text = re.sub(r" at 0x[0-9a-f]+", "", redacted(str(error)).strip().partition("\n")[0])
     return text if isinstance(error, WideDeepError) else f"{type(error).__name__}: {text[:300].rstrip('.')}."
