@@ -18,6 +18,7 @@ from widedeep.cli import (
     export,
     import_estimator,
     init,
+    monitor,
     pipeline,
     predict,
     registry,
@@ -69,6 +70,7 @@ app.command()(predict.predict)
 app.command()(explain.explain)
 app.command()(export.export)
 app.command()(serve.serve)
+app.command()(monitor.monitor)
 app.command()(crosses.suggest_crosses)
 app.command()(import_estimator.import_estimator)
 app.command(hidden=True)(pipeline.stage)

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import polars as pl
 
@@ -20,20 +21,28 @@ _FAR_WITHOUT_TRAINING_SHARE = 0.5
 _MAX_EXAMPLES = 10_000
 
 
-def is_far(count: int, total: int, trained: float | None) -> bool:
-    """Whether a share is 5 points from training's and double or half of it, or 20 points from it; and not by chance."""
+def is_far(count: int, total: int, trained: float | None, limit: float = _MIN_GAP, chance: float = _MAX_CHANCE) -> bool:
+    """Whether a share is `limit` from training's and double or half of it, or 20 points from it; and not by chance."""
     if not total:
         return False
     share = count / total
     if trained is None:  # as in an imported model
-        return share >= _FAR_WITHOUT_TRAINING_SHARE and is_far(count, total, 0.0)
+        return share >= _FAR_WITHOUT_TRAINING_SHARE and is_far(count, total, 0.0, limit, chance)
     gap = abs(share - trained)
-    if gap < _MIN_GAP or (gap < _ALWAYS_FAR_GAP and max(share, trained) < 2 * min(share, trained)):
+    if not gap or gap < limit or (gap < _ALWAYS_FAR_GAP and max(share, trained) < 2 * min(share, trained)):
         return False
     # Chernoff's bound on the chance of such a share, which unlike a normal approximation holds for a few rows too.
     expected = min(max(trained, _SMALLEST_SHARE), 1 - _SMALLEST_SHARE)
     divergence = sum(p * math.log(p / q) for p, q in ((share, expected), (1 - share, 1 - expected)) if p)
-    return math.exp(-total * divergence) < _MAX_CHANCE
+    return math.exp(-total * divergence) < chance
+
+
+class Counts(NamedTuple):
+    """Of one input in some rows. `watched` are its values, a list's items or a text's words that could be unseen."""
+
+    missing: int
+    unseen: int
+    watched: int
 
 
 @dataclass
@@ -45,11 +54,12 @@ class _Unseen:
     total: int = 0
     examples: Counter[object] = field(default_factory=Counter)
 
-    def add(self, values: pl.Series) -> None:
+    def add(self, values: pl.Series) -> tuple[int, int]:
         values = self.watched(values) if self.watched else values
         unseen = values.filter(~self._are_known(values))
         self.count, self.total = self.count + len(unseen), self.total + len(values)
         self.examples.update(unseen.head(max(0, _MAX_EXAMPLES - self.examples.total())).to_list())
+        return len(unseen), len(values)
 
     def misspelling(self) -> tuple[str, str] | None:
         """An unseen text, and a known one that differs from it only in case, width or a last full stop."""
@@ -92,13 +102,27 @@ class DriftWatch:
                 # Of an input's vocabularies, the fullest says most about what training has seen.
                 self._unseen[source] = min(watch, self._unseen.get(source, watch), key=lambda rival: rival.trained)
 
-    def add(self, rows: pl.DataFrame) -> None:
+    def add(self, rows: pl.DataFrame) -> dict[str, Counts]:
+        """Returns the counts of these rows alone."""
         self._rows += rows.height
+        found = {}
         for name, kind in self._inputs.items():
             values = rows[name]
-            self._missing[name] += int((values.list.len() == 0).sum()) if kind.is_list else values.null_count()
-            if watch := self._unseen.get(name):
-                watch.add((values.explode() if kind.is_list else values).drop_nulls())
+            missing = int((values.list.len() == 0).sum()) if kind.is_list else values.null_count()
+            self._missing[name] += missing
+            watch = self._unseen.get(name)
+            unseen = watch.add((values.explode() if kind.is_list else values).drop_nulls()) if watch else (0, 0)
+            found[name] = Counts(missing, *unseen)
+        return found
+
+    def trained_shares(self, name: str) -> tuple[float | None, float | None]:
+        """Of an input's missing and of its unseen values, where the model knows them."""
+        missing, watch = self._trained_missing.get(name), self._unseen.get(name)
+        return missing, watch.trained if watch and missing is not None else None
+
+    def commonest_unseen(self, name: str) -> object | None:
+        watch = self._unseen.get(name)
+        return watch.examples.most_common(1)[0][0] if watch and watch.examples else None
 
     def warnings(self) -> list[str]:
         return [warning for name in self._inputs for warning in self._warnings_about(name)]
@@ -109,9 +133,9 @@ class DriftWatch:
             yield f"{name!r} is missing in {self._missing[name] / self._rows:.1%} of rows{_against(trained)}."
         if not (watch := self._unseen.get(name)) or not watch.count:
             return
-        share, trained = watch.count / watch.total, None if trained is None else watch.trained
+        share, trained = watch.count / watch.total, self.trained_shares(name)[1]
         if share > watch.trained and is_far(watch.count, watch.total, trained):
-            example = shown(watch.examples.most_common(1)[0][0])
+            example = shown(self.commonest_unseen(name))
             yield f"{name!r} has {share:.1%} unseen values, such as {example}{_against(trained)}."
         if pair := watch.misspelling():
             yield f"{name!r} has {shown(pair[0])}, which the model doesn't know. It knows {shown(pair[1])}."

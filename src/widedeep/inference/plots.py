@@ -21,7 +21,7 @@ _TITLES = {
     "residuals": "Residuals (actual − predicted) on the test split",
 }
 _MAX_CLASSES_SHOWN = 20
-_GUIDE: dict[str, Any] = {"color": "grey", "linestyle": ":", "linewidth": 1}
+GUIDE: dict[str, Any] = {"color": "grey", "linestyle": ":", "linewidth": 1}
 
 
 @contextmanager
@@ -47,20 +47,20 @@ def draw_curve(name: str, table: pl.DataFrame, path: Path) -> None:
         axes.set(xlabel=x.replace("_", " "), ylabel=y.replace("_", " "))
         if name == "residuals":
             axes.scatter(table[x], table[y], s=8, alpha=0.4, linewidths=0)
-            axes.axhline(0, **_GUIDE)
+            axes.axhline(0, **GUIDE)
             return
         axes.plot(table[x], table[y], marker="o" if name == "calibration" else None)
         if name == "precision_recall":
             axes.set_ylim(0, 1.02)
         else:
-            axes.axline((0, 0), slope=1, **_GUIDE)
+            axes.axline((0, 0), slope=1, **GUIDE)
 
 
 def draw_learning_curve(table: pl.DataFrame, metric: str, best_epoch: float, path: Path) -> None:
     with picture(path, "Learning curve") as axes:
         validated = table["validation_metric"].is_not_null().any()
         axes.plot(table["epoch"], table["validation_metric" if validated else "training_loss"], marker="o")
-        axes.axvline(best_epoch, label="kept weights", **_GUIDE)
+        axes.axvline(best_epoch, label="kept weights", **GUIDE)
         axes.set(xlabel="epoch", ylabel=f"validation {metric}" if validated else "training loss")
         axes.legend(frameon=False)
 
