@@ -1,5 +1,7 @@
 """`widedeep serve` beside `mlflow models serve` on the census model, and its requests across two promotions.
 
+It also times the server with --log and with --shadow, beside the same server without them.
+
 python -m benchmarks.serving [--requests 20000] [--rounds 5]
 """
 
@@ -29,6 +31,7 @@ from widedeep.support.environment import quieten_libraries
 
 CHAMPION = "models:/census@champion"
 CLIENTS = 8
+LOGGING_SECONDS = 5
 # One process, to import TensorFlow once. The later versions need only to differ, so they train for less.
 THREE_VERSIONS = """
 from pathlib import Path
@@ -130,6 +133,36 @@ def compare_latency(ports, records, rounds):
         verdict(f"Latency for {rows} row(s), as a share of MLflow's", ratio, at_most=target)
 
 
+def compare_logging(plain_port, root, records, rounds):
+    """Each round lasts several of the log's writes, so the requests that meet one are among those timed."""
+    options = {"--log": ["--log", "log"], "--log --shadow": ["--log", "shadowed", "--shadow", "models:/census/2"]}
+    with ExitStack() as stack:
+        ports = {"no log": plain_port}
+        for name, arguments in options.items():
+            ports[name], process = stack.enter_context(running(["widedeep", "serve", CHAMPION, *arguments], root))
+            wait_until_ready(ports[name], process, root)
+
+        def timed(port, body):
+            times, until = [], time.monotonic() + LOGGING_SECONDS
+            with closing(connect(port)) as connection:
+                while time.monotonic() < until:
+                    started = time.perf_counter()
+                    invoke(connection, body)
+                    times.append(1000 * (time.perf_counter() - started))
+            time.sleep(LOGGING_SECONDS / 2)  # or its last write would slow the next server down
+            return statistics.median(times), statistics.quantiles(times, n=100, method="inclusive")[-1]
+
+        for rows in (1, 500):
+            body = json.dumps({"dataframe_records": records[:rows]}).encode()
+            found = interleave({name: partial(timed, port, body) for name, port in ports.items()}, rounds)
+            medians = {name: statistics.median(median for median, _ in pairs) for name, pairs in found.items()}
+            for name, pairs in found.items():
+                middle, tail = (median_and_range(values, 2) for values in zip(*pairs, strict=True))
+                print(f"{name}, {rows} row(s): median {middle} ms, 99th percentile {tail} ms")
+            ratio = medians["--log"] / medians["no log"]
+            print(f"Median latency for {rows} row(s) with --log, as a share of that without: {ratio:.3f}", flush=True)
+
+
 def load_across_promotions(port, root, record, requests):
     """The clients go on until they have made `requests` requests and each promotion has reached them."""
     body, stop = json.dumps({"dataframe_records": [record]}).encode(), threading.Event()
@@ -196,6 +229,7 @@ def main():
             for port, process in servers.values():
                 wait_until_ready(port, process, root)
             compare_latency({name: port for name, (port, _) in servers.items()}, records, given.rounds)
+        compare_logging(servers["widedeep"][0], root, records, given.rounds)
         if given.requests:
             load_across_promotions(servers["widedeep"][0], root, records[0], given.requests)
 

@@ -9,8 +9,8 @@ from widedeep.server.listening import listening
 
 
 @contextmanager
-def client_of(follower):
-    with listening(lambda: follower, "127.0.0.1", 0) as (server, listener):
+def client_of(follower, log=None):
+    with listening(lambda: follower, "127.0.0.1", 0, lambda: log) as (server, listener):
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

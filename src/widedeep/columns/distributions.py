@@ -15,6 +15,7 @@ _MAX_CATEGORIES = 100
 _MIN_CATEGORY_COUNT = 5  # a rarer value may be somebody's name
 _MAX_CATEGORY_LENGTH = 200
 _MAX_OUTPUTS = 10
+_MARGIN, _TINY = 1e-6, 1e-300  # between a value and an edge beside it, as a share of it: more than float32's rounding
 _ROUNDING = 1e-3  # in standard deviations: predictions this close may be one number, computed by two runtimes
 
 
@@ -35,8 +36,8 @@ class Histogram(BaseModel, frozen=True):
         if self.edges:
             places = np.searchsorted(self.edges, items.cast(pl.Float64).to_numpy())
         else:
-            places = items.cast(pl.String).cast(pl.Enum(self.values), strict=False).to_physical()
-            places = places.cast(pl.Int64).fill_null(len(self.values)).to_numpy()
+            codes = items.cast(pl.String).cast(pl.Enum(self.values), strict=False).to_physical()
+            places = codes.cast(pl.Int64).fill_null(len(self.values)).to_numpy()
         return np.bincount(places, minlength=len(self.counts))
 
     @property
@@ -44,13 +45,15 @@ class Histogram(BaseModel, frozen=True):
         """Their names, for people."""
         if not self.edges:
             return [*map(repr, self.values), "rare or new"]
-        # With the fewest digits that tell the edges apart, and without the margin around the lowest and highest.
-        scale = np.log10(self.edges[-1] - self.edges[0])
-        for digits in range(3, 16):
-            texts = [f"{round(edge, digits - int(np.ceil(scale))) + 0.0:.15g}" for edge in self.edges]
-            if len(set(texts)) == len(texts):
+        # With the fewest digits that tell the edges apart, but for the two that closely enclose one value.
+        edges = np.where(np.abs(self.edges) <= _TINY, 0.0, self.edges)
+        distinct = 1 + np.sum(~np.isclose(edges[1:], edges[:-1], rtol=3 * _MARGIN, atol=0))
+        for digits in range(4, 16):
+            texts = [f"{float(f'{edge:.{digits}g}'):.15g}" for edge in edges]
+            if len(set(texts)) >= distinct:
                 break
-        return [f"below {texts[0]}", *(f"{low} to {high}" for low, high in pairwise(texts)), f"above {texts[-1]}"]
+        ranges = [low if low == high else f"between {low} and {high}" for low, high in pairwise(texts)]
+        return [f"below {texts[0]}", *ranges, f"above {texts[-1]}"]
 
 
 def input_histograms(sample: pl.DataFrame, columns: Iterable[Column]) -> dict[str, Histogram]:
@@ -70,7 +73,7 @@ def prediction_histograms(expectations: np.ndarray, outputs: list[str]) -> dict[
     largest = np.sort(np.argsort(-expectations.mean(axis=0), kind="stable")[:_MAX_OUTPUTS])
     columns = {outputs[place]: expectations[:, place] for place in largest}
     return {
-        name: of_numbers(pl.Series(values), _ROUNDING * values.std() + 1e-6 * abs(values.mean()))
+        name: of_numbers(pl.Series(values), _ROUNDING * values.std() + _MARGIN * abs(values.mean()))
         for name, values in columns.items()
         if np.isfinite(values).all()
     }
@@ -82,7 +85,7 @@ def of_categories(cells: pl.Series) -> Histogram:
         (pl.col("count") >= _MIN_CATEGORY_COUNT) & (pl.col("value").str.len_chars() <= _MAX_CATEGORY_LENGTH)
     )
     common = common.sort("count", "value", descending=[True, False]).head(_MAX_CATEGORIES)
-    others = int(counts["count"].sum() - common["count"].sum())
+    others = int(counts["count"].sum()) - int(common["count"].sum())
     return Histogram(rows=rows_with_values(cells), counts=[*common["count"], others], values=common["value"].to_list())
 
 
@@ -99,10 +102,14 @@ def of_numbers(cells: pl.Series, tolerance: float = 0.0) -> Histogram:
     light = np.cumsum(np.where(is_heavy, 0, counts))
     cuts = np.searchsorted(light, light[-1] * np.arange(1, ranges) / ranges) + 1
     cuts = np.unique(np.concatenate([cuts, np.flatnonzero(is_heavy), np.flatnonzero(is_heavy) + 1]))
-    after = starts[cuts[(cuts > 0) & (cuts < len(starts))]]
-    low, high = numbers[0], numbers[-1]
-    margin = max(tolerance, 1e-6 * (high - low), 1e-6 * max(abs(low), abs(high))) or 1e-9  # for float32's rounding
-    edges = np.array([low - margin, *(numbers[after - 1] / 2 + numbers[after] / 2), high + margin])
+    cuts = cuts[(cuts > 0) & (cuts < len(starts))]
+    margins = np.maximum(_MARGIN * np.abs(numbers), max(tolerance, _TINY))
+    over, under = (numbers + margins)[starts[cuts] - 1], (numbers - margins)[starts[cuts]]
+    # The gap beside a heavy value is a range too, which is empty: amounts that shrink mustn't pass for zeros.
+    is_gap = (is_heavy[cuts - 1] | is_heavy[cuts]) & (over < under)
+    middles = numbers[starts[cuts] - 1] / 2 + numbers[starts[cuts]] / 2
+    ends = [numbers[0] - margins[0], numbers[-1] + margins[-1]]
+    edges = np.unique(np.concatenate([ends, over[is_gap], under[is_gap], middles[~is_gap]]))
     found = np.bincount(np.searchsorted(edges, numbers), minlength=len(edges) + 1)
     return Histogram(rows=rows_with_values(cells), counts=found.tolist(), edges=edges.tolist())
 

@@ -31,3 +31,14 @@ def distance_by_chance(trained: np.ndarray, trained_rows: int, rows: int, chance
     roots = jensen_shannon(trained, random.multinomial(rows, shares)) ** (2 / 3)
     bound = roots.mean() + NormalDist().inv_cdf(1 - chance) * roots.std()
     return float(roots.mean() ** 1.5), float(min(bound, 1.0) ** 1.5)
+
+
+def stray_share(trained: np.ndarray, trained_rows: int, counts: np.ndarray, rows: int, chance: float) -> float:
+    """The largest share in a bin that was empty in training, if it is beyond `chance`; or else 0.
+
+    In a few rows this shows what the distance's noise would hide. Were all rows alike, each value in a given gap would
+    be from these rows with the chance rows / (rows + trained_rows), and here all of them are.
+    """
+    shares = counts[trained == 0] / counts.sum()
+    share = float(shares.max(initial=0.0))
+    return share if len(shares) * (rows / (rows + trained_rows)) ** (share * rows) < chance else 0.0

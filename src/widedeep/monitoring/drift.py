@@ -10,13 +10,13 @@ from widedeep.artifact.folder import ModelFolder
 from widedeep.columns.distributions import Histogram
 from widedeep.config.monitoring import MonitoringConfig
 from widedeep.inference.drift import Counts, DriftWatch, is_far
-from widedeep.monitoring.distances import distance_by_chance, jensen_shannon
+from widedeep.monitoring.distances import distance_by_chance, jensen_shannon, stray_share
 from widedeep.monitoring.reference import Reference
 from widedeep.monitoring.report import Alarm, Drift, InputDrift
 from widedeep.monitoring.survey import Tally
 from widedeep.sources.problems import shown
 
-_RULES_AN_INPUT = 3
+_TESTS_AN_INPUT, _TESTS_AN_OUTPUT = 4, 2
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,9 @@ class DriftJudge:
 
     @property
     def _chance_of_each(self) -> float:
-        return self.chance / (_RULES_AN_INPUT * len(self.importance) + len(self.reference.predictions))
+        return self.chance / (
+            _TESTS_AN_INPUT * len(self.importance) + _TESTS_AN_OUTPUT * len(self.reference.predictions)
+        )
 
     def _input(self, name: str, tally: Tally) -> tuple[InputDrift, list[Alarm]]:
         counts, histogram = Counts(*tally.counts[name].tolist()), self.reference.inputs.get(name)
@@ -90,14 +92,16 @@ class DriftJudge:
         trained = np.array(histogram.counts)
         distance = float(jensen_shannon(trained, counts))
         usual, most = distance_by_chance(trained, histogram.rows, rows, self._chance_of_each)
-        fields = {"distance": distance, "distance_by_chance": most, "bins": histogram.bins}
+        strays = stray_share(trained, histogram.rows, counts, rows, self._chance_of_each)
+        proven = max(distance if distance > most else 0.0, _share_distance(strays, 0.0))
+        fields = {"distance": distance, "distance_by_chance": most, "proven_distance": proven, "bins": histogram.bins}
         fields |= {"shares": (counts / counts.sum()).tolist(), "trained_shares": (trained / trained.sum()).tolist()}
         return fields, max(distance**2 - usual**2, 0.0) ** 0.5
 
 
 def _too_far(drift: Drift, limit: float | None, split: str) -> str | None:
     """In words, with the bin that has changed most."""
-    if limit is None or drift.distance is None or drift.distance <= max(limit, drift.distance_by_chance or 0.0):
+    if limit is None or drift.proven_distance <= limit:
         return None
     now, then = np.array(drift.shares), np.array(drift.trained_shares)
     place = int(np.argmax((now - then) ** 2 / np.maximum(now + then, 1e-12)))

@@ -87,7 +87,7 @@ class JoinedLabels(OwnLabels):
         wanted = {n: kind for n, kind in self.optional.items() if n == self._data.label or table.has(n, beside)}
         types = {name: kind for name, kind in wanted.items() if kind}
         parts = []
-        for frame, locate in table.read(types, [*self.keys, *(wanted.keys() - types.keys())]):
+        for frame, locate in table.read(beside | types, [*self.keys, *(wanted.keys() - types.keys())]):
             batch = Batch(frame, locate, None, None)
             found = super().of(batch)
             assert found

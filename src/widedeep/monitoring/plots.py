@@ -12,7 +12,6 @@ from widedeep.monitoring.report import Drift, Realised, Report
 _MAX_BARS = 20
 _MAX_LINES = 5
 _MAX_NAME_LENGTH = 28
-_BELOW = {"frameon": False, "loc": "outside lower center", "ncols": 3}
 
 
 def draw_report(report: Report, folder: Path) -> None:
@@ -20,8 +19,10 @@ def draw_report(report: Report, folder: Path) -> None:
     # By rank, as a column's name may be no name for a file.
     for rank, drift in enumerate(report.inputs[:_MAX_LINES], 1):
         _draw_shares(drift, "training", folder / f"input_{rank}.png")
-    for drift in sorted(report.predictions, key=lambda drift: drift.distance or 0.0)[-1:]:
-        _draw_shares(drift, "validation", folder / "predictions.png")
+    if report.predictions:
+        _draw_shares(
+            max(report.predictions, key=lambda drift: drift.distance or 0.0), "validation", folder / "predictions.png"
+        )
     if len(report.days) > 1:
         _draw_distances_by_day(report, folder / "drift_by_day.png")
     if report.realised:
@@ -36,7 +37,7 @@ def _short(name: str) -> str:
 
 def _legend(axes: Axes, handles: list, names: list[str]) -> None:
     """With the names given, as Matplotlib would hide one that starts with _."""
-    axes.figure.legend(handles, names, **_BELOW)
+    axes.figure.legend(handles, names, frameon=False, loc="outside lower center", ncols=3)
 
 
 def _draw_inputs(report: Report, path: Path) -> None:
@@ -58,6 +59,7 @@ def _draw_shares(drift: Drift, split: str, path: Path) -> None:
         return
     now, then = np.array(drift.shares), np.array(drift.trained_shares)
     shown = np.sort(np.argsort(-np.maximum(now, then), kind="stable")[:_MAX_BARS])
+    shown = shown[np.maximum(now, then)[shown] > 0]
     title = f"{_short(drift.column)}: distance {drift.distance:.2f}"
     with picture(path, title, (6.5, 1.8 + 0.3 * len(shown))) as axes:
         places = np.arange(len(shown))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
@@ -13,11 +14,12 @@ from widedeep.monitoring.survey import Outcomes, Shadowed
 from widedeep.promotion.estimates import Sample, calibration_error, gain_interval
 from widedeep.promotion.rules import MIN_UNITS
 from widedeep.tasks import Task, higher_is_better
-from widedeep.tasks.metrics import Scored
+from widedeep.tasks.metrics import OfWeights, Scored
 
 CALIBRATION = "calibration_error"
 MIN_JUDGED_ROWS = 100  # with fewer, a metric's error is far from normal
-_RESAMPLES = 200
+_MIN_UNUSUAL_LABELS = 20  # other than the commonest
+_RESAMPLES, _FEW_RESAMPLES = 200, 30
 _CONFIDENCE = 0.95
 _CALIBRATION_BINS = 10
 
@@ -55,34 +57,44 @@ def calibration_curve(sample: Sample, logits: np.ndarray) -> list[tuple[float, f
 def label_alarms(
     sample: Sample, logits: np.ndarray, metric: str, expected: Expected | None, rules: MonitoringConfig, chance: float
 ) -> Iterator[Alarm]:
-    if (rows := len(np.unique(sample.units[sample.weights > 0]))) < MIN_JUDGED_ROWS:
+    """`chance` is that of a false alarm from either rule."""
+    if (units := len(np.unique(sample.units[sample.weights > 0]))) < MIN_JUDGED_ROWS:
         return
     found, before, label = figures(sample, logits), expected.metrics if expected else {}, sample.task.data.label
-    # Where all labels are one class there is no AUC, but there is a loss.
-    metric = metric if metric in found else sample.task.baseline_metric
+    deviations = NormalDist().inv_cdf(1 - chance)
+    # The AUC of three clicks says nothing, and a bootstrap can't tell. The loss is a mean over all rows.
+    counts = np.unique(sample.labels[sample.weights > 0], axis=0, return_counts=True)[1]
+    is_varied = counts.sum() - counts.max() >= _MIN_UNUSUAL_LABELS
+    metric = metric if is_varied and metric in found else sample.task.baseline_metric
     if expected and metric in before and metric in found:
         loss = (before[metric] - found[metric]) * (1 if higher_is_better(metric) else -1)
         allowed = PromotionConfig(margin=rules.margin).allowed_loss(metric, before[metric])
-        if loss > allowed:
-            # The earlier figure came from a sample too.
-            error = standard_error(sample, logits, metric) * (1 + rows / (expected.rows or np.inf)) ** 0.5
-            if loss > NormalDist().inv_cdf(1 - chance) * error:
-                detail = f"{metric} is {found[metric]:.4g}, against {before[metric]:.4g} at {expected.source}"
-                yield Alarm(rule="metric", column=label, detail=f"{detail}; it may be {allowed:.3g} worse")
-    limit = rules.calibration
+        both = (1 + units / (expected.rows or np.inf)) ** 0.5  # the earlier figure came from a sample too
+        if loss > allowed and loss > deviations * both * metric_error(sample, logits, metric):
+            detail = f"{metric} is {found[metric]:.4g}, against {before[metric]:.4g} at {expected.source}"
+            yield Alarm(rule="metric", column=label, detail=f"{detail}; it may be {allowed:.3g} worse")
+
+    limit, error = rules.calibration, found.get(CALIBRATION, 0.0)
     if limit and before.get(CALIBRATION, 0.0) > limit:  # the gate lets that pass if the champion was no better
         limit += before[CALIBRATION]
-    if limit and found.get(CALIBRATION, 0.0) > limit:
-        detail = f"predictions are off by {found[CALIBRATION]:.1%} of the labels' spread; the limit is {limit:.1%}"
-        yield Alarm(rule="calibration", column=label, detail=detail)
+    if limit and is_varied and error > limit:
+        noise = _standard_error(
+            sample, lambda weights: calibration_error(replace(sample, weights=weights), logits), _FEW_RESAMPLES
+        )
+        if error > deviations * noise:
+            detail = f"predictions are off by {error:.1%} of the labels' spread; the limit is {limit:.1%}"
+            yield Alarm(rule="calibration", column=label, detail=detail)
 
 
-def standard_error(sample: Sample, logits: np.ndarray, metric: str) -> float:
-    """By a bootstrap over the sample's units."""
+def metric_error(sample: Sample, logits: np.ndarray, metric: str) -> float:
     measure = next(known for known in sample.task.metrics if known.name == metric)
-    of_weights = measure.of_weights(Scored(sample.task, sample.labels, logits))
+    return _standard_error(sample, measure.of_weights(Scored(sample.task, sample.labels, logits)), _RESAMPLES)
+
+
+def _standard_error(sample: Sample, of_weights: OfWeights, resamples: int) -> float:
+    """By a bootstrap over the sample's units."""
     random, units = np.random.default_rng(0), int(sample.units.max()) + 1
-    draws = (np.bincount(random.integers(units, size=units), minlength=units) for _ in range(_RESAMPLES))
+    draws = (np.bincount(random.integers(units, size=units), minlength=units) for _ in range(resamples))
     return float(np.nanstd([of_weights(sample.weights * counts[sample.units]) for counts in draws]))
 
 

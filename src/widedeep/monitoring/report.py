@@ -23,6 +23,7 @@ class Drift(BaseModel):
     column: str
     distance: float | None = None
     distance_by_chance: float | None = None  # the most that unchanged rows would show
+    proven_distance: float = 0.0  # what the limit applies to: all of it if that is beyond chance, or a part that is
     bins: list[str] = []
     shares: list[float] = []
     trained_shares: list[float] = []
