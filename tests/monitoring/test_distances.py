@@ -68,3 +68,9 @@ def test_another_runtimes_rounding_moves_no_prediction_to_another_range():
     noise = 1 + np.random.default_rng(0).normal(0, 2e-7, (2, *predicted.shape))
     histogram = prediction_histograms(predicted * noise[0], ["yes"])["yes"]
     assert histogram.count(pl.Series((predicted * noise[1])[:, 0])).tolist() == [0, 500, 0, 300, 0, 200, 0]
+
+
+@pytest.mark.parametrize(("mean", "deviation"), [(0, 1), (1000, 2), (1e9, 100)])
+def test_predictions_that_all_differ_fall_into_even_ranges(mean, deviation):
+    predicted = np.random.default_rng(0).normal(mean, deviation, (4000, 1))
+    assert prediction_histograms(predicted, ["0"])["0"].counts[1:-1] == pytest.approx([400] * 10, abs=5)

@@ -136,6 +136,35 @@ def test_the_table_names_the_fault_first_and_shows_users_text_as_text(finished_p
     assert lines[-1].startswith("Rules are broken for: city")
 
 
+def test_ambiguous_times_take_the_format_that_the_refusal_offers(monitor, tmp_path):
+    ROWS.with_columns(when=pl.lit("01/03/2025")).write_csv(tmp_path / "rows.csv")
+    assert "-S data.types.when.format=FORMAT" in monitor("rows.csv", "--time", "when")["error"]
+    report = monitor("rows.csv", "--time", "when", "-S", "data.types.when.format=%d/%m/%Y")
+    assert [day["day"] for day in report["days"]] == ["2025-03-01"]
+
+
+def test_one_other_spelling_breaks_no_rule_but_is_named(monitor):
+    report = monitor(ROWS.with_columns(ROWS["city"].clone().scatter(0, "oslo")))
+    assert (report["status"], report["notes"]) == (
+        0,
+        ["'city' has 'oslo', which the model doesn't know. It knows 'Oslo'."],
+    )
+
+
+def test_without_hydra_and_mlflow_the_rules_are_those_last_composed_and_no_run_is_recorded(
+    monitor, tmp_path, monkeypatch
+):
+    for library in ("hydra", "mlflow", "matplotlib"):
+        monkeypatch.setitem(sys.modules, library, None)  # which Python takes for one that isn't installed
+    set_rules(tmp_path)
+    (tmp_path / "params.yaml").write_text("monitoring: {ignore: [age], prediction_distance: null}")
+    report = monitor(ROWS.with_columns(age=None))
+    assert (report["status"], report["run_id"]) == (0, None)
+    assert "the rules are those in params.yaml" in report["said"]
+    assert "No run is recorded, as MLflow isn't installed." in report["said"]
+    assert "needs MLflow" in monitor(ROWS, model="models:/shop@champion")["error"]
+
+
 def test_serving_and_monitoring_import_none_of_the_training_stack():
     program = """
 import sys

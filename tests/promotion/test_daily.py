@@ -86,19 +86,20 @@ def test_an_alarm_leads_to_a_retraining_and_another_to_a_rollback(shop, monkeypa
         return roc_auc_score(rows["bought"], [row["probability"] for row in answer.json()["predictions"]])
 
     def monitor(day):
-        return shop.json("monitor", champion, "log", "--labels", f"data/raw/daily/{day:02}.csv", "--key", "id")
+        labels = f"data/raw/daily/{day:02}.csv"
+        return shop.json("monitor", champion, "log", "--last", "1d", "--labels", labels, "--key", "id")
 
-    # Customers now do the opposite of what they did. The shadow does no better, so the model is trained again.
+    # Customers now do the opposite of what they did. With no model to go back to, it is trained again.
     promoted = shop.promote("1")[1]["metrics"]["candidate"]
     for day in (1, 2):
         arrive(root, day, swap_labels=True)
-    answered = serve(3, "models:/shop/2", swap_labels=True)
+    answered = serve(3, champion, swap_labels=True)
     status, report = monitor(3)
     realised = report["realised"]
     assert (status, report["outcome"], report["alarms"][0]["column"]) == (1, "broken", "bought")
     assert realised["metrics"]["auc"] == pytest.approx(answered, abs=1e-5)
     assert (realised["expected"]["source"], realised["expected"]["metrics"]) == ("promotion", promoted)
-    assert realised["shadows"][0]["gain"] < 0.05
+    assert realised["shadows"] == []
 
     client = shop.store.client
     run, version = client.get_run(report["run_id"]), client.get_model_version("shop", "1")

@@ -16,7 +16,7 @@ _MIN_CATEGORY_COUNT = 5  # a rarer value may be somebody's name
 _MAX_CATEGORY_LENGTH = 200
 _MAX_OUTPUTS = 10
 _MARGIN, _TINY = 1e-6, 1e-300  # between a value and an edge beside it, as a share of it: more than float32's rounding
-_ROUNDING = 1e-3  # in standard deviations: predictions this close may be one number, computed by two runtimes
+_ROUNDING = 2e-5  # in standard deviations
 
 
 class Histogram(BaseModel, frozen=True):
@@ -73,10 +73,16 @@ def prediction_histograms(expectations: np.ndarray, outputs: list[str]) -> dict[
     largest = np.sort(np.argsort(-expectations.mean(axis=0), kind="stable")[:_MAX_OUTPUTS])
     columns = {outputs[place]: expectations[:, place] for place in largest}
     return {
-        name: of_numbers(pl.Series(values), _ROUNDING * values.std() + _MARGIN * abs(values.mean()))
+        name: of_numbers(pl.Series(values), _rounding(values))
         for name, values in columns.items()
         if np.isfinite(values).all()
     }
+
+
+def _rounding(predicted: np.ndarray) -> float:
+    """Predictions this close may be one number, computed by two runtimes. Any more would join distinct ones."""
+    deviation = float(predicted.std())
+    return _ROUNDING * deviation + min(_MARGIN * abs(float(predicted.mean())), 10 * _ROUNDING * deviation or np.inf)
 
 
 def of_categories(cells: pl.Series) -> Histogram:

@@ -137,7 +137,10 @@ class DriftWatch:
         if share > watch.trained and is_far(watch.count, watch.total, trained):
             example = shown(self.commonest_unseen(name))
             yield f"{name!r} has {share:.1%} unseen values, such as {example}{_against(trained)}."
-        if pair := watch.misspelling():
+        yield from self.misspellings(name)
+
+    def misspellings(self, name: str) -> Iterator[str]:
+        if (watch := self._unseen.get(name)) and (pair := watch.misspelling()):
             yield f"{name!r} has {shown(pair[0])}, which the model doesn't know. It knows {shown(pair[1])}."
 
 

@@ -157,6 +157,8 @@ def _day(day: int, tally: Tally, reference: Reference, task: Task, outcomes: Out
 def _notes(
     survey: Survey, model: ModelFolder, labels: OwnLabels, rules: MonitoringConfig, outcomes: Outcomes | None
 ) -> Iterator[str]:
+    for name in model.config.inputs():
+        yield from survey.watch.misspellings(name)
     for name in rules.ignore:
         if name not in (inputs := model.config.inputs()):
             yield f"monitoring.ignore: this model has no input {name!r}. {suggest(name, inputs)}"

@@ -11,7 +11,7 @@ from widedeep.monitoring.report import Drift, Realised, Report
 
 _MAX_BARS = 20
 _MAX_LINES = 5
-_MAX_NAME_LENGTH = 28
+_MAX_NAME_LENGTH = 36
 
 
 def draw_report(report: Report, folder: Path) -> None:

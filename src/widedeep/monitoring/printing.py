@@ -16,8 +16,8 @@ def print_report(report: Report) -> None:
     """The alarms come first, so the first column that is named is the one to look at."""
     _line(f"{report.subject}, on {report.rows:,} rows.")
     for alarm in report.alarms:
-        when = f" on {alarm.day}" if alarm.day else ""
-        _line(f"{alarm.column}: {alarm.detail}{when}. (monitoring.{alarm.rule})", "bold red")
+        when = f", on {alarm.day}" if alarm.day else ""
+        _line(f"{alarm.column}{when}: {alarm.detail}. (monitoring.{alarm.rule})", "bold red")
     _print_drift(report)
     if len(report.days) > 1:
         _print_days(report)

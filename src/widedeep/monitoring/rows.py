@@ -20,6 +20,7 @@ from widedeep.sources.reading import KEPT_PREFIX, raw_batches, read_for_scoring
 from widedeep.support.errors import InputError
 
 _PROBED_BYTES = 1 << 16
+_TIME = InputType(type="datetime")
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,13 @@ class MonitoredRows:
         time: str | None = None,
         last: str | None = None,
     ) -> None:
-        self.data, self._inputs, format = file_overrides(settings, model.config.data, model.config.inputs())
+        inputs, timed = model.config.inputs(), _time_type(model.config.data, time)
+        if time in inputs and inputs[time].type != "datetime":
+            raise InputError(f"--time: the model reads {time!r} as {inputs[time].type}.", fix="Name a column of times")
+        self.data, types, format = file_overrides(settings, model.config.data, inputs | timed)
+        self._inputs, self._time = ({name: types[name] for name in names} for names in (inputs, timed))
+        self._is_time_named = time is not None
         self._tables = [Table(path, name, self.data, format) for path, name in files.items()]
-        self._time = time
         try:
             self._period = period_seconds(last) if last is not None else None
         except ValueError as error:
@@ -107,21 +112,11 @@ class MonitoredRows:
 
     def _time_column(self, table: Table) -> dict[str, InputType]:
         """Its name and type, or nothing."""
-        split, moment = self.data.split, InputType(type="datetime")
-        if not self._time and read_header(table.path):
-            return {log_format.TIME: moment}
-        name = self._time or (split.column if split.by == "time" else None)
-        if name == split.column:
-            moment = InputType(type="datetime", format=split.format)
-        kind = self._inputs.get(name or "") or self.data.types.get(name or "", moment)
-        if self._time:
-            if name in self._inputs and kind.type != "datetime":
-                raise InputError(f"--time: the model reads {name!r} as {kind.type}.", fix="Name a column of times")
-            return {self._time: kind if kind.type == "datetime" else moment}
-        if name and kind.type == "datetime" and table.has(name, self._inputs) and _holds(table, name, kind):
-            return {name: kind}
-        has_log_time = table.has(log_format.TIME, self._inputs)  # as a log has that was saved again
-        return {log_format.TIME: InputType(type="datetime")} if has_log_time else {}
+        if self._is_time_named:
+            return self._time
+        if table.has(log_format.TIME, {}):
+            return {log_format.TIME: _TIME}
+        return self._time if self._time and _holds(table, self._time) else {}
 
     def _recent_tables(self, period: float) -> tuple[list[Table], float]:
         """Older files aren't read again, so they may be from a model with other inputs."""
@@ -135,10 +130,20 @@ class MonitoredRows:
         return [table for table, latest in zip(self._tables, newest, strict=True) if latest > start], start
 
 
-def _holds(table: Table, column: str, kind: InputType) -> bool:
-    """A split's time column may count weeks or visits, which are no dates."""
+def _time_type(data: DataConfig, named: str | None) -> dict[str, InputType]:
+    """The column that is named or, failing that, the one of a split by time, with the format that training had."""
+    name = named or (data.split.column if data.split.by == "time" else None)
+    usual = InputType(type="datetime", format=data.split.format if name == data.split.column else None)
+    kind = data.types.get(name or "", usual)
+    if name and (named or kind.type == "datetime"):
+        return {name: kind if kind.type == "datetime" else usual}
+    return {}
+
+
+def _holds(table: Table, types: Mapping[str, InputType]) -> bool:
+    """A file may lack a split's time column, or it may count weeks or visits, which are no dates."""
     try:
-        return next(table.read({column: kind}), None) is not None
+        return next(table.read(types), None) is not None
     except InputError:
         return False
 

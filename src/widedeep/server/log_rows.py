@@ -19,6 +19,8 @@ from widedeep.server.scoring import request_rows
 from widedeep.sources.values import canonical_frame
 from widedeep.support.errors import InputError
 
+Warn = Callable[[str, Exception], None]
+
 
 @dataclass(frozen=True)
 class Answered:
@@ -42,10 +44,8 @@ def header_of(request: Answered) -> Header:
     return Header(model=logged(request.served), shadow=logged(request.shadow) if request.shadow else None)
 
 
-def log_rows(
-    requests: Sequence[Answered], keep: Sequence[str], on_failure: Callable[[Exception], None]
-) -> pl.DataFrame:
-    """The requests must have the same models. `on_failure` is told why the shadow couldn't score one."""
+def log_rows(requests: Sequence[Answered], keep: Sequence[str], warn: Warn) -> pl.DataFrame:
+    """The requests must have the same models. `warn` is told why a request's cells are left null."""
     first, heights = requests[0], [request.inputs.height for request in requests]
     of_request = np.repeat(np.arange(len(requests)), heights)
     inputs = pl.concat([request.inputs for request in requests], rechunk=True)
@@ -55,12 +55,12 @@ def log_rows(
         pl.Series(columns.REQUEST_ID, [request.id for request in requests]).gather(of_request),
         pl.Series(columns.ROW, np.concatenate([np.arange(height) for height in heights])),
         *_identity(first.served, columns.MODEL, inputs.height),
-        *(pl.concat([_kept(request, name) for request in requests]) for name in keep if name not in inputs),
+        *(pl.concat([_kept(request, name, warn) for request in requests]) for name in keep if name not in inputs),
         *inputs,
         *(column.alias(columns.PREDICTED + column.name) for column in predictions),
     ]
     if first.shadow:
-        shadowed = _shadowed(first.shadow.scorer, requests, inputs, on_failure)
+        shadowed = _shadowed(first.shadow.scorer, requests, inputs, warn)
         taken = {column.name for column in found}
         found += _identity(first.shadow, columns.SHADOW_MODEL, inputs.height)
         found += [column for column in shadowed if column.name not in taken]
@@ -74,19 +74,19 @@ def _identity(served: Served, prefix: str, rows: int) -> list[pl.Series]:
     ]
 
 
-def _kept(request: Answered, name: str) -> pl.Series:
+def _kept(request: Answered, name: str, warn: Warn) -> pl.Series:
     """A field that the model doesn't read, as text. It is null if the request lacks it."""
     types = {name: InputType(type="text")}
-    with suppress(InputError):
+    try:
         values = canonical_frame(read_body(request.body, request.content_type, types), types)[name]
         if len(values) == request.inputs.height:
             return values
+    except InputError as error:
+        warn(f"A request is logged without {name!r}", error)
     return pl.Series(name, dtype=pl.String).clear(request.inputs.height)
 
 
-def _shadowed(
-    shadow: Predictor, requests: Sequence[Answered], inputs: pl.DataFrame, on_failure: Callable[[Exception], None]
-) -> pl.DataFrame:
+def _shadowed(shadow: Predictor, requests: Sequence[Answered], inputs: pl.DataFrame, warn: Warn) -> pl.DataFrame:
     """The shadow's inputs and predictions, which are null for a request that it can't score."""
     if _reads_alike(shadow, requests[0].served.scorer):
         with suppress(Exception):  # one by one, below, a bad request spoils only its own rows
@@ -98,7 +98,7 @@ def _shadowed(
             if part.height != request.inputs.height:
                 raise InputError(f"It finds {part.height:,} rows in a request of {request.inputs.height:,}.")
         except Exception as error:
-            on_failure(error)
+            warn("The shadow can't score a request", error)
             part = nothing.clear(request.inputs.height)
         parts.append(part)
     return pl.concat(parts)

@@ -66,9 +66,7 @@ class RequestLog:
         for _, group in groupby(queue, lambda request: (id(request.served), id(request.shadow), request.time.hour)):
             requests = list(group)
             try:
-                rows = log_rows(
-                    requests, self._keep, lambda error: self._warn("The shadow can't score a request", error)
-                )
+                rows = log_rows(requests, self._keep, self._warn)
                 files.add(header_of(requests[0]), rows, requests[0].time)
             except Exception as error:  # the thread must outlive any one request
                 self._warn("Requests are left out of the log", error)
@@ -83,4 +81,4 @@ class RequestLog:
     def _warn(self, what: str, error: Exception) -> None:
         if what not in self._warned:
             self._warned.add(what)
-            warn(f"{what}: {cause_of(error)} GET /metrics counts any more of these.")
+            warn(f"{what}: {cause_of(error)} This is said only once.")
