@@ -261,15 +261,16 @@ def test_a_graph_of_a_later_format_is_refused(tmp_path):
 SCORING = """
 import sys, polars as pl, widedeep
 from widedeep.cli.main import run
-assert not any(run([command, sys.argv[1], "rows.csv", "-o", f"{command}.csv"]) for command in ("predict", "explain"))
-widedeep.load(sys.argv[1]).predict(pl.read_csv("rows.csv", infer_schema=False))
+for command in ("predict", "explain"):
+    assert not run([command, sys.argv[1], "rows.csv", "-o", f"{command}.csv", "--no-formula-guard"])
+widedeep.load(sys.argv[1]).evaluate(pl.read_csv("rows.csv", infer_schema=False))
 import widedeep.server.listening
 print([name for name in ("tensorflow", "keras", "onnx", "mlflow", "hydra", "dvc", "optuna") if name in sys.modules])
 """
 
 
-def test_scoring_imports_none_of_the_training_stack(tmp_path):
-    scorer, rows = models.scorer(), models.examples(3)
+def test_scoring_imports_none_of_the_training_stack(others, tmp_path):
+    scorer, rows = others, examples(30).with_columns(pl.col("note", "class").str.replace_all("\x00", ""))
     (tmp_path / "rows.csv").write_text(models.as_csv(rows))
     done = subprocess.run([sys.executable, "-c", SCORING, scorer.folder.path], cwd=tmp_path, capture_output=True)
     assert done.stdout == b"[]\n", done.stderr

@@ -1,12 +1,15 @@
 """From free text to its words and n-grams, in plain TensorFlow ops."""
 
+from __future__ import annotations
+
 import unicodedata
 from functools import cache
-from typing import Literal
-
-import tensorflow as tf
+from typing import TYPE_CHECKING, Literal
 
 from widedeep.column_kinds.base import SPACELESS
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 _LAST_FOLDED = 0x1FFFF  # later planes have only rare ideographs, and the tags that spell regional flags
 _JOINER = "\u200d"
@@ -19,7 +22,7 @@ _BY_HAND = {
     **dict.fromkeys(map(chr, [*range(0xFE00, 0xFE10), *range(0x1F3FB, 0x1F400)]), ""),  # emoji styles and skin tones
 }
 _LETTERS = rf"(?:[^\PL{SPACELESS}]|[\pN\pM{_JOINER}])+"
-_WORD = "|".join(
+WORD = "|".join(
     [
         r"[0-9]+(?:[.,:][0-9]+)+",  # 3.5, 10:30
         rf"{_LETTERS}(?:'{_LETTERS})*",  # don't
@@ -33,9 +36,11 @@ def terms_of(
     texts: tf.Tensor, unit: Literal["word", "character"], sizes: list[int], max_length: int
 ) -> tf.RaggedTensor:
     """[rows, (terms)]: each text's runs of `sizes` words or characters, with repeats."""
+    import tensorflow as tf
+
     texts = normalized(texts, max_length)
     if unit == "word":
-        words = tf.strings.split(tf.strings.regex_replace(texts, _WORD, r"\0 "))
+        words = tf.strings.split(tf.strings.regex_replace(texts, WORD, r"\0 "))
         return tf.strings.ngrams(words, sizes, separator=" ")
     # With a space at each end, the first and last words look like any other.
     padded = tf.where(texts == "", texts, " " + texts + " ")
@@ -44,6 +49,8 @@ def terms_of(
 
 def distinct(terms: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The terms without a row's repeats, and the int64 row of each."""
+    import tensorflow as tf
+
     spellings, numbers = tf.unique(terms.values, out_idx=tf.int64)
     count = tf.maximum(tf.size(spellings, tf.int64), 1)
     pairs = tf.unique(terms.value_rowids() * count + numbers).y  # in order of first appearance, and so of row
@@ -52,15 +59,24 @@ def distinct(terms: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 def normalized(texts: tf.Tensor, max_length: int) -> tf.Tensor:
     """The first characters of each text in one case and width, with single spaces and nothing invisible."""
+    import tensorflow as tf
+
     codes = tf.strings.unicode_decode(tf.strings.substr(texts, 0, max_length, unit="UTF8_CHAR"), "UTF-8")
-    changed, replacements = (tf.constant(values) for values in _folding())
+    changed, becomes = (tf.constant(values) for values in _folding())
     places = tf.minimum(tf.searchsorted(changed, codes.values), len(_folding()[0]) - 1)
     kept = tf.strings.unicode_encode(codes.values[:, None], "UTF-8")
-    characters = tf.where(tf.gather(changed, places) == codes.values, tf.gather(replacements, places), kept)
+    characters = tf.where(tf.gather(changed, places) == codes.values, tf.gather(becomes, places), kept)
     folded = tf.strings.unsorted_segment_join(characters, codes.value_rowids(), tf.size(texts))
     # Folding can lengthen a text: one Arabic ligature becomes 18 characters.
     folded = tf.strings.substr(folded, 0, max_length, unit="UTF8_CHAR")
     return tf.strings.strip(tf.strings.regex_replace(folded, "  +", " "))
+
+
+@cache
+def replacements() -> dict[str, str]:
+    """The characters that change, and what each becomes."""
+    codes, texts = _folding()
+    return dict(zip(map(chr, codes), texts, strict=True))
 
 
 @cache

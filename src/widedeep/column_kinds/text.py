@@ -88,13 +88,13 @@ class FreeText(Weighted):
         return [term for term in learned.vocabulary if " " not in term] if self.has_words else None
 
     def watched_values(self, cells: pl.Series) -> pl.Series:
-        import polars as pl
-        import tensorflow as tf
+        from widedeep.column_kinds.terms import WORD, replacements
+        from widedeep.support.terms import distinct_terms
 
         words = self.model_copy(update={"ngrams": [1]})
         step = int(words.most_entries(cells).sum()) // _WATCHED_CHARACTERS + 1
-        terms, _ = words.terms(tf.constant(cells.gather_every(step).to_list(), tf.string))
-        return pl.Series([term.decode() for term in terms.numpy()], dtype=pl.String)
+        sample = cells.gather_every(step)
+        return distinct_terms(sample, self.unit, [1], self.max_length, word=WORD, folding=replacements())[0]
 
     def name_of(self, id_: int, learned: ColumnStatistics, type_: InputType) -> str:
         term = learned.vocabulary[id_]

@@ -1,9 +1,13 @@
 """What a model_fn is told, and what it returns."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
-import tensorflow as tf
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 
 class Mode(StrEnum):
@@ -23,6 +27,8 @@ class RunConfig:
 
     def random_seed(self, stream: int) -> tf.Tensor:
         """A seed for tf.random.stateless_* ops, different for each step and each `stream`."""
+        import tensorflow as tf
+
         return tf.stack([tf.constant(self.seed * 2**16 + stream, tf.int64), self.step])
 
 

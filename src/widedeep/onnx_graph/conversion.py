@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import tensorflow as tf
 
-from widedeep.column_kinds.terms import _WORD, _folding
+from widedeep.column_kinds.terms import WORD, replacements
 from widedeep.column_kinds.text import FreeText
 from widedeep.config.data import InputType
 from widedeep.config.schema import Config
@@ -67,8 +67,7 @@ def convert(function: Any, config: Config, types: Mapping[str, InputType]) -> on
 
 
 def text_rules() -> TextRules:
-    codes, replacements = _folding()
-    return TextRules(word=_WORD, folding=dict(zip(map(chr, codes), replacements, strict=True)))
+    return TextRules(word=WORD, folding=replacements())
 
 
 class _Inputs:
