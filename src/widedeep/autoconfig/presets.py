@@ -62,6 +62,7 @@ class Preset:
             "dropout": 0.15,
             "frequencies": 6 if self.name == "best" else 3,
             "frequency_stddev": 0.15,
+            "curve_speed": round(float(np.clip(rows / 8000, 0.1, 1)), 2),  # on few rows they soon learn the noise
             "scale_values": True,
             "wide_optimizer": {"name": "ftrl", "learning_rate": 0.015},
             "deep_optimizer": {"name": "adam", "learning_rate": 0.008, "beta_2": 0.99, **decay},
@@ -85,4 +86,5 @@ class Preset:
         batch_size = int(np.clip(2 ** round(math.log2(self.rows**0.5 * 2)), 32, 512))
         epochs = round(np.clip(2400 / self.rows**0.5, 15, 40)) * (2 if self.name == "best" else 1)
         every = max(1, round(epochs * self.rows / batch_size / _VALIDATIONS))
-        return {"batch_size": batch_size, "max_epochs": epochs, "eval_every_steps": every, "patience": _VALIDATIONS}
+        settings = {"batch_size": batch_size, "max_epochs": epochs, "eval_every_steps": every}
+        return settings | {"patience": _VALIDATIONS, "calibrate": True}

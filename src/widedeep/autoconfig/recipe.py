@@ -31,7 +31,7 @@ class Features:
     deep: dict[str, dict[str, Any]] = field(default_factory=dict)
     uses: dict[str, str] = field(default_factory=dict)
 
-    def add(self, source: str, suffix: str, column: dict[str, Any], deep: str | int | None, *, wide: bool) -> None:
+    def add(self, source: str, suffix: str, column: dict[str, Any], deep: str | int | None, *, wide: bool) -> str:
         """Add a column that reads `source`. `deep` is its use there: `value`, `indicator` or an embedding's width."""
         name = plain_name(plain_name(source) + suffix, self.columns)
         self.columns[name] = column if name == source else {"kind": column["kind"], "source": source, **column}
@@ -39,6 +39,7 @@ class Features:
             self.wide.append(name)
         if deep:
             self.deep[name] = {"as": deep} if isinstance(deep, str) else {"as": "embedding", "dimension": deep}
+        return name
 
     def settings(self) -> dict[str, Any]:
         return {"columns": self.columns, "wide": self.wide, "deep": self.deep}
@@ -75,7 +76,8 @@ def _add_number(features: Features, column: Profile, rows: int, banded: bool, wa
     counts = column.counts
     normalize = _scaling(column.values.drop_nulls().to_numpy().astype(np.float64))
     normalize = "robust" if waves and normalize == "standard" else normalize
-    features.add(column.name, "", {"kind": "numeric", "normalize": normalize}, "value", wide=False)
+    pieces = {"pieces": _pieces(rows)} if waves and banded and len(counts) > 2 else {}
+    features.add(column.name, "", {"kind": "numeric", "normalize": normalize} | pieces, "value", wide=False)
     use = _SCALINGS[normalize]
     if len(counts) <= 2 or not banded:
         return use
@@ -88,6 +90,11 @@ def _add_number(features: Features, column: Profile, rows: int, banded: bool, wa
         features.add(column.name, "_exact", {"kind": "bucketized", "quantiles": 256}, None, wide=True)
         use += "; a wide weight for each recurring value"
     return use
+
+
+def _pieces(rows: int) -> int:
+    """As many as leave each some dozens of rows."""
+    return int(np.clip(8 * round(rows**0.5 / 16), 8, 48))
 
 
 def _scaling(values: np.ndarray) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from widedeep.column_kinds.base import NUMBER_TYPES, ColumnStatistics, Dense
+from widedeep.support.settings import later
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _MAX_VALUE = 1e15  # leaves the network room to stay finite in float32
 _KNOTS = 256
 _CLIP = 3.0
+_PIECE_SAMPLE = 16  # values that stand for each piece
 
 
 class Numeric(Dense):
@@ -30,6 +32,7 @@ class Numeric(Dense):
     normalize: Literal["raw", "standard", "log", "quantile", "robust"] = "standard"
     size: PositiveInt = 1  # above 1, a vector read from a number_list
     default: float | None = None  # stands in for a missing value
+    pieces: int = later(0, ge=0, le=256)  # equally full ranges, over which the deep side learns piecewise-linear curves
 
     @property
     def vector_size(self) -> int:
@@ -41,6 +44,19 @@ class Numeric(Dense):
 
     def fit(self, name: str, rows: TrainingRows) -> ColumnStatistics:
         values = rows.numbers(self.source, self.default)
+        scaling = self._fit_scaling(values, rows)
+        return scaling.model_copy(update=self._fit_pieces(values, scaling)) if self.pieces and len(values) else scaling
+
+    def _fit_pieces(self, values: np.ndarray, scaling: ColumnStatistics) -> dict[str, list[float]]:
+        import tensorflow as tf
+
+        ranked = np.quantile(values, np.linspace(0, 1, _PIECE_SAMPLE * self.pieces + 1), method="nearest")
+        scaled = self.model_copy(update={"size": 1}).floats(tf.constant(ranked), scaling).numpy()[:, 0]
+        edges = np.unique(scaled[::_PIECE_SAMPLE])
+        means = np.clip((scaled[:, None] - edges[:-1]) / np.diff(edges), 0, 1).mean(axis=0)
+        return {"piece_edges": edges.tolist(), "piece_means": means.round(3).tolist()}
+
+    def _fit_scaling(self, values: np.ndarray, rows: TrainingRows) -> ColumnStatistics:
         # Without missing values to learn from, a mark would only add an untrained weight.
         marks_missing = rows.missing_shares.get(self.source, 0) > 0 and self.default is None
         if self.normalize == "raw" or not len(values):

@@ -7,7 +7,7 @@ A negative id stands for no value and adds nothing to either side.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Literal
 
 from widedeep.column_kinds.base import Categorical, RawKey, Weighted
@@ -23,6 +23,7 @@ class EncodedColumn:
     size: int  # how many floats it has, or how many different ids
     position: int  # where it starts in the matrix of values or of ids
     may_be_empty: bool = False  # an `id` column that can hold negative ids
+    pieces: tuple[tuple[float, float, float], ...] = ()  # of a number: each one's start, width and mean fill
 
 
 class Layout(dict[str, EncodedColumn]):
@@ -42,8 +43,11 @@ def build_layout(config: Config, statistics: Statistics, names: Iterable[str]) -
     for name in sorted(names):
         column, learned = config.features.columns[name], statistics.columns[name]
         form: Form = "values" if column.is_dense else "bag" if is_bag(name, config) else "id"
-        size = column.width(learned)
-        layout[name] = EncodedColumn(form, size, next_position[form], form == "id" and _may_be_empty(name, config))
+        size, ranges = column.width(learned), zip(pairwise(learned.piece_edges), learned.piece_means, strict=True)
+        pieces = tuple((low, high - low, mean) for (low, high), mean in ranges)
+        layout[name] = EncodedColumn(
+            form, size, next_position[form], form == "id" and _may_be_empty(name, config), pieces
+        )
         next_position[form] += size if form == "values" else 1
     return layout
 

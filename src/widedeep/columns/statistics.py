@@ -17,6 +17,7 @@ class LabelStatistics(BaseModel, frozen=True):
     origin: list[float] = []
     mean: list[float] = []
     deviation: list[float] = []
+    confidence: float = 1.0  # what `training.calibrate` found to multiply the logits of classes by
 
 
 class Statistics(BaseModel, frozen=True):

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from widedeep.support.settings import Section, Share, Text
+from widedeep.support.settings import Section, Share, Text, later
 
 
 class Plateau(Section):
@@ -23,6 +23,7 @@ class TrainingConfig(Section):
     eval_every_steps: PositiveInt | None = None  # null is one epoch
     plateau: Plateau | None = None
     average_weights: Share = 0.0  # the decay of a moving average over validations, which is validated and kept
+    calibrate: bool = later(False)  # scale the logits of classes to suit the members' held-out folds
     class_weights: Literal["balanced"] | dict[Text, PositiveFloat] | None = None
     warm_start: str | None = None  # a model folder or an MLflow URI
     xla: bool | None = None  # compiled kernels for the tables; null is wherever they repay the compiling

@@ -35,6 +35,13 @@ class Assembly:
     ) -> ModelSpec:
         return self._model_fn(features, labels, mode, self._params, config)
 
+    def calibrate(self, factor: float) -> None:
+        """Multiply the network's logits from now on. The head's offset stays."""
+        label = self.statistics.label
+        label = label.model_copy(update={"confidence": label.confidence * factor})
+        self.statistics = self.statistics.model_copy(update={"label": label})
+        self.head = self._params["head"] = Head(self.config, label)
+
     def assign(self, state: Mapping[str, np.ndarray]) -> None:
         """Take the weights from a model folder's state."""
         for name, variable in self.network.variables().items():
@@ -65,5 +72,5 @@ def _check_shared_embeddings(config: Config, statistics: Statistics) -> None:
             if shape != expected:
                 raise InputError(
                     f"features.deep: {first!r} and {name!r} share {use.shared!r}, so they need the same dimension, "
-                    "`trainable` and ids. Give both the same `values`, `file` or `buckets`."
+                    "`trainable` and ids. Give both the same `values`, `file`, `min_count` or `buckets`."
                 )

@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from widedeep.artifact.history import is_better
+from widedeep.model.head import Head
 from widedeep.training.input_fn import InputFn
 from widedeep.training.learner import Learner, State
+
+_FACTORS = np.arange(12, 27) / 20
 
 
 class Validated(NamedTuple):
@@ -27,6 +30,12 @@ class Validated(NamedTuple):
 
     def metrics(self, learner: Learner, rows: np.ndarray | slice = slice(None)) -> dict[str, float]:
         return learner.assembly.head.metrics(self.logits[rows], self.labels[rows], self.weights[rows])
+
+    def best_factor(self, head: Head) -> float:
+        """By which to multiply the network's logits for the lowest loss on these rows (temperature scaling)."""
+        raw = self.logits.astype(np.float64) - head.offset
+        losses = [self.weights @ head.task.losses(self.labels, head.offset + factor * raw) for factor in _FACTORS]
+        return float(_FACTORS[np.argmin(losses)])
 
 
 def with_best_members(learner: Learner, now: Validated, kept: Validated, best: State) -> tuple[Validated, State]:

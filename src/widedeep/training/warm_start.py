@@ -101,7 +101,7 @@ def _left_behind(learner: Learner, parent: Parent) -> Iterator[str]:
 
 def _copy_columns(learner: Learner, variable: str, state: dict[str, np.ndarray], parent: Parent) -> list[str]:
     config, statistics = learner.assembly.config, learner.assembly.statistics
-    is_kernel, side = variable.endswith("/kernel"), variable.partition("/")[0]
+    is_kernel, side = variable.endswith("/kernel") and state[variable].ndim == 2, variable.partition("/")[0]
     source = variable.replace("frozen_", "")
     candidates = [source, source.replace("/table_", "/frozen_table_")]
     if is_kernel and variable in parent.rows and parent.state[variable].shape[1] == state[variable].shape[1]:
@@ -114,7 +114,8 @@ def _copy_columns(learner: Learner, variable: str, state: dict[str, np.ndarray],
     for name, rows in learner.assembly.network.rows[variable].items():
         source = next((candidate for candidate in candidates if name in parent.rows.get(candidate, {})), "")
         same_use = side == "wide" or _shape_of_use(config, name) == _shape_of_use(parent.config, name)
-        if not (source and same_use and same_meaning(name, config, parent.config)):
+        same_use = same_use and bool(source) and parent.state[source].shape[1:] == state[variable].shape[1:]
+        if not (same_use and same_meaning(name, config, parent.config)):
             fresh.append(f"the column {name!r} on the {side} side, which is new or defined differently")
             continue
         if is_kernel and isinstance(config.features.deep[name], Embedding):
@@ -134,7 +135,8 @@ def _copy_columns(learner: Learner, variable: str, state: dict[str, np.ndarray],
 def _shape_of_use(config: Config, name: str) -> object:
     use = config.features.deep.get(name)
     if isinstance(use, Value):
-        return Value, config.model.frequencies
+        pieces = [getattr(config.features.columns[other], "pieces", 0) for other in config.deep_columns]
+        return Value, config.model.frequencies, any(pieces) and (config.model.curves, config.model.curve_speed)
     return use.dimension if isinstance(use, Embedding) else type(use)
 
 
