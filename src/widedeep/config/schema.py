@@ -28,7 +28,7 @@ class Config(Section):
     @property
     def metric(self) -> str:
         """The metric that training watches."""
-        return watched_metric(self.data.task, self.training.metric)
+        return watched_metric(self.data.make_task(), self.training.metric)
 
     @property
     def wide_columns(self) -> list[str]:
@@ -60,13 +60,35 @@ class Config(Section):
         needed = {source for name in names for source in defined[name].sources(defined)}
         return {source: self.data.types[source] for source in sorted(needed)}
 
+    def request_types(self) -> dict[str, InputType]:
+        """The columns that are read of a row to score: the inputs but those from the event log, and the keys."""
+        return dict(sorted((self.watched_inputs() | self.data.key_types).items()))
+
+    def watched_inputs(self) -> dict[str, InputType]:
+        """Those whose drift means something. The event log's counts grow with time by their nature."""
+        made = self.data.events.inputs if self.data.events else {}
+        return {name: kind for name, kind in self.inputs().items() if name not in made}
+
+    @property
+    def optional_inputs(self) -> list[str]:
+        """Those of `request_types` that a caller may leave out."""
+        if events := self.data.events:
+            return [name for name in self.request_types() if name not in (events.user, events.item)]
+        needed = {*self.inputs(), *(name for join in self.data.joins for name in join.key)} - set(self.data.added)
+        return [name for name in self.request_types() if name not in needed]
+
+    @property
+    def required_types(self) -> dict[str, InputType]:
+        optional = self.optional_inputs
+        return {name: kind for name, kind in self.request_types().items() if name not in optional}
+
     def model_settings(self) -> dict[str, Any]:
         """The settings that decide what model comes out, unlike its name or the rules for promoting it."""
         return self.model_dump(mode="json", include={"seed", "data", "features", "model", "training"})
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        watched_metric(self.data.task, self.training.metric)
+        watched_metric(self.data.make_task(), self.training.metric)
         for name, column in self.features.columns.items():
             for source, types, setting in column.needs(self.data.types):
                 self._check_type(f"features.columns.{name}.{setting}".removesuffix("."), source, types)
@@ -85,7 +107,7 @@ class Config(Section):
         return self
 
     def _check_type(self, place: str, source: str, readable: tuple[str, ...]) -> None:
-        if source == self.data.label:
+        if source in self.data.labels:
             raise ValueError(f"{place} reads {source!r}, which is the label. Remove the column.")
         if source == "*":
             raise ValueError(f"{place} reads '*', which would be taken for every column. Rename it in the data.")

@@ -13,14 +13,15 @@ import polars as pl
 
 from widedeep.config.data import DataConfig
 from widedeep.sources.classes import class_of, count_by_class, settle_classes
+from widedeep.sources.examples import implied_labels
 from widedeep.sources.labels import parse_labels
 from widedeep.sources.parts import Part, StoredRows, by_split, stored_types, write_part
 from widedeep.sources.problems import shown
 from widedeep.sources.split_warnings import split_warnings
-from widedeep.sources.splits import FORMAT_VERSION, SPLITS, SUMMARY_FILE, Splits, part_name, read_part
+from widedeep.sources.splits import FORMAT_VERSION, SPLITS, SUMMARY_FILE, TABLES, Splits, part_name, read_part
 from widedeep.sources.splitting import Cutoffs, split_column_type, time_cutoffs
 from widedeep.sources.values import dtype_of
-from widedeep.support.digests import digest_of
+from widedeep.support.digests import digest_of, file_digest
 from widedeep.support.errors import InputError, suggest
 from widedeep.support.files import write_json
 from widedeep.support.terminal import warn
@@ -64,7 +65,7 @@ def assemble(stored: Sequence[Stored], config: DataConfig, out: Path, digests: d
         if not parts[split]:  # so that an empty split still has its columns
             schema = {name: dtype_of(kind) for name, kind in stored_types(config).items()}
             parts[split] = [write_part(pl.DataFrame(schema=schema), out / split / part_name(0), split, config)]
-    summary = {
+    summary: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "inputs": list(config.types),
         "classes": classes,
@@ -72,6 +73,9 @@ def assemble(stored: Sequence[Stored], config: DataConfig, out: Path, digests: d
         "skipped_rows": {item.name: item.source.skipped for item in stored if item.source.skipped},
         "splits": {split: _summary(parts[split], classes) for split in SPLITS},
     }
+    if tables := sorted(path for path in (out / TABLES).rglob("*") if path.is_file()):  # the model will hold them too
+        train = summary["splits"]["train"]
+        train["digest"] = digest_of(train["digest"], [file_digest(path) for path in tables])
     write_json(out / SUMMARY_FILE, summary)
     if warnings := split_warnings(Splits(out), config, given):
         write_json(out / SUMMARY_FILE, summary | {"warnings": warnings})
@@ -159,6 +163,8 @@ def _way_to_more_rows(config: DataConfig, parts: dict[str, list[Part]]) -> str:
         return (
             f"Column {split.column!r} runs from {oldest} to {newest}. Choose cut-offs or periods in data.split to fit."
         )
+    if split.by == "last":
+        return "A user's first event is always for training, and few users have more. Add data, or split by time."
     if split.column:
         return f"Rows with the same {split.column!r} stay together. Add data, or change data.split's shares or column."
     return (
@@ -180,7 +186,7 @@ def _check_labels(split: str, parts: list[Part], config: DataConfig, classes: li
     if split != "train":
         return
     values = _span(part.label_range for part in parts)
-    if values and values[0] == values[1]:
+    if values and values[0] == values[1] and not implied_labels(config):
         raise InputError(f"The label {config.label!r} is {values[0]:g} in every training row. Check data.label.")
     if absent := [name for name in classes or () if name not in counts]:
         warn(f"The model can't learn classes that have no training rows: {shown(absent)}.")

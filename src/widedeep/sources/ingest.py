@@ -10,15 +10,17 @@ from typing import Any
 import pyarrow as pa
 
 from widedeep.config.data import DataConfig
+from widedeep.sources.additions import side_files, with_additions
 from widedeep.sources.assembly import Stored, assemble
 from widedeep.sources.background import ahead
 from widedeep.sources.cache import RowCache, open_cache
+from widedeep.sources.examples import implied_labels
 from widedeep.sources.formats.source import RawBatch, Request
 from widedeep.sources.frames import as_frame
-from widedeep.sources.parts import StoredRows, store_source, stored_types
+from widedeep.sources.parts import StoredRows, read_types, store_source
 from widedeep.sources.paths import resolve_files, source_name
 from widedeep.sources.reading import raw_batches
-from widedeep.sources.splits import FORMAT_VERSION, SPLITS, SUMMARY_FILE, Splits
+from widedeep.sources.splits import FORMAT_VERSION, SPLITS, SUMMARY_FILE, TABLES, Splits
 from widedeep.sources.totals import TotalRow, checked_table
 from widedeep.support.digests import digest_of
 from widedeep.support.errors import InputError
@@ -47,7 +49,9 @@ def ingest(config: DataConfig, root: Path, out: Path, *, cache: Path | None = No
                 stored.append(Stored(name, split, *rows.fetch(name, key, build)))
                 done += size
                 update(done, name)
-        assemble([item for item in stored if not _is_empty_part(item)] or stored, config, draft, digests)
+        digests |= {name: rows.digest(path) for table in side_files(config, root) for path, name in table.items()}
+        stored = [item for item in stored if not _is_empty_part(item)] or stored
+        assemble(with_additions(stored, config, root, draft, scratch), config, draft, digests)
     return Splits(out)
 
 
@@ -69,14 +73,14 @@ def ingest_frames(
             batches = _table_batches(tables, _request(config, split, name), config.total_row)
             source = store_source(batches, folder, config, split, shares)
             stored.append(Stored(name, split, folder, source))
-        assemble(stored, config, draft, {})
+        assemble(with_additions(stored, config, Path.cwd(), draft, scratch), config, draft, {})
     return Splits(out)
 
 
 @contextmanager
 def _drafting(out: Path) -> Iterator[tuple[Path, Path]]:
     """Yield the folder that will become `out`, and a scratch folder on the same disk."""
-    if out.exists() and not (out.is_dir() and {path.name for path in out.iterdir()} <= {SUMMARY_FILE, *SPLITS}):
+    if out.exists() and not (out.is_dir() and {path.name for path in out.iterdir()} <= {SUMMARY_FILE, TABLES, *SPLITS}):
         raise InputError(f"{out} holds something other than splits, which they would replace. Move it away.")
     with atomic_folder(out) as draft:
         yield draft, draft / "scratch"
@@ -112,15 +116,16 @@ def _shares(config: DataConfig, given: Collection[str]) -> dict[str, float]:
 def _request(config: DataConfig, split: str | None, name: str) -> Request:
     """Rows whose split is given need no column to decide it."""
     column = config.split.column
-    only_divides = column and column not in config.types and column != config.weight
-    return Request(name, stored_types(config), optional=[column] if split and column and only_divides else [])
+    only_divides = column and column not in config.own_types and column != config.weight
+    optional = [column] if split and column and only_divides else []
+    return Request(name, read_types(config), optional=[*optional, *implied_labels(config)])
 
 
 def _row_settings(config: DataConfig, split: str | None, shares: dict[str, float]) -> list[Any]:
     """All that shapes a file's parts. A split by time leaves out its cut-offs, which are applied afterwards."""
     settings = config.model_dump(mode="json", exclude=_SHAPE_NO_ROW)
     division = [config.split.by, config.split.column, config.split.format, config.split.max_together]
-    by_hash = split is None and config.split.by != "time"
+    by_hash = split is None and config.split.by not in ("time", "last")
     return [FORMAT_VERSION, pa.__version__, settings, list(config.types), division, split, shares if by_hash else None]
 
 

@@ -27,7 +27,7 @@ def class_key(name: str) -> str:
 
 
 def parse_labels(
-    column: pl.Series, config: DataConfig, classes: Sequence[str] | None, decimal: str
+    column: pl.Series, config: DataConfig, classes: Sequence[str] | None, decimal: str, *, optional: bool = False
 ) -> tuple[pl.Series, list[Problem]]:
     """Canonical labels and what is wrong with them. Where no classes are known, every name passes as it is spelt."""
     kind = label_type(config)
@@ -36,7 +36,7 @@ def parse_labels(
     named = {class_key(name) for name in [*(config.classes or ()), *config.label_aliases]}
     missing = [marker for marker in config.missing if class_key(marker) not in named]
     labels, problems = parse_column(column, kind, missing, decimal)
-    if not kind.is_list:
+    if not kind.is_list and not optional:
         problems += problems_where(labels.is_null(), labels, lambda _: f"the label is missing. {_FILL_OR_SKIP}")
     items, lengths = list_items(labels) if kind.is_list else (labels, np.ones(len(labels), np.int64))
 

@@ -57,7 +57,13 @@ class StoredRows:
 
 
 def stored_types(config: DataConfig) -> dict[str, InputType]:
-    types = example_types(config, config.types)
+    """The columns of a split."""
+    return read_types(config) | {name: config.types[name] for name in config.added}
+
+
+def read_types(config: DataConfig) -> dict[str, InputType]:
+    """Those that come from the files."""
+    types = example_types(config, config.own_types)
     if config.split.column:
         types.setdefault(config.split.column, split_column_type(config))
     return types
@@ -72,13 +78,13 @@ def store_source(
 ) -> StoredRows:
     """Type a source's rows and write them into `folder`: all for one `split`, or else divided by the `shares`."""
     source = StoredRows()
-    types = stored_types(config)
+    types = read_types(config)
     typed = (_usable_rows(batch, config, types, source, divided=split is None) for batch in batches)
     rows = min(_MAX_PART_ROWS, _CELLS_PER_PART // len(types))
 
     def write(number: int, frame: pl.DataFrame) -> list[Part]:
         pieces: Iterable[tuple[str | None, pl.DataFrame]] = [(split, frame)]
-        if split is None and config.split.by != "time":
+        if split is None and config.split.by not in ("time", "last"):
             pieces = by_split(frame, split_by_hash(frame, config, shares["validation"], shares["test"], number * rows))
         return [
             write_part(piece, folder / f"{number:06}-{name or 'all'}.parquet", name, config) for name, piece in pieces
@@ -119,7 +125,7 @@ def write_part(frame: pl.DataFrame, path: Path, split: str | None, config: DataC
 
 
 def _label_items(labels: pl.Series) -> pl.Series:
-    return list_items(labels)[0] if labels.dtype == pl.List else labels
+    return list_items(labels)[0] if labels.dtype == pl.List else labels.drop_nulls()
 
 
 def _range(column: pl.Series) -> list[float] | None:
@@ -131,14 +137,17 @@ def _usable_rows(
     batch: RawBatch, config: DataConfig, types: Mapping[str, InputType], source: StoredRows, *, divided: bool
 ) -> pl.DataFrame:
     frame, problems = parse_examples(batch.frame, config, types, None, batch.decimal)
+    advice = "Fill it in, or set data.bad_rows=skip to leave such rows out."
+    if events := config.events:
+        for cells in (frame[name] for name in (events.user, events.item, events.time)):
+            problems += problems_where(cells.is_null(), cells, lambda _: f"an event needs this value. {advice}")
     if divided and config.split.by == "time":
         times = frame[config.split.column or ""]
-        advice = "Fill it in, or set data.bad_rows=skip to leave such rows out."
         problems += problems_where(times.is_null(), times, lambda _: f"the split needs this row's time. {advice}")
     if config.bad_rows == "error":
         batch.refuse(problems)
     usable = _count_skipped(batch, problems, source)
-    if frame[config.label].dtype in (pl.String, pl.List(pl.String)) and not config.classes:
+    if config.make_task().has_classes and not config.classes:
         _note_first_places(frame[config.label], usable, batch.locate, source)
         check_class_count(len(source.first_places), config)
     return frame.filter(pl.Series(usable)) if problems else frame

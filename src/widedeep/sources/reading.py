@@ -9,7 +9,7 @@ import polars as pl
 
 from widedeep.config.data import DataConfig, FileFormat, InputType
 from widedeep.sources.columns import match_columns
-from widedeep.sources.examples import example_types, parse_examples
+from widedeep.sources.examples import example_types, implied_labels, parse_examples
 from widedeep.sources.formats.decimals import ambiguous_numbers, explains_three_digits
 from widedeep.sources.formats.registry import open_source
 from widedeep.sources.formats.source import RawBatch, Request
@@ -33,14 +33,17 @@ def read_for_scoring(
     keep: Sequence[str] = (),
     labelled: bool = False,
     classes: Sequence[str] | None = None,
+    optional: Sequence[str] = (),
 ) -> Iterator[pl.DataFrame]:
     """Every row in order, of a file that may be saved otherwise than those which `config` describes.
 
     The canonical columns of `types` come first, then with `labelled` the label and weight, then those of `keep`,
     untouched and prefixed. A file with a header and no rows gives one empty batch. Messages call it `name`.
+    `optional` columns are missing in every row if the file lacks them.
     """
     types = example_types(config, types) if labelled else types
-    request = Request(name or str(path), types, keep, fallback=config.format, label=config.label)
+    optional = [column for column in (*optional, *implied_labels(config)) if column in types and column not in keep]
+    request = Request(name or str(path), types, keep, optional, fallback=config.format, label=config.label)
     is_mark_known = format.decimal is not None
     for batch in raw_batches(path, request, format, config.total_row if labelled else "score"):
         if labelled:

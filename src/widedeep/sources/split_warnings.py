@@ -1,11 +1,13 @@
 """Warnings of held-out splits whose scores would mislead: too small, unlike the training rows, or copies of them."""
 
 from collections.abc import Collection, Iterator
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
 from widedeep.config.data import DataConfig
+from widedeep.sources.examples import implied_labels
 from widedeep.sources.frames import list_items
 from widedeep.sources.hashing import row_hashes
 from widedeep.sources.problems import shown
@@ -20,17 +22,26 @@ _MIN_Z = 4  # a fair split hardly ever lies this many standard errors off
 
 def split_warnings(splits: Splits, config: DataConfig, given: Collection[str]) -> list[str]:
     """A sentence for each fault of the validation and test splits. `given` are those that came with their own rows."""
-    rows = {split: _labels_and_weights(splits, split, config) for split in SPLITS if splits.rows(split)}
-    found: list[str] = []
+    found: Iterator[str]
+    if config.events and implied_labels(config):  # what an event's label says is its item
+        found = _of_label(splits, config, given, config.events.item, is_compared=False)
+    else:
+        found = chain.from_iterable(_of_label(splits, config, given, label) for label in config.labels)
+    # With histories, equal inputs are no copies: they are new users, or the same time.
+    return [*found, *(() if config.events else _copies(splits, config, given))]
+
+
+def _of_label(
+    splits: Splits, config: DataConfig, given: Collection[str], label: str, *, is_compared: bool = True
+) -> Iterator[str]:
+    rows = {split: _labels_and_weights(splits, split, config, label) for split in SPLITS if splits.rows(split)}
     for split in (split for split in SPLITS[1:] if split in rows):
+        subject = f"For {label!r}, the {split} split" if config.targets else f"The {split} split"
         weights = rows[split][config.weight].to_numpy() if config.weight else np.ones(rows[split].height)
-        found += too_few_rows(f"The {split} split", row_hashes(rows[split], [config.label]), weights)
-        unlike = _unlike_labels(rows[split][config.label], rows["train"][config.label])
+        yield from too_few_rows(subject, row_hashes(rows[split], [label]), weights)
+        unlike = _unlike_labels(rows[split][label], rows["train"][label]) if is_compared else None
         if cause := unlike or _unlike_share(splits, split, config, given):
-            found.append(
-                f"The {split} split doesn't look like the data: {cause}. {_why_unlike(config, split in given)}"
-            )
-    return [*found, *_copies(splits, config, given)]
+            yield f"{subject} doesn't look like the data: {cause}. {_why_unlike(config, split in given)}"
 
 
 def too_few_rows(subject: str, labels: np.ndarray, weights: np.ndarray) -> Iterator[str]:
@@ -46,10 +57,10 @@ def too_few_rows(subject: str, labels: np.ndarray, weights: np.ndarray) -> Itera
     yield f"{subject} is too small for its metrics to mean much: {cause}. Score on more rows."
 
 
-def _labels_and_weights(splits: Splits, split: str, config: DataConfig) -> pl.DataFrame:
+def _labels_and_weights(splits: Splits, split: str, config: DataConfig, label: str) -> pl.DataFrame:
     """Of all rows or, in a large split, of evenly spaced ones."""
-    step, columns = splits.rows(split) // _MAX_LABELS + 1, [config.label, *filter(None, [config.weight])]
-    return pl.concat(batch.gather_every(step) for batch in splits.batches(split, columns))
+    step, columns = splits.rows(split) // _MAX_LABELS + 1, [label, *filter(None, [config.weight])]
+    return pl.concat(batch.gather_every(step) for batch in splits.batches(split, columns)).drop_nulls()
 
 
 def _unlike_labels(labels: pl.Series, train: pl.Series) -> str | None:
@@ -72,7 +83,7 @@ def _unlike_labels(labels: pl.Series, train: pl.Series) -> str | None:
 
 
 def _unlike_share(splits: Splits, split: str, config: DataConfig, given: Collection[str]) -> str | None:
-    if split in given or config.split.by == "time":
+    if split in given or config.split.by in ("time", "last"):
         return None
     total = sum(splits.rows(name) for name in SPLITS if name not in given)
     share, asked = splits.rows(split) / total, getattr(config.split, split)
@@ -90,7 +101,7 @@ def _why_unlike(config: DataConfig, is_given: bool) -> str:
     split = config.split
     if is_given:
         return "Check that its rows come from the same source."
-    if split.by == "time":
+    if split.by in ("time", "last"):
         return "The data changes with time, so expect the scores to change too."
     if split.column:
         return f"Rows with the same {split.column!r} stay together, and some have many. Check data.split.column."

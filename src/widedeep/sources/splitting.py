@@ -20,8 +20,8 @@ _INSTANT = 2.0**-10  # of a second: adding and subtracting it is exact
 
 def split_column_type(config: DataConfig) -> InputType:
     split = config.split
-    if split.column in config.types:
-        return config.types[split.column]
+    if split.column in config.own_types:
+        return config.own_types[split.column]
     if split.column == config.weight:
         return InputType(type="number")
     return (
@@ -38,9 +38,9 @@ def split_by_hash(
     key = config.split.column
     if config.split.by == "row":
         key, frame = "row", pl.DataFrame({"row": np.arange(rows_before, rows_before + frame.height)})
-    hashes = row_hashes(frame, [key] if key else config.types)
+    hashes = row_hashes(frame, [key] if key else config.own_types)
     if key and frame[key].has_nulls():
-        hashes = np.where(frame[key].is_null().to_numpy(), row_hashes(frame, config.types), hashes)
+        hashes = np.where(frame[key].is_null().to_numpy(), row_hashes(frame, config.own_types), hashes)
     if not key and config.split.max_together:
         occurrence = pl.DataFrame({"hash": hashes}).select(pl.int_range(pl.len()).over("hash")).to_series().to_numpy()
         by_place = row_hashes(pl.DataFrame({"row": np.arange(rows_before, rows_before + frame.height)}), ["row"])

@@ -1,0 +1,120 @@
+"""Ingest's work for `data.joins` and `data.events`: storing the tables, and adding their inputs to the stored rows."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from widedeep.config.data import DataConfig
+from widedeep.sources.assembly import Stored
+from widedeep.sources.events.log import EventLog, codes_of, moments
+from widedeep.sources.joins import read_side_table
+from widedeep.sources.labels import class_key
+from widedeep.sources.parts import Part, by_split, stored_types, write_part
+from widedeep.sources.paths import resolve_files, source_name
+from widedeep.sources.problems import shown
+from widedeep.sources.splits import TABLES, read_part
+from widedeep.sources.splitting import TEST, TRAIN, VALIDATION
+from widedeep.sources.tables import EVENTS, Tables, side_table_file
+from widedeep.sources.texts import map_distinct
+from widedeep.sources.timeline import LAST_TICK
+from widedeep.support.errors import InputError
+from widedeep.support.terminal import warn
+
+_PART_ROWS = 65_536
+
+
+def side_files(config: DataConfig, root: Path) -> list[dict[Path, str]]:
+    """Each side table's files, with what messages call them."""
+    return [{path: source_name(path, root) for path in resolve_files(join.files, root)} for join in config.joins]
+
+
+def with_additions(stored: Sequence[Stored], config: DataConfig, root: Path, out: Path, scratch: Path) -> list[Stored]:
+    """Write the tables into `out`. Returns the same rows with their added inputs, in parts under `scratch`."""
+    if not (config.joins or config.events) or not all(item.source.parts for item in stored):
+        return list(stored)
+    (out / TABLES).mkdir()
+    (scratch := scratch / "additions").mkdir(parents=True)
+    files, tables = side_files(config, root), Tables(config, out)
+    for place, join in enumerate(config.joins):
+        with (out / TABLES / side_table_file(place)).open("wb") as file:
+            read_side_table(join, config, files[place]).write_parquet(file)
+    if config.events:
+        _index_events(stored, tables, out / TABLES / EVENTS, scratch)
+
+    unmatched = Counter[int]()
+    examples: dict[int, tuple[object, ...]] = {}
+
+    def completed(rows: pl.DataFrame) -> pl.DataFrame:
+        for place, side in enumerate(tables.sides):
+            if (found := side.find(rows)).has_nulls():
+                unmatched[place] += found.null_count()
+                examples.setdefault(place, rows.filter(found.is_null()).select(side.join.key).row(0))
+            rows = side.fill(rows, found)
+        rows = tables.with_histories(rows) if config.events else rows
+        return pl.DataFrame([rows[name] for name in stored_types(config)])
+
+    def parts_of(number: int, item: Stored) -> Iterator[Part]:
+        for part in item.source.parts:
+            for index, rows in enumerate(map(completed, read_part(item.folder / part.file).iter_slices(_PART_ROWS))):
+                is_last = config.split.by == "last" and not part.split
+                given = {other.split for other in stored}
+                pieces = (
+                    by_split(rows, _last_events(rows, tables.log, config, given)) if is_last else [(part.split, rows)]
+                )
+                for split, piece in pieces:
+                    yield write_part(piece, scratch / f"{number}-{index}-{split}-{part.file}", split, config)
+
+    added = [
+        replace(item, folder=scratch, source=replace(item.source, parts=list(parts_of(number, item))))
+        for number, item in enumerate(stored)
+    ]
+    total = sum(part.rows for item in stored for part in item.source.parts)
+    for place, count in sorted(unmatched.items()):
+        join, name = config.joins[place], ", ".join(files[place].values())
+        example = ", ".join(f"{key} {shown(value)}" for key, value in zip(join.key, examples[place], strict=True))
+        if count == total:
+            raise InputError(f"No row has a match in {name}. The first has {example}.", fix="Check the join's key")
+        warn(f"{count:,} of {total:,} rows have no match in {name}, such as {example}. They get missing values.")
+    return added
+
+
+def _index_events(stored: Sequence[Stored], tables: Tables, out: Path, scratch: Path) -> None:
+    from widedeep.sources.events.indexing import index_log  # which imports DuckDB
+
+    config, events = tables.config, tables.config.events
+    assert events
+
+    def slim(rows: pl.DataFrame) -> pl.DataFrame:
+        columns = {"who": rows[events.user], "item": rows[events.item], "time": moments(rows, config)}
+        return pl.DataFrame(columns | {"positive": are_events(rows, config)})
+
+    batches = (slim(read_part(item.folder / part.file)) for item in stored for part in item.source.parts)
+    listed = [side.rows[events.item] for side in tables.sides if events.item in side.join.key]
+    index_log(batches, pl.concat([pl.Series(events.item, dtype=pl.String), *listed]), out, scratch / "spilled")
+
+
+def are_events(rows: pl.DataFrame, config: DataConfig) -> pl.Series:
+    """Which rows go into histories: those whose first label is positive or, if it has no positive class, all."""
+    if (positive := config.event_class) is None:
+        return pl.repeat(True, rows.height, eager=True)
+    return map_distinct(rows[config.label], lambda name: class_key(name) == class_key(positive), pl.Boolean).fill_null(
+        False
+    )
+
+
+def _last_events(rows: pl.DataFrame, log: EventLog, config: DataConfig, given: set[str | None]) -> np.ndarray:
+    """Each row's split. A held-out split gets its share of each user's rows, and at least one, but never the first."""
+    users, ticks = codes_of(rows[log.settings.user], log.users), np.searchsorted(log.times, moments(rows, config))
+    starts, stops = log.user_rows.before(users, np.full(len(users), LAST_TICK))
+    counts, first, places = stops - starts, log.user_rows.ticks(starts), np.full(len(users), TRAIN)
+    for place, name in ((TEST, "test"), (VALIDATION, "validation")):
+        if name not in given and (share := getattr(config.split, name)):
+            cutoffs = log.user_rows.ticks(np.maximum(stops - np.maximum((counts * share).astype(np.int64), 1), starts))
+            cutoffs = np.maximum(cutoffs, first + 1)
+            places[(places == TRAIN) & (ticks >= cutoffs)] = place
+            stops = log.user_rows.before(users, cutoffs)[1]
+    return places

@@ -1,0 +1,100 @@
+"""The cheap step before the model: some hundreds of items for each query, out of the whole catalogue."""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from widedeep.sources.events.attributes import Attribute
+from widedeep.sources.events.log import EventLog, Histories
+from widedeep.sources.timeline import LAST_TICK, find, paired, spread, summed
+
+_MAX_PAIRS = 2000  # that are read of one item; of more, the ones that most users made
+_MAX_ALIKE = 300  # items that have one value of an attribute. A commoner value says too little.
+_SHARES = {"neighbours": 1.0, "alike": 0.5, "popular": 0.15}  # how deep each source's list is read, in proportion
+_PERIODS = 64  # for a time within the log, popularity is counted up to the end of the last of this many parts
+
+
+class Scores(NamedTuple):
+    keys: np.ndarray  # `paired` query and item
+    values: np.ndarray
+
+    def without(self, seen: np.ndarray) -> "Scores":
+        kept = find(seen, self.keys) < 0
+        return Scores(self.keys[kept], self.values[kept])
+
+    def top(self, count: int) -> "Scores":
+        """Each query's highest, in order, with their ranks from 0 as the values."""
+        # The bits of a float32 that isn't negative sort as it does.
+        falling = LAST_TICK - self.values.astype(np.float32).view(np.uint32).astype(np.int64)
+        keys = self.keys[np.argsort(paired(self.keys >> 32, falling), kind="stable")]
+        starts = np.flatnonzero(np.diff(keys >> 32, prepend=-1))
+        ranks = np.arange(len(keys)) - np.repeat(starts, np.diff(starts, append=len(keys)))
+        return Scores(keys[ranks < count], ranks[ranks < count])
+
+
+Rule = Callable[[Histories, np.ndarray, int], Scores]  # given what the users have seen, and how many are wanted
+
+
+class Retriever:
+    def __init__(self, log: EventLog, attributes: Iterable[Attribute]) -> None:
+        self._log, self._attributes = log, list(attributes)
+        self._by_popularity = lru_cache(4)(self._count_items)
+
+    @property
+    def baselines(self) -> dict[str, Rule]:
+        return {"popularity": self.popular, "neighbours": lambda histories, *_: self.neighbours(histories)}
+
+    def candidates(self, histories: Histories, seen: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Queries and items, `count` for each query unless the catalogue runs out. `seen` are left out."""
+        sources = self.neighbours(histories), self._alike(histories), self.popular(histories, seen, count)
+        tops = [source.without(seen).top(count) for source in sources]
+        turns = np.concatenate([(top.values + 1) / share for top, share in zip(tops, _SHARES.values(), strict=True)])
+        merged = Scores(*summed(np.concatenate([top.keys for top in tops]), 1 / turns)).top(count).keys
+        return merged >> 32, merged & LAST_TICK
+
+    def neighbours(self, histories: Histories) -> Scores:
+        """The neighbours rule, which docs/recommender.md gives."""
+        log = self._log
+        starts, stops = log.pairs_from(histories.items)
+        places, pairs = spread(starts, np.where(is_many := stops - starts > _MAX_PAIRS, starts, stops))
+        if is_many.any():  # evenly spaced entries meet a pair the more surely the more it has
+            first, last = log.pairs.starts[starts[is_many]], log.pairs.starts[stops[is_many]]
+            met = log.pairs.stamps[np.linspace(first, last - 1, 2 * _MAX_PAIRS, dtype=np.int64, axis=1)] >> 32
+            rows, columns = np.nonzero(np.diff(met, axis=1, prepend=-1))
+            places, pairs = np.append(places, np.flatnonzero(is_many)[rows]), np.append(pairs, met[rows, columns])
+        links = log.measured(histories, log.pairs.keys[pairs] & LAST_TICK, places, pairs)
+        strengths = (links.forward + links.backward / 2) * log.reach(histories)[links.places]
+        keys, sums = summed(paired(histories.queries[links.places], links.rows), strengths)
+        return Scores(
+            keys, sums * np.maximum(log.item_counts(keys & LAST_TICK, histories.ticks[keys >> 32]), 1) ** -0.25
+        )
+
+    def popular(self, histories: Histories, seen: np.ndarray, count: int) -> Scores:
+        """Enough of the items with the most events to leave `count` that aren't `seen`."""
+        totals, everything = self._log.totals(histories.ticks), len(self._log.all_items)
+        totals = np.where(totals == everything, totals, totals - totals % (everything // _PERIODS + 1))
+        depths = np.minimum(count + np.bincount(seen >> 32, minlength=len(histories)), len(self._log.items))
+        queries, ranks = spread(np.zeros(len(histories), np.int64), depths)
+        items = np.zeros(len(ranks), np.int64)
+        for total in np.unique(totals):
+            chosen = totals[queries] == total
+            items[chosen] = self._by_popularity(int(total))[ranks[chosen]]
+        return Scores(paired(queries, items), 1 / (1 + ranks))
+
+    def _count_items(self, events: int) -> np.ndarray:
+        return np.argsort(-np.bincount(self._log.all_items[:events], minlength=len(self._log.items)), kind="stable")
+
+    def _alike(self, histories: Histories) -> Scores:
+        """Items that share a rare value with the history, whether or not they have events."""
+        keys, products = [np.zeros(0, np.int64)], [np.zeros(0)]
+        for attribute in self._attributes:
+            wanted, weights = attribute.profiles(histories, histories.weights)
+            starts, sizes = attribute.value_starts[wanted & LAST_TICK], attribute.sizes[wanted & LAST_TICK]
+            owners, places = spread(starts, starts + sizes * (sizes <= _MAX_ALIKE))
+            entries = attribute.by_value[places]
+            keys.append(paired(wanted[owners] >> 32, attribute.owners[entries]))
+            products.append(weights[owners] * attribute.weights[entries])
+        found, sums = summed(np.concatenate(keys), np.concatenate(products))
+        return Scores(found, sums * (2 + self._log.item_counts(found & LAST_TICK, histories.ticks[found >> 32])) ** 0.5)

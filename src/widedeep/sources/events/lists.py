@@ -1,0 +1,86 @@
+"""The rows of the ranking task: an event's item beside others, each with its own inputs."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from widedeep.sources.events.candidates import Rule
+from widedeep.sources.events.log import Histories, codes_of
+from widedeep.sources.events.negatives import Negatives
+from widedeep.sources.hashing import row_hashes
+from widedeep.sources.timeline import LAST_TICK, find, paired
+from widedeep.tasks.ranking import LIST, MISSED, UNSCORED
+
+if TYPE_CHECKING:
+    from widedeep.sources.tables import Tables
+
+_BATCH_ROWS = 100_000
+VALIDATED_SHARE = 0.4  # of `events.judged`. Validation is repeated, and only compares.
+
+
+def training_lists(
+    tables: "Tables", events: pl.DataFrame, random: np.random.Generator
+) -> tuple[pl.DataFrame, np.ndarray]:
+    """Each event's row and then its negatives', with the labels that the ranking loss takes."""
+    log, histories = tables.log, tables.log.histories(events)
+    negatives = Negatives(log, list(tables.attributes.values()), histories)
+    items = np.column_stack(
+        [codes_of(events[log.settings.item], log.items), negatives.draw(log.settings.negatives, random)]
+    )
+    queries, places = np.divmod(np.arange(items.size), items.shape[1])
+    labels = np.column_stack([places == 0, np.log(negatives.chances(queries, items.ravel()))])
+    return tables.with_items(events, histories, queries, items.ravel()), labels
+
+
+def judged_events(tables: "Tables", batches: Iterable[pl.DataFrame], share: float = 1.0) -> pl.DataFrame:
+    """The held-out events that are ranked: by their hashes, up to that share of `events.judged`.
+
+    One whose user has had its item before is passed over, since recommendations leave such items out.
+    """
+    log, chosen = tables.log, pl.DataFrame()
+    for batch in batches:
+        items = codes_of(batch[log.settings.item], log.items)
+        batch = batch.filter(log.repeats(log.histories(batch), np.arange(batch.height), items) == 0)
+        chosen = pl.concat([chosen, batch]) if chosen.width else batch
+        hashes = row_hashes(chosen, [log.settings.user, log.settings.item])
+        chosen = chosen[np.sort(np.argsort(hashes, kind="stable")[: round(share * log.settings.judged)])]
+    return chosen
+
+
+def candidate_lists(tables: "Tables", events: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Each event's candidates as `recommend` would have found them at its time, and its own item if that is missed."""
+    for batch, histories, queries, items, marks in _lists(tables, events, tables.retriever.candidates):
+        yield tables.with_items(batch, histories, queries, np.maximum(items, 0)).with_columns(marks)
+
+
+def baseline_lists(tables: "Tables", events: pl.DataFrame, rule: Rule) -> Iterator[pl.DataFrame]:
+    """The same of a rule's best items, in its order, and without inputs."""
+
+    def best(histories: Histories, seen: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        keys = rule(histories, seen, count).without(seen).top(count).keys
+        return keys >> 32, keys & LAST_TICK
+
+    for batch, _, queries, _, marks in _lists(tables, events, best):
+        yield batch.select(tables.log.settings.user)[queries].with_columns(marks)
+
+
+def _lists(
+    tables: "Tables",
+    events: pl.DataFrame,
+    choose: Callable[[Histories, np.ndarray, int], tuple[np.ndarray, np.ndarray]],
+) -> Iterator[tuple[pl.DataFrame, Histories, np.ndarray, np.ndarray, list[pl.Series]]]:
+    """Some events with their histories, the query and item of each row, and the columns that the task reads."""
+    log, count, done = tables.log, tables.log.settings.candidates, 0
+    for batch in events.iter_slices(max(1, _BATCH_ROWS // count)):
+        histories, own = log.histories(batch), codes_of(batch[log.settings.item], log.items)
+        queries, items = choose(histories, seen := log.seen(histories), count)
+        missed = np.flatnonzero(find(np.sort(paired(queries, items)), paired(np.arange(batch.height), own)) < 0)
+        is_missed = np.arange(len(items) + len(missed)) >= len(items)
+        queries, items = np.append(queries, missed), np.append(items, own[missed])
+        unscored = len(log.items) - np.bincount(np.append(seen >> 32, queries), minlength=batch.height)
+        marks = {tables.config.label: items == own[queries], LIST: done + queries, MISSED: is_missed}
+        marks[UNSCORED] = np.maximum(unscored, 0)[queries]
+        yield batch, histories, queries, items, [pl.Series(name, v.astype(np.float64)) for name, v in marks.items()]
+        done += batch.height

@@ -1,0 +1,202 @@
+"""An indexed log, and what it held strictly before a given time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from widedeep.config.data import DataConfig
+from widedeep.sources.events.files import FORMAT_VERSION, STEP_UNIT, USERS, mapped, mapped_timeline
+from widedeep.sources.splits import read_part
+from widedeep.sources.timeline import LAST_TICK, Timeline, find, paired, spread, summed
+from widedeep.support.errors import InputError
+from widedeep.support.files import read_json
+
+DECAY = 0.6  # an item of a history counts this much less than the one after it
+_NOBODY = Timeline.of(np.zeros(0, np.int64), np.zeros(0, np.int64))
+
+
+@dataclass(frozen=True)
+class Histories:
+    """What is known for each query, which is a user at a time. The last items come one query after another."""
+
+    users: np.ndarray  # [queries]: the user's code, or -1
+    times: np.ndarray
+    ticks: np.ndarray
+    counts: np.ndarray  # of the user's earlier events
+    last_times: np.ndarray  # NaN without any
+    starts: np.ndarray  # [queries + 1]
+    items: np.ndarray  # oldest first
+    brought: tuple[np.ndarray, np.ndarray]  # the callers' own events: `paired` query and item in order, and how many
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @cached_property
+    def queries(self) -> np.ndarray:
+        """Of each of `items`."""
+        return np.repeat(np.arange(len(self)), np.diff(self.starts))
+
+    @cached_property
+    def ages(self) -> np.ndarray:
+        """Each item's steps from its history's end."""
+        return self.starts[1:][self.queries] - 1 - np.arange(len(self.items))
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return DECAY**self.ages
+
+
+class Links(NamedTuple):
+    """How often users went between an item of a history and a candidate."""
+
+    rows: np.ndarray  # the candidate's place among those asked about
+    places: np.ndarray  # the history's item, in `Histories.items`
+    counts: np.ndarray
+    forward: np.ndarray  # Σ 1 / steps, from that item to the candidate
+    backward: np.ndarray
+
+
+class EventLog:
+    def __init__(self, folder: Path, config: DataConfig) -> None:
+        assert config.events
+        if (version := read_json(folder / "summary.json")["format_version"]) > FORMAT_VERSION:
+            raise InputError(f"{folder} has format {version}, which this widedeep can't read. Upgrade widedeep.")
+        self.settings, self._config = config.events, config
+        self.items, self.times = read_part(folder / "items.parquet").to_series().rechunk(), mapped(folder / "times")
+        self.all, self.by_item, self.item_rows, self.pairs = (
+            mapped_timeline(folder / name) for name in ("all", "by_item", "item_rows", "pairs")
+        )
+        self.all_items = mapped(folder / "all/item")
+        self._forward, self._backward = mapped(folder / "pairs/forward"), mapped(folder / "pairs/backward")
+        self.users, self._user_items = pl.Series(dtype=pl.String), np.zeros(0, np.int32)
+        self._by_user = self.user_rows = self._seen = _NOBODY
+        if (own := folder / USERS).exists():
+            self.users, self._user_items = (
+                read_part(own / "names.parquet").to_series().rechunk(),
+                mapped(own / "by_user/item"),
+            )
+            self._by_user, self.user_rows, self._seen = (
+                mapped_timeline(own / n) for n in ("by_user", "user_rows", "seen")
+            )
+        # The next event comes about as long after the last as the last ones came after each other.
+        self._pause = float(np.median(np.diff(self.times[-100:]))) if len(self.times) > 1 else 1.0
+
+    def histories(self, rows: pl.DataFrame, brought: pl.DataFrame | None = None) -> Histories:
+        """For the user of each row, at its time or else after all events. `brought` are a caller's own events."""
+        users, given = codes_of(rows[self.settings.user], self.users), moments(rows, self._config)
+        times = np.where(np.isnan(given), self.times[-1] + self._pause, given)
+        ticks = np.searchsorted(self.times, times)
+        starts, stops = self._by_user.before(users, ticks)
+        queries, entries = spread(np.maximum(starts, stops - self.settings.history), stops)
+        items, when = self._user_items[entries].astype(np.int64), self.times[self._by_user.ticks(entries)]
+        counts, own = stops - starts, (np.zeros(0, np.int64), np.zeros(0))
+        if brought is not None and brought.height:
+            added = self._unlogged(rows[self.settings.user], users, given, brought)
+            np.maximum.at(times, added[0], np.where(np.isnan(given[added[0]]), added[2] + self._pause, -np.inf))
+            counts = counts + np.bincount(added[0], minlength=len(users))
+            own = summed(paired(added[0], added[1]), np.ones(len(added[0])))
+            queries, items, when = (np.concatenate(pair) for pair in zip((queries, items, when), added, strict=True))
+            order = np.lexsort((items, when, queries))
+            order = order[
+                np.searchsorted(queries[order], queries[order], "right") - np.arange(len(order))
+                <= self.settings.history
+            ]
+            queries, items, when = queries[order], items[order], when[order]
+        last_times = np.full(len(users), np.nan)
+        last_times[queries] = when
+        return Histories(
+            users, times, ticks, counts, last_times, np.searchsorted(queries, np.arange(len(users) + 1)), items, own
+        )
+
+    def _unlogged(
+        self, names: pl.Series, users: np.ndarray, limits: np.ndarray, brought: pl.DataFrame
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The query, item and time of each brought event that is earlier, is of a known item, and is not in the log."""
+        times = moments(brought, self._config)
+        latest = max(self.times[-1], np.nanmax(times, initial=-np.inf))
+        events = pl.DataFrame(
+            {"user": brought[self.settings.user], "item": codes_of(brought[self.settings.item], self.items)}
+        )
+        in_order = latest + self._pause * pl.int_range(1, pl.len() + 1).over("user")
+        events = events.with_columns(time=pl.Series(times).fill_nan(None)).with_columns(
+            pl.col("time").fill_null(in_order)
+        )
+        asked = (
+            names.alias("user").to_frame().with_row_index("query").join(events, on="user", maintain_order="left_right")
+        )
+        queries, items, times = (asked[name].to_numpy() for name in ("query", "item", "time"))
+        keys, ticks = (
+            paired(users[queries], items),
+            (np.searchsorted(self.times, times, side) for side in ("left", "right")),
+        )
+        earlier, until = (self._seen.before(keys, tick)[1] for tick in ticks)
+        kept = (items >= 0) & (earlier == until) & ~(times >= limits[queries])
+        return queries[kept].astype(np.int64), items[kept], times[kept]
+
+    def repeats(self, histories: Histories, queries: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """How often each query's user has had each item."""
+        starts, stops = self._seen.before(paired(histories.users[queries], items), histories.ticks[queries])
+        keys, counts = histories.brought
+        return stops - starts + np.append(counts, 0)[find(keys, paired(queries, items))]
+
+    def seen(self, histories: Histories) -> np.ndarray:
+        """`paired` query and item, in order, for all that each user has had."""
+        bounds = (np.searchsorted(self._seen.keys, (histories.users + step) << 32) for step in (0, 1))
+        queries, places = spread(*bounds)
+        is_earlier = self._seen.ticks(self._seen.starts[places]) < histories.ticks[queries]
+        return np.union1d(paired(queries, self._seen.keys[places] & LAST_TICK)[is_earlier], histories.brought[0])
+
+    def item_counts(self, items: np.ndarray, ticks: np.ndarray) -> np.ndarray:
+        starts, stops = self.by_item.before(items, ticks)
+        return stops - starts
+
+    def totals(self, ticks: np.ndarray) -> np.ndarray:
+        """How many events came before each tick."""
+        return np.searchsorted(self.all.stamps, ticks)
+
+    def links(self, histories: Histories, queries: np.ndarray, items: np.ndarray) -> Links:
+        """Those that exist, between each candidate and its query's history."""
+        rows, places = spread(histories.starts[queries], histories.starts[queries + 1])
+        pairs = find(self.pairs.keys, paired(histories.items[places], items[rows]))
+        found = np.flatnonzero(pairs >= 0)
+        return self.measured(histories, rows[found], places[found], pairs[found])
+
+    def measured(self, histories: Histories, rows: np.ndarray, places: np.ndarray, pairs: np.ndarray) -> Links:
+        starts, stops = self.pairs.at(pairs, histories.ticks[histories.queries[places]])
+        kept = np.flatnonzero(stops > starts)
+        starts, stops = starts[kept], stops[kept]
+        sums = ((running[stops] - running[starts]) / STEP_UNIT for running in (self._forward, self._backward))
+        return Links(rows[kept], places[kept], stops - starts, *sums)
+
+    def pairs_from(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where the keys of each item's pairs start and stop."""
+        return np.searchsorted(self.pairs.keys, items << 32), np.searchsorted(self.pairs.keys, (items + 1) << 32)
+
+    def reach(self, histories: Histories) -> np.ndarray:
+        """What a link from each of the histories' items is multiplied by: less for an old or a popular item."""
+        return histories.weights / np.sqrt(
+            np.maximum(self.item_counts(histories.items, histories.ticks[histories.queries]), 1)
+        )
+
+
+def moments(rows: pl.DataFrame, config: DataConfig) -> np.ndarray:
+    """The rows' times, with dates in whole seconds. NaN where there is none."""
+    assert config.events
+    if (name := config.events.time) not in rows.columns:
+        return np.full(rows.height, np.nan)
+    times = rows[name].cast(pl.Float64).to_numpy()
+    return np.floor(times) if config.key_types[name].type == "datetime" else times
+
+
+def codes_of(names: pl.Series, ordered: pl.Series) -> np.ndarray:
+    """The place of each name among sorted ones, or -1."""
+    if ordered.is_empty() or names.is_empty():
+        return np.full(len(names), -1)
+    places = ordered.search_sorted(names).clip(upper_bound=len(ordered) - 1)
+    return np.where(
+        (ordered.gather(places) == names).fill_null(False).to_numpy(), places.to_numpy().astype(np.int64), -1
+    )

@@ -1,0 +1,78 @@
+"""Drawing the items that an event's own is ranked against in training, and each one's chance of being drawn.
+
+A draw takes a neighbour of an item of the history, an item that shares an attribute with one, the item of any earlier
+event, or any item. One that fails, as when it meets a later event, starts over. That scales all of a query's chances
+alike, which a softmax ignores.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from widedeep.sources.events.attributes import Attribute
+from widedeep.sources.events.log import EventLog, Histories
+from widedeep.sources.timeline import LAST_TICK
+
+_NEIGHBOUR, _ALIKE, _POPULAR, _ANY = _SHARES = (0.55, 0.25, 0.12, 0.08)
+
+
+class Negatives:
+    def __init__(self, log: EventLog, attributes: Sequence[Attribute], histories: Histories) -> None:
+        self._log, self._attributes, self._histories = log, attributes, histories
+        sums = np.bincount(histories.queries, histories.weights, len(histories))
+        self._shares = histories.weights / sums[histories.queries]  # of each item in its history
+        self._first, self._last = (log.pairs.starts[places] for places in log.pairs_from(histories.items))
+        self._totals = log.totals(histories.ticks)
+
+    def draw(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """[queries, count] items."""
+        items = np.full(len(self._histories) * count, -1)
+        while len(slots := np.flatnonzero(items < 0)):
+            items[slots] = self._try(slots // count, random)
+        return items.reshape(-1, count)
+
+    def chances(self, queries: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """That one try gives each item."""
+        log, histories = self._log, self._histories
+        links = log.links(histories, queries, items)
+        of_entries = self._shares / np.maximum(self._last - self._first, 1)
+        chances = _NEIGHBOUR * np.bincount(links.rows, links.counts * of_entries[links.places], len(items))
+        chances += _POPULAR * log.item_counts(items, histories.ticks[queries]) / np.maximum(self._totals, 1)[queries]
+        for attribute in self._attributes:
+            of_values = 1 / (np.diff(attribute.starts)[attribute.owners] * attribute.sizes[attribute.values])
+            profiles = attribute.profiles(histories, self._shares, of_values)
+            chances += _ALIKE / len(self._attributes) * attribute.products(profiles, queries, items, plain=True)
+        return chances + _ANY / len(log.items)
+
+    def _try(self, queries: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """An item for each, or -1."""
+        log, histories, items = self._log, self._histories, np.full(len(queries), -1)
+        ways, has_history = random.choice(len(_SHARES), len(queries), p=_SHARES), np.diff(histories.starts)[queries] > 0
+        running = np.append(0, np.cumsum(self._shares))
+        places = np.searchsorted(running, running[histories.starts[queries]] + random.random(len(queries)), "right") - 1
+        places = np.minimum(places, histories.starts[queries + 1] - 1)
+
+        def pick(slots: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            """The slots whose range isn't empty, and a number from each."""
+            kept = stops > starts
+            return slots[kept], random.integers(starts[kept], stops[kept])
+
+        slots = np.flatnonzero((ways == 0) & has_history)
+        slots, entries = pick(slots, self._first[places[slots]], self._last[places[slots]])
+        is_earlier = log.pairs.ticks(entries) < histories.ticks[queries[slots]]
+        items[slots[is_earlier]] = log.pairs.keys[log.pairs.stamps[entries[is_earlier]] >> 32] & LAST_TICK
+
+        kinds = random.integers(max(len(self._attributes), 1), size=len(queries))
+        for kind, attribute in enumerate(self._attributes):
+            slots = np.flatnonzero((ways == 1) & has_history & (kinds == kind))
+            own = histories.items[places[slots]]
+            slots, entries = pick(slots, attribute.starts[own], attribute.starts[own + 1])
+            values = attribute.values[entries]
+            slots, entries = pick(slots, attribute.value_starts[values], attribute.value_starts[values + 1])
+            items[slots] = attribute.owners[attribute.by_value[entries]]
+
+        slots = np.flatnonzero(ways == 2)
+        slots, entries = pick(slots, np.zeros(len(slots), np.int64), self._totals[queries[slots]])
+        items[slots] = log.all_items[entries]
+        items[ways == 3] = random.integers(len(log.items), size=int((ways == 3).sum()))
+        return items

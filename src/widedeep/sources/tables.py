@@ -1,0 +1,99 @@
+"""The side tables and the event log that splits or a model folder carry, and the inputs that rows get from them."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from widedeep.config.data import DataConfig
+from widedeep.sources.events.attributes import Attribute
+from widedeep.sources.events.candidates import Retriever
+from widedeep.sources.events.inputs import made_inputs
+from widedeep.sources.events.lists import VALIDATED_SHARE, candidate_lists, judged_events
+from widedeep.sources.events.log import EventLog, Histories, codes_of
+from widedeep.sources.joins import SideTable
+from widedeep.sources.splits import TABLES, Splits, read_part
+
+EVENTS = "events"
+
+
+def side_table_file(place: int) -> str:
+    return f"join_{place}.parquet"
+
+
+class Tables:
+    """`owner` is the folder of the splits, the encoded data or the model. Nothing is read until it is needed."""
+
+    def __init__(self, config: DataConfig, owner: Path) -> None:
+        self.config, self._folder = config, owner / TABLES
+
+    def opened(self) -> Self:
+        """With every file read or mapped now, so that the folder may be replaced while it is in use."""
+        _ = self.sides, self.config.events and self.log
+        return self
+
+    @cached_property
+    def sides(self) -> list[SideTable]:
+        joins = enumerate(self.config.joins)
+        return [SideTable(join, read_part(self._folder / side_table_file(place))) for place, join in joins]
+
+    @cached_property
+    def log(self) -> EventLog:
+        return EventLog(self._folder / EVENTS, self.config)
+
+    @cached_property
+    def catalogue(self) -> pl.DataFrame:
+        """Each item, with the inputs that depend on nothing else."""
+        items = self.log.items.alias(self.log.settings.item).to_frame()
+        for side in self.sides:
+            items = side.fill(items) if side.join.key == [self.log.settings.item] and not side.join.time else items
+        return items.rechunk()
+
+    @cached_property
+    def attributes(self) -> dict[str, Attribute]:
+        return {name: Attribute(self.catalogue[name]) for name in self.log.settings.attributes}
+
+    @cached_property
+    def retriever(self) -> Retriever:
+        return Retriever(self.log, self.attributes.values())
+
+    def complete(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Canonical rows with every added input. A joined value that a row has already is kept."""
+        for side in self.sides:
+            rows = side.fill(rows)
+        return self.with_histories(rows) if self.config.events else rows
+
+    def with_histories(self, rows: pl.DataFrame) -> pl.DataFrame:
+        items = codes_of(rows[self.log.settings.item], self.log.items)
+        return self._with_made(rows, self.log.histories(rows), np.arange(rows.height), items)
+
+    def with_items(
+        self, rows: pl.DataFrame, histories: Histories, queries: np.ndarray, items: np.ndarray
+    ) -> pl.DataFrame:
+        """A complete row for each candidate: the row of its query, with the candidate as its item."""
+        replaced = {*self.config.of_item, *self.log.settings.inputs}
+        kept = [column for column in rows if column.name not in replaced]
+        candidates = pl.DataFrame(kept)[queries].hstack(self.catalogue[items])
+        for side in self.sides:
+            candidates = candidates if side.join.inputs[0] in self.catalogue.columns else side.fill(candidates)
+        return self._with_made(candidates, histories, queries, items)
+
+    def _with_made(
+        self, rows: pl.DataFrame, histories: Histories, queries: np.ndarray, items: np.ndarray
+    ) -> pl.DataFrame:
+        return rows.with_columns(
+            made_inputs(self.log, self.attributes, histories, queries, items, rows, self.config.types)
+        )
+
+
+def scored_rows(splits: Splits, split: str, config: DataConfig) -> Iterator[pl.DataFrame]:
+    """The rows on which a split's metrics are computed: its own or, in the ranking task, its events' candidates."""
+    if not config.make_task().is_listwise:
+        return splits.batches(split)
+    tables = Tables(config, splits.folder)
+    return candidate_lists(
+        tables, judged_events(tables, splits.batches(split), 1 if split == "test" else VALIDATED_SHARE)
+    )

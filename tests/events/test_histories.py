@@ -1,0 +1,165 @@
+"""The inputs that rows get from a log, the split by last events, and the items drawn and found for a user."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from tests.events import logs
+from widedeep.sources.events import candidates, indexing
+from widedeep.sources.events.lists import candidate_lists, judged_events
+from widedeep.sources.events.negatives import Negatives
+from widedeep.sources.splits import SPLITS
+from widedeep.sources.tables import Tables
+from widedeep.support.errors import InputError
+from widedeep.tasks.ranking import LIST, MISSED, UNSCORED
+
+ITEMS = pl.DataFrame({"item": list("abcdefghz"), "tags": ["x|y", "x", "y", "x|w", "w", "", "v", "v|x", "x|y"]})
+
+
+def drawn_log(seed, rows=70, first=0, last=25):
+    """Few users, items and times, so that there are ties and repeats."""
+    random = np.random.default_rng(seed)
+    columns = (
+        random.choice(list("ABCDE"), rows),
+        random.choice(list("abcdefgh"), rows),
+        random.integers(first, last, rows),
+    )
+    return pl.DataFrame(dict(zip(["user", "item", "time"], columns, strict=True))).cast({"time": pl.Float64})
+
+
+def frame(*events):
+    return pl.DataFrame(events, {"user": pl.String, "item": pl.String, "time": pl.Float64}, orient="row")
+
+
+def train_rows(splits):
+    return splits.scan("train").collect()
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    config, splits = logs.ingested(tmp_path_factory.mktemp("log [1]?"), events := drawn_log(0), ITEMS)
+    return events, splits, Tables(config, splits.folder)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_row_gets_what_a_loop_over_earlier_events_finds(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(indexing, "_BATCH_ROWS", 16)
+    events = drawn_log(seed)
+    for row in train_rows(logs.ingested(tmp_path, events)[1]).iter_rows(named=True):
+        expected = logs.expected_inputs(events.rows(), row["user"], row["item"], row["time"])
+        assert row["history_items"] == expected.pop("history_items")
+        assert {name: row[name] for name in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_changing_later_events_never_changes_an_earlier_row(seed, small, tmp_path):
+    events, splits, _ = small
+    moment = np.random.default_rng(seed).integers(5, 22)
+    later = drawn_log(seed + 10, 40, moment, 40).with_columns(pl.col("user").replace("A", "0"))
+    kept = events.filter(pl.col("time") <= moment)  # rows of that very time can't see the new ones either
+    changed = train_rows(logs.ingested(tmp_path, pl.concat([kept, later]), ITEMS)[1])
+    assert_frame_equal(changed.head(kept.height), train_rows(splits).filter(pl.col("time") <= moment), check_exact=True)
+
+
+def test_events_of_one_second_dont_see_each_other(tmp_path):
+    times = ["2026-01-01 10:00:00.2", "2026-01-01 10:00:00.9", "2026-01-01 10:00:01.0"]
+    events = pl.DataFrame({"user": "A", "item": list("abc"), "time": times})
+    types = {"time": "datetime", "history_items": "text_list"}
+    assert train_rows(logs.ingested(tmp_path, events, types=types)[1])["history_items"].to_list() == [
+        [],
+        [],
+        ["a", "b"],
+    ]
+
+
+def test_attributes_of_the_history_and_their_match(tmp_path):
+    last = train_rows(logs.ingested(tmp_path, frame(("A", "a", 1), ("A", "c", 2), ("A", "b", 3)), ITEMS)[1]).row(
+        2, named=True
+    )
+    x, y = np.log(9 / 5), np.log(9 / 3)  # five of nine items have x, and three have y
+    assert last["history_tags"] == ["x", "y", "y"]
+    assert last["history_last_match_tags"] == 0
+    assert last["history_match_tags"] == pytest.approx(0.6 * x / np.hypot(x, y))
+
+
+def test_with_a_label_histories_hold_the_positive_rows(tmp_path):
+    events = frame(("A", "a", 1), ("A", "b", 2), ("B", "a", 2), ("A", "a", 3)).with_columns(
+        y=pl.Series(["Yes", "no", "no", "yes"])
+    )
+    last = train_rows(logs.ingested(tmp_path, events, task="binary", label="y", positive="yes")[1]).row(3, named=True)
+    assert (last["history_items"], last["history_user_rows"], last["history_item_rows"]) == (["a"], 2, 2)
+    assert last["history_item_rate"] == pytest.approx(1 / 12)
+
+
+@pytest.mark.parametrize(
+    ("test", "expected"),
+    [(0.05, {"train": "aaab", "validation": "bc", "test": "bcdd"}), (0, {"train": "aaabbc", "validation": "bcdd"})],
+)
+def test_each_users_last_events_are_held_out(test, expected, tmp_path):
+    events = [("one", "a", 5), ("two", "a", 1), ("two", "b", 2), ("tie", "a", 1), ("tie", "b", 2), ("tie", "c", 3)]
+    events += [("tie", "d", 4), ("tie", "d", 4)]
+    events += [("three", "x", 1), ("three", "b", 2), ("three", "c", 3)]
+    splits = logs.ingested(tmp_path, frame(*events), split={"by": "last", "validation": 0.05, "test": test})[1]
+    found = {split: "".join(splits.scan(split).collect()["item"].sort()).removesuffix("x") for split in SPLITS}
+    assert {split: items for split, items in found.items() if items} == expected
+
+
+def test_an_event_without_its_user_is_a_bad_row(tmp_path):
+    with pytest.raises(InputError, match="row 2, column 'user': an event needs this value"):
+        logs.ingested(tmp_path, frame(("A", "a", 1), (None, "b", 2)))
+
+
+def test_a_callers_events_extend_the_history_unless_the_log_has_them(small):
+    events, _, tables = small
+    log, users = tables.log, pl.DataFrame({"user": ["A", "new"]})
+    own = [item for _, item in sorted((t, i) for u, i, t in events.rows() if u == "A")]
+    brought = pl.concat([events, frame(("A", "z", 30), ("new", "b", None), ("new", "a", None), ("new", "?", None))])
+    histories = log.histories(users, brought)
+    assert log.items.gather(histories.items).to_list() == [*own[-2:], "z", "b", "a"]
+    assert histories.counts.tolist() == [len(own) + 1, 2]
+    assert log.items.gather(log.seen(histories) & 0xFFFF).to_list() == [*sorted({*own, "z"}), "a", "b"]
+
+
+@pytest.mark.parametrize(("user", "time"), [("A", 15.0), ("B", 30.0), ("nobody", 0.0)])
+def test_negatives_are_drawn_as_often_as_their_chances_say(user, time, small):
+    log, attributes = small[2].log, list(small[2].attributes.values())
+    negatives = Negatives(log, attributes, log.histories(pl.DataFrame({"user": [user], "time": [time]})))
+    chances = negatives.chances(np.zeros(9, np.int64), np.arange(9))
+    drawn = np.bincount(negatives.draw(100_000, np.random.default_rng(0))[0], minlength=9)
+    np.testing.assert_allclose(drawn / 100_000, chances / chances.sum(), atol=0.005)
+
+
+def test_the_neighbours_baseline_is_the_rule(small, monkeypatch):
+    events, _, tables = small
+    histories = tables.log.histories(pl.DataFrame({"user": ["A"], "time": [12.0]}))
+    expected = {item: logs.expected_inputs(events.rows(), "A", item, 12)["history_neighbours"] for item in "abcdefgh"}
+    keys, values = tables.retriever.neighbours(histories)
+    assert dict(zip(tables.log.items.gather(keys), values, strict=True)) == pytest.approx(
+        {k: v for k, v in expected.items() if v}
+    )
+    monkeypatch.setattr(candidates, "_MAX_PAIRS", 3)
+    sampled = tables.retriever.neighbours(histories)
+    assert 0 < len(sampled.keys) <= len(keys)
+    assert (sampled.values <= values[np.searchsorted(keys, sampled.keys)] + 1e-9).all()
+
+
+def test_a_held_out_events_candidates_are_unseen_and_account_for_the_catalogue(tmp_path):
+    events, items = logs.shop(60)
+    events = events.with_columns(pl.col("time").dt.epoch("s"))
+    config, splits = logs.ingested(tmp_path, events, items, split={"by": "last", "validation": 0, "test": 0.05})
+    tables = Tables(
+        config.model_copy(update={"events": config.events.model_copy(update={"candidates": 10})}), splits.folder
+    )
+    judged = judged_events(tables, splits.batches("test"))
+    assert 30 < judged.height < 60  # some last events are repeats
+    lists = pl.concat(candidate_lists(tables, judged)).partition_by(LIST, as_dict=True)
+    for number, (user, item, time) in enumerate(judged.select("user", "item", "time").rows()):
+        rows, seen = lists[number,], set(events.filter(pl.col("time") < time, user=user)["item"])
+        assert Counter(rows["item"]).most_common(1)[0][1] == 1
+        assert not seen & set(rows["item"])
+        assert rows.filter(relevant=1)["item"].to_list() == [item]
+        assert rows.height - rows[MISSED].sum() == 10
+        assert rows.height + len(seen) + rows[UNSCORED][0] == items.height
