@@ -78,7 +78,7 @@ def test_each_metric_prefers_the_model_that_knows_the_labels(name):
     for _ in range(300):
         informed = informed + 0.05 * task.residuals(labels, informed)
     before, after = (task.evaluate(labels, scores, weights) for scores in (logits - 1, informed))
-    for metric in [*comparable_metrics(name), task.baseline_metric]:
+    for metric in [*comparable_metrics(task), task.baseline_metric]:
         assert (after[metric] > before[metric]) == higher_is_better(metric), metric
 
 

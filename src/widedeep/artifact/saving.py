@@ -13,7 +13,9 @@ from widedeep.columns.statistics import Statistics
 from widedeep.config.schema import Config
 from widedeep.model.assembly import Assembly
 from widedeep.onnx_graph.builder import ConversionError
-from widedeep.sources.splits import copy_tables
+from widedeep.sources.events.files import USERS
+from widedeep.sources.splits import TABLES, copy_tables
+from widedeep.sources.tables import EVENTS
 from widedeep.support.files import atomic_folder
 from widedeep.support.functions import function_file, load_function
 from widedeep.support.terminal import warn
@@ -42,6 +44,8 @@ def save_model(
     with atomic_folder(out) as draft:
         if tables:
             copy_tables(tables, draft)
+            if (events := assembly.config.data.events) and not events.keep_users:
+                shutil.rmtree(draft / TABLES / EVENTS / USERS)
         if reference := assembly.config.model.model_fn:
             shutil.copyfile(function_file(reference, root, "model.model_fn"), draft / OWN_MODEL_FN)
         if export:

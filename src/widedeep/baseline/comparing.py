@@ -23,8 +23,8 @@ from widedeep.promotion.estimates import Sample
 from widedeep.promotion.slices import units_of
 from widedeep.sources.splits import Splits
 from widedeep.support.digests import file_digest
-from widedeep.support.errors import InputError, suggest
-from widedeep.tasks import comparable_metrics
+from widedeep.support.errors import InputError
+from widedeep.tasks import comparable_metric
 from widedeep.tracking.locating import locate_model
 from widedeep.tracking.store import Store
 
@@ -58,7 +58,10 @@ def compare(project: Project, source: str | None, metric: str | None, max_rows: 
         baselines = ensure_baselines(store, current.name, setup, scratch)
         if model:
             logits, labels, weights = Predictor(model).score(setup.splits.batches(split))
-            sample, logits = Sample(model.task, labels, weights, _units(setup, split)), logits.astype(np.float64)
+            sample, logits = (
+                Sample(model.task, labels, weights, _units(setup, split), [metric]),
+                logits.astype(np.float64),
+            )
             comparison.metrics["model"] = sample.metrics(logits)
             comparison.warnings += _caveats(model, None if source else current, setup.splits, project, split)
         for kind, (run, outcome) in baselines.items():
@@ -71,10 +74,8 @@ def compare(project: Project, source: str | None, metric: str | None, max_rows: 
 
 def _metric(given: str | None, current: Config, config: Config) -> str:
     """By default the gate's, unless the model is of a task that lacks it."""
-    known = comparable_metrics(task := config.data.task)
-    if given and given not in known:
-        raise InputError(f"--metric: the {task} task has no metric {given!r}. {suggest(given, known)}")
-    return next(name for name in (given, current.promotion.metric, known[0]) if name in known)
+    task, gates = config.data.make_task(), current.promotion.metric
+    return comparable_metric(task, given or (gates if gates and task.metric(gates) else None), "--metric")
 
 
 def _setup(project: Project, config: Config, max_rows: int | None) -> Setup:
@@ -115,11 +116,10 @@ def _judged_split(setup: Setup) -> str:
 
 
 def _units(setup: Setup, split: str) -> np.ndarray:
-    """What is resampled together, as in the gate: a group's rows, if the data is split by group."""
-    rule = setup.config.data.split
-    if rule.by != "group" or not rule.column:
+    """What is resampled together, as in the gate: a user's or a group's rows."""
+    if not (column := setup.config.data.unit_column):
         return np.arange(setup.splits.rows(split))
-    return units_of(pl.concat([batch.to_series() for batch in setup.splits.batches(split, [rule.column])]))
+    return units_of(pl.concat([batch.to_series() for batch in setup.splits.batches(split, [column])]))
 
 
 def _caveats(model: ModelFolder, current: Config | None, splits: Splits, project: Project, split: str) -> list[str]:

@@ -110,7 +110,7 @@ def fit_baselines(setup: Setup) -> dict[str, Outcome]:
 def _draw_rows(setup: Setup) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
     """The training and validation rows, or a sample; the fold that holds each out, or -1; and each one's lot."""
     data, splits = setup.config.data, setup.splits
-    needed = list(dict.fromkeys([*setup.config.inputs(), data.label, *filter(None, [data.weight])]))
+    needed = list(dict.fromkeys([*setup.config.inputs(), *setup.task.columns, *filter(None, [data.weight])]))
     fold, lot = (max(needed, key=len) + suffix for suffix in (" fold", " lot"))  # names that no column has
 
     def batches() -> Iterator[pl.DataFrame]:

@@ -41,8 +41,8 @@ def print_metrics(reports: Path) -> None:
     table = Table("metric", box=None)
     for split in splits:
         table.add_column(split, justify="right")
-    for name in next(iter(splits.values()), {}):
-        table.add_row(name, *(format_metric(metrics[name], ",.4f") for metrics in splits.values()))
+    for name in dict.fromkeys(name for metrics in splits.values() for name in metrics):
+        table.add_row(name, *(format_metric(m[name], ",.4f") if name in m else "" for m in splits.values()))
     results.print(table)
     for warning in read_warnings(reports):
         warn(warning)

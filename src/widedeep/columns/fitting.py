@@ -13,6 +13,7 @@ from widedeep.columns.training_rows import TrainingRows
 from widedeep.config.data import DataConfig
 from widedeep.config.schema import Config
 from widedeep.sources.splits import Splits
+from widedeep.support.errors import InputError
 
 SAMPLE_ROWS = 500_000  # boundaries and scaling come from at most about this many rows
 _MAX_MEAN_IN_SPREADS = 1000  # up to which float32 rounds a label by less than a ten-thousandth of its spread
@@ -26,7 +27,7 @@ def fit_statistics(config: Config, splits: Splits, root: Path) -> Statistics:
     return Statistics(
         rows=splits.rows("train"),
         columns=TrainingRows(config, root, splits.scan("train"), sample, missing_shares).fit_columns(),
-        label=_fit_label(config.data, splits),
+        label=(_fit_targets if config.data.targets else _fit_label)(config.data, splits),
         missing_shares=missing_shares,
         typical_values=typical_values(whole_rows),
         hashed_values=hashed_values(whole_rows, definitions.values()),
@@ -50,6 +51,24 @@ def _survey(
         samples.append(batch.filter(draws < SAMPLE_ROWS / rows).select(sampled))
         small_samples.append(batch.filter(draws < PROFILE_ROWS / rows))
     return pl.concat(samples), pl.concat(small_samples), {name: count / rows for name, count in missing.items()}
+
+
+def _fit_targets(data: DataConfig, splits: Splits) -> LabelStatistics:
+    """A mean and a deviation for each of several targets. Those of classes go unused."""
+    found = []
+    for name in data.targets:
+        if not splits.scan("train").select(pl.col(name).count()).collect().item():
+            raise InputError(f"No training row has the label {name!r}. Add some, or remove it from data.targets.")
+        own = data.of_target(name)
+        found.append(
+            LabelStatistics(mean=[0], deviation=[1]) if own.make_task().has_classes else _fit_label(own, splits)
+        )
+        if origin := found[-1].origin:
+            raise InputError(
+                f"The label {name!r} varies too little around {origin[0]:g} for float32 to hold beside other targets.",
+                fix="Take that amount off it, or give it a model of its own",
+            )
+    return LabelStatistics(mean=[own.mean[0] for own in found], deviation=[own.deviation[0] for own in found])
 
 
 def _fit_label(data: DataConfig, splits: Splits) -> LabelStatistics:

@@ -25,7 +25,8 @@ _SPLITS = ("train", "validation")
 
 def has_lots(data: DataConfig, splits: Splits) -> bool:
     """Only a validation split that was drawn at random can go back among the training rows."""
-    is_drawn = data.split.validation > 0 and not data.validation_files and data.split.by != "time"
+    is_drawn = data.split.validation > 0 and not data.validation_files and data.split.by not in ("time", "last")
+    is_drawn = is_drawn and not data.make_task().is_listwise
     return is_drawn and data.keep_negatives == 1 and sum(map(splits.rows, _SPLITS)) <= _MAX_ROWS
 
 

@@ -10,4 +10,4 @@ def labels_and_weights(rows: pl.DataFrame, task: Task) -> tuple[np.ndarray, np.n
     """float64 [rows, label width] and [rows]."""
     weight = task.data.weight
     weights = rows[weight].cast(pl.Float64).to_numpy() if weight else np.ones(rows.height)
-    return task.encode(rows[task.data.label]), weights
+    return task.encode_rows(rows), weights

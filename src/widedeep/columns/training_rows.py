@@ -12,6 +12,7 @@ from widedeep.column_kinds.vocabulary import Vocabulary
 from widedeep.columns.term_counts import fit_terms
 from widedeep.columns.vocabularies import fit_vocabulary
 from widedeep.config.schema import Config
+from widedeep.support.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,14 @@ class TrainingRows:
         return (values.drop_nulls() if default is None else values.fill_null(default)).to_numpy()
 
     def vocabulary(self, name: str, column: Vocabulary) -> ColumnStatistics:
-        return fit_vocabulary(name, column, self.config.data.types[column.source], self.scan, self.root)
+        """Counted columns that share an embedding count their inputs together, so that a token has one id in all."""
+        types = self.config.data.types
+        sources = self.config.features.counted_together(name) or [column.source]
+        if len({types[source].item for source in sources}) > 1:
+            raise InputError(f"features.deep.{name}.shared: {sources} differ in data.types. Give them one type.")
+        tokens = [self.scan.select(pl.col(source).alias("token")) for source in sources]
+        tokens = [own.explode("token") if types[s].is_list else own for s, own in zip(sources, tokens, strict=True)]
+        return fit_vocabulary(name, column, types[column.source], pl.concat(tokens), self.root)
 
     def terms(self, column: FreeText) -> ColumnStatistics:
         return fit_terms(column, self.scan)

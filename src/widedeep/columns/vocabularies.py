@@ -13,9 +13,10 @@ from widedeep.support.errors import InputError
 from widedeep.support.terminal import warn
 
 
-def fit_vocabulary(name: str, column: Vocabulary, type_: InputType, rows: pl.LazyFrame, root: Path) -> ColumnStatistics:
-    values = rows.select(pl.col(column.source).alias("token"))
-    values = values.explode("token") if type_.is_list else values
+def fit_vocabulary(
+    name: str, column: Vocabulary, type_: InputType, values: pl.LazyFrame, root: Path
+) -> ColumnStatistics:
+    """`values` has every training value, in the column `token`."""
     counts = values.drop_nulls().group_by("token").len().collect(engine="streaming")
     counts = counts.sort("len", "token", descending=[True, False])
     if column.missing == "drop" and type_.item == "integer":

@@ -6,7 +6,8 @@ from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from widedeep.column_kinds import KINDS
 from widedeep.column_kinds.base import Column, defined
-from widedeep.support.settings import Section, Text
+from widedeep.column_kinds.vocabulary import Vocabulary
+from widedeep.support.settings import Section, Text, later
 
 if TYPE_CHECKING:
     AnyColumn = Column
@@ -31,6 +32,8 @@ class Embedding(Section):
     max_norm: PositiveFloat | None = None
     pretrained: str | None = None  # a .npy matrix with a row for each id, or a .npz of `tokens` and `vectors`
     trainable: bool = True
+    attend: Text | None = later(None)  # of a sequence: the column, in the same `shared` rows, that attends to it
+    positions: int = later(50, ge=1, le=10_000)  # how many places from a sequence's end attention tells apart
 
 
 DeepUse = Annotated[Value | Indicator | Embedding, Field(discriminator="as_")]
@@ -40,6 +43,13 @@ class FeaturesConfig(Section):
     columns: dict[Text, AnyColumn] = Field(min_length=1)
     wide: list[Text] = Field(default_factory=list)
     deep: dict[Text, DeepUse] = Field(default_factory=dict)
+
+    def counted_together(self, name: str) -> list[str]:
+        """The inputs of the fitted vocabularies that share an embedding with this one, if there are several."""
+        groups = {other: use.shared for other, use in self.deep.items() if isinstance(use, Embedding) and use.shared}
+        columns = [self.columns[other] for other in groups if groups[other] == groups.get(name)]
+        sources = sorted({column.source for column in columns if isinstance(column, Vocabulary) and column.is_counted})
+        return sources if len(sources) > 1 else []
 
     @field_validator("columns", mode="before")
     @classmethod
@@ -64,4 +74,8 @@ class FeaturesConfig(Section):
             if is_numeric != isinstance(use, Value):
                 fitting = "value" if is_numeric else "embedding or indicator"
                 raise ValueError(f"`deep.{name}` can't be used as {use.as_}. Use it as {fitting}.")
+            if isinstance(use, Embedding) and use.attend:
+                query = self.deep.get(use.attend)
+                if not (use.shared and isinstance(query, Embedding) and query.shared == use.shared) or query.attend:
+                    raise ValueError(f"`deep.{name}.attend` must name another embedding with the same `shared` name.")
         return self

@@ -9,7 +9,7 @@ from widedeep.support.settings import Section, Share, as_list, later
 
 Side = Literal["wide", "deep"]
 # A tower reads the columns of its side, `features.wide` or `features.deep`, and that side's optimizer trains it.
-SIDE_OF_TOWER: dict[str, Side] = {"wide": "wide", "deep": "deep", "cross": "deep"}
+SIDE_OF_TOWER: dict[str, Side] = {"wide": "wide", "deep": "deep", "cross": "deep", "mmoe": "deep"}
 if TYPE_CHECKING:
     TowerName = str
 else:
@@ -61,9 +61,12 @@ class ModelConfig(Section):
     batch_norm_momentum: Share = 0.9
     frequencies: int = later(0, ge=0, le=64)  # learned waves of each value that the deep side gets beside it
     frequency_stddev: PositiveFloat = later(0.3)  # of their first frequencies, in cycles a scaled unit
+    curves: int = later(3, ge=1, le=64)  # that the deep side learns over the `pieces` of a numeric column
+    curve_speed: PositiveFloat = later(1.0)  # how fast they learn, beside the rest of the deep side
     scale_values: bool = later(False)  # whether the deep side learns a factor for each value
     cross_layers: int = later(2, ge=1, le=16)
     cross_rank: PositiveInt | None = later(None)  # null is a full matrix
+    experts: int = later(4, ge=2, le=64)  # of the mmoe tower, each with `hidden_units`
     embedding_stddev: PositiveFloat | None = 0.05  # null is Estimator's 1 / sqrt(dimension)
     embedding_l2: NonNegativeFloat = 0.0
     wide_combiner: Combiner = "sum"

@@ -2,12 +2,14 @@
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
-from widedeep.support.errors import InputError, suggest
+from widedeep.support.errors import suggest
 from widedeep.support.settings import Section, Text
-from widedeep.tasks import TASKS, comparable_metrics, higher_is_better
+from widedeep.tasks import COMPARABLE, Task, comparable_metric, higher_is_better, metric_named
+from widedeep.tasks.per_user import TopMetric
 
 _SCORE_MARGIN = 0.01
 _ERROR_MARGIN = 0.02
+_TOP_MARGIN = 0.05  # a share of the champion's score, as 0.01 may be all of the NDCG over a large catalogue
 
 
 class PromotionConfig(Section):
@@ -29,24 +31,27 @@ class PromotionConfig(Section):
     @field_validator("floors", "metric")
     @classmethod
     def _check_names(cls, given: dict[str, float] | str | None) -> dict[str, float] | str | None:
-        known = dict.fromkeys(metric for task in TASKS for metric in comparable_metrics(task))
         for name in [given] if isinstance(given, str) else given or ():
-            if name not in known:
-                raise ValueError(f"the gate has no metric {name!r}. {suggest(name, known)}")
+            if metric_named(name) is None:
+                raise ValueError(f"the gate has no metric {name!r}. {suggest(name, COMPARABLE)}")
         return given
 
-    def check_task(self, task: str) -> None:
-        """The task is that of the version being judged, which needn't be the one in conf/."""
-        known = comparable_metrics(task)
-        for key, name in [("metric", self.metric), *(("floors", name) for name in self.floors)]:
-            if name is not None and name not in known:
-                raise InputError(f"promotion.{key}: the {task} task has no metric {name!r}. {suggest(name, known)}")
+    @property
+    def named_metrics(self) -> list[str]:
+        return [*filter(None, [self.metric]), *self.floors]
 
-    def metric_for(self, task: str) -> str:
-        return self.metric or comparable_metrics(task)[0]
+    def check_task(self, task: Task) -> None:
+        """The task is that of the version being judged, which needn't be the one in conf/."""
+        for name in self.named_metrics:
+            comparable_metric(task, name, "promotion.metric" if name == self.metric else "promotion.floors")
+
+    def metric_for(self, task: Task) -> str:
+        return comparable_metric(task, self.metric, "promotion.metric")
 
     def allowed_loss(self, metric: str, champion_value: float) -> float:
         """The margin, in the metric's own unit."""
+        if isinstance(metric_named(metric), TopMetric) and self.margin is None:
+            return _TOP_MARGIN * champion_value
         if higher_is_better(metric):
             return _SCORE_MARGIN if self.margin is None else self.margin
         return (_ERROR_MARGIN if self.margin is None else self.margin) * abs(champion_value)

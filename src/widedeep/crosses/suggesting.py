@@ -38,6 +38,10 @@ def suggest_crosses(project: Project, overrides: Sequence[str] = (), most: int =
     settings["features"]["columns"] |= bands
     settings["model"] = settings.get("model", {}) | {"members": 1}  # members would have seen the validation rows
     config = validate(settings)
+    if config.data.targets or config.data.make_task().is_listwise:
+        raise InputError(
+            f"Crosses are searched for one label, and the task is {config.data.task}.", fix="Add them by hand"
+        )
     columns = config.features.columns
     names = [n for n, c in columns.items() if not (c.is_dense or c.parts(columns) or is_bag(n, config))]
     if len(names) < 2:

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from widedeep.artifact.folder import ModelFolder
+from widedeep.experiment.catalogue_report import CatalogueReport
 from widedeep.experiment.caveats import WARNINGS_FILE, validation_warnings
 from widedeep.explain.summary import draw_summary, summarize
 from widedeep.inference.plots import draw_curve, draw_learning_curve
@@ -13,6 +14,7 @@ from widedeep.inference.predictor import Predictor
 from widedeep.inference.sampling import sample_rows, sample_size
 from widedeep.sources.splits import Splits
 from widedeep.support.files import atomic_folder, write_json, write_text
+from widedeep.tasks.base import Table
 from widedeep.tasks.baseline import no_better_than_constant
 from widedeep.tasks.metrics import Scored
 
@@ -31,14 +33,16 @@ def evaluate(model: ModelFolder, splits: Splits, out: Path) -> dict[str, dict[st
             curve.write_csv(draft / "learning.csv")
             draw_learning_curve(curve, history.metric, history.best.epoch, draft / "plots" / "learning.png")
         if splits.rows("test"):
-            scored = scorer.score(splits.batches("test"))
-            metrics["test"] = scorer.metrics(scored)
-            warnings += no_better_than_constant("the test split", model.task, *scored)
-            curves = model.task.curves(Scored(model.task, scored.labels, scored.logits), scored.weights)
-            for name, columns in curves.items():
-                table = pl.DataFrame(columns)
-                write_json(draft / "curves" / f"{name}.json", table.to_dicts())
-                draw_curve(name, table, draft / "plots" / f"{name}.png")
+            catalogue = CatalogueReport(scorer, splits) if model.config.data.events else None
+            scored = catalogue.scored if catalogue and model.task.is_listwise else scorer.score(splits.batches("test"))
+            if scored:
+                metrics["test"] = scorer.metrics(scored) | (catalogue.write(draft) if catalogue else {})
+                warnings += no_better_than_constant("the test split", model.task, *scored)
+                _write_curves(
+                    model.task.curves(Scored(model.task, scored.labels, scored.logits), scored.weights), draft
+                )
+            else:
+                warnings.append("No test event is of an item that is new to its user, so none could be ranked.")
         _explain_model(scorer, splits, draft)
         # JSON has no NaN, so an undefined metric is null there.
         stored = {
@@ -47,6 +51,14 @@ def evaluate(model: ModelFolder, splits: Splits, out: Path) -> dict[str, dict[st
         write_json(draft / "metrics.json", stored)
         write_text(draft / WARNINGS_FILE, "".join(f"{warning}\n" for warning in [*splits.warnings, *warnings]))
     return metrics
+
+
+def _write_curves(curves: dict[str, Table], out: Path) -> None:
+    """Those of one of several targets are named TARGET/CURVE, and so get a folder."""
+    for name, columns in curves.items():
+        table = pl.DataFrame(columns)
+        write_json(out / "curves" / f"{name}.json", table.to_dicts())
+        draw_curve(name.rpartition("/")[2], table, out / "plots" / f"{name}.png")
 
 
 def _explain_model(scorer: Predictor, splits: Splits, out: Path) -> None:

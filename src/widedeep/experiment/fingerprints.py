@@ -21,8 +21,8 @@ from widedeep.support.functions import function_file
 _STEPS = {
     "ingest": ("sources.ingest", (), ["numpy", "polars", "pyarrow"]),
     "prepare": ("experiment.prepare", ("sources", "artifact"), ["numpy", "polars", "pyarrow", "tensorflow"]),
-    "train": ("experiment.train", ("sources", "experiment.fingerprints"), ["numpy", "keras", "tensorflow"]),
-    "evaluate": ("experiment.evaluate", ("sources",), ["numpy", "tensorflow"]),
+    "train": ("experiment.train", ("sources", "experiment.fingerprints"), ["numpy", "keras", "onnx", "tensorflow"]),
+    "evaluate": ("experiment.evaluate", ("sources",), ["numpy", "onnxruntime", "tensorflow"]),
     "register": ("experiment.recording", ("sources",), []),
     "baseline": ("baseline.fitting", ("sources", "artifact"), ["numpy", "scikit-learn"]),
 }
@@ -40,7 +40,9 @@ def code_digest(step: str) -> str:
         name = pending.pop()
         path = _SOURCES.joinpath(*name.split("."))
         path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-        if name not in modules and not name.startswith(("support", *upstream)) and path.is_file():
+        # Later steps draw negatives and candidates from the event log themselves.
+        is_own = name.startswith("sources.events") or not name.startswith(("support", *upstream))
+        if name not in modules and is_own and path.is_file():
             modules[name], imported = _without_wording(path.read_text(encoding="utf-8"))
             pending += imported
             if name == "sources.formats.registry":  # which imports the formats by name
@@ -100,13 +102,16 @@ def fingerprint(step: str, config: Config, project: Project) -> dict[str, Any]:
     for place, path in files:
         if not path.is_file():
             raise InputError(f"{place}: there is no file {path}.")
-    return {"code": code_digest(step), "files": [file_digest(path, project.digest_memo) for _, path in files]}
+    found = {"code": code_digest(step), "files": [file_digest(path, project.digest_memo) for _, path in files]}
+    shared = {name: sources for name in config.features.deep if (sources := config.features.counted_together(name))}
+    return found | ({"shared": shared} if shared and step == "prepare" else {})
 
 
 def outside_files(step: str, config: Config, root: Path) -> list[tuple[str, Path]]:
     if step == "ingest":
         keys = ("files", "validation_files", "test_files")
         given = {key: patterns for key in keys if (patterns := getattr(config.data, key))}
+        given |= {f"joins.{place}.files": join.files for place, join in enumerate(config.data.joins)}
         return [(f"data.{key}", path) for key, patterns in given.items() for path in resolve_files(patterns, root)]
     if step == "prepare":
         columns = config.features.columns.items()

@@ -42,6 +42,12 @@ def _listed(items: list[str]) -> str:
 def _purpose(model: ModelFolder) -> str:
     data, classes = model.config.data, model.statistics.label.classes
     text = f"A {data.task} model that predicts {data.label}."
+    if data.targets:
+        text = f"A model that predicts {_listed(data.labels)}."
+    elif data.events and model.task.is_listwise:
+        text = f"A model that ranks each {data.events.item} for a {data.events.user}."
+    if data.events and data.events.keep_users:
+        text += " Its files hold the users' histories."
     if model.task.has_positive_class:
         text += f" The positive class is {classes[1]}, and the negative one {classes[0]}."
     elif classes:

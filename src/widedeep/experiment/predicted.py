@@ -19,6 +19,8 @@ _MAX_LOGITS = 1 << 22
 def with_predictions(assembly: Assembly, data: EncodedData) -> Statistics:
     """The assembly's statistics, with histograms of its predictions for a sample of the validation rows."""
     config, task = assembly.config, assembly.head.task
+    if task.is_listwise:  # its scores depend on which candidates a caller asks about
+        return assembly.statistics
     split = "validation" if data.rows["validation"] else "train"
     if split == "train" and config.data.keep_negatives < 1:  # thinned rows are unlike those that will come
         return assembly.statistics

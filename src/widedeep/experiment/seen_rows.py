@@ -46,7 +46,8 @@ class SeenRows:
 def identifying_columns(config: Config) -> list[list[str]]:
     """What tells rows apart: all that a split holds, an id or a time included; and the inputs, which any file has."""
     column = config.data.split.column
-    stored, needed = sorted({*config.data.types, *([column] if column else [])}), sorted(config.inputs())
+    stored = sorted({*config.data.own_types, *([column] if column else [])})
+    needed = sorted(config.data.key_types if config.data.events else config.required_types)
     return [stored] if stored == needed else [stored, needed]
 
 

@@ -20,6 +20,7 @@ from widedeep.training.input_fn import InputFn
 from widedeep.training.learner import Learner, wants_xla
 from widedeep.training.loop import OnValidation, run_loop
 from widedeep.training.pretrained import load_pretrained
+from widedeep.training.sampled_input_fn import SampledInputFn
 from widedeep.training.threads import use_threads
 from widedeep.training.warm_start import Parent, warm_start
 from widedeep.training.workers import ALONE, Workers
@@ -52,12 +53,14 @@ def train(
         "wide_zero_share": float(np.mean(state["wide/table"][:-1] == 0)) if "wide/table" in state else None,
         "history": history,
     }
+    if folds and config.training.calibrate and learner.assembly.head.task.has_classes:
+        learner.assembly.calibrate(folds.best_factor(learner.assembly.head))
     if folds:
         warnings = no_better_than_constant("the held-out folds", learner.assembly.head.task, *folds[:3])
         outcome["cross_validation"] = CrossValidation(rows=len(folds.weights), warnings=list(warnings))
     record = (origin or Record()).model_copy(update=outcome)
     learner.assembly.statistics = with_predictions(learner.assembly, data)
-    return save_model(learner.assembly, state, record, out, root=root, export=export)
+    return save_model(learner.assembly, state, record, out, root=root, export=export, tables=data.folder)
 
 
 def assist(config: Config, data: EncodedData, *, root: Path, parent: ModelFolder | None, workers: Workers) -> None:
@@ -76,7 +79,10 @@ def set_up(
 
     layout = build_layout(config, data.statistics, config.features.columns)
     xla = wants_xla(config, layout, data.rows["train"])
-    input_fn = InputFn(data, layout, config.training.batch_size, config.seed, workers)
+    if config.data.make_task().is_listwise:
+        input_fn: InputFn = SampledInputFn(data, layout, config, workers)
+    else:
+        input_fn = InputFn(data, layout, config.training.batch_size, config.seed, workers)
     last_step = config.training.last_step(input_fn.steps_per_epoch)
     learner = Learner(assemble(config, data.statistics, root), layout, workers, xla=xla, last_step=last_step)
     has_pretrained = load_pretrained(learner.assembly, root)

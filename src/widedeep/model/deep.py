@@ -7,7 +7,7 @@ from widedeep.columns.layout import Layout, consecutive_rows
 from widedeep.model.keras_backend import keras
 from widedeep.model.members import side_by_side, stacked
 from widedeep.model.spec import Mode, RunConfig
-from widedeep.model.tower import Tower, layer_variables
+from widedeep.model.tower import Tower, dropped_out, layer_variables
 
 
 class Deep(Tower):
@@ -36,11 +36,7 @@ class Deep(Tower):
             overrides = {"MatMul": "WidedeepInputsFirst"} if features.xla and index == 0 else {}
             with tf.compat.v1.get_default_graph().gradient_override_map(overrides):
                 hidden = _with_bfloat16_product(dense, hidden) if training and self._bfloat16 else dense(hidden)
-            if training and self._dropout:
-                if config is None:
-                    raise ValueError("Dropout needs the model_fn's `config`. Pass it on to the deep side.")
-                draws = tf.random.stateless_uniform(tf.shape(hidden), config.random_seed(index))
-                hidden *= tf.cast(draws >= self._dropout, tf.float32) * (1 / (1 - self._dropout))
+            hidden = dropped_out(hidden, self._dropout, mode, config, index)
             if norm is not None:
                 hidden = stacked(norm(side_by_side(hidden, self.members), training=training), self.members)
         return self._logits(hidden)

@@ -9,6 +9,7 @@ from widedeep.columns.batch import Bag, Features
 from widedeep.columns.layout import Layout, consecutive_rows
 from widedeep.config.features import Embedding, Indicator, Value
 from widedeep.config.schema import Config
+from widedeep.model.attention import Attention
 from widedeep.model.members import repeated, stacked
 from widedeep.model.seeds import seed_for
 from widedeep.model.tables import Table, TableColumn
@@ -23,14 +24,22 @@ class DeepInputs:
         self._uses = {name: config.features.deep[name] for name in config.deep_columns}
         self._members = config.members
         self._numeric = {name: layout[name].size for name, use in self._uses.items() if isinstance(use, Value)}
-        self._values = Values(config, sum(self._numeric.values()))
+        self._values = Values(config, [layout[name] for name in self._numeric])
         self.widths = {
             name: use.dimension if isinstance(use, Embedding) else layout[name].size for name, use in self._uses.items()
         } | {name: size * self._values.width for name, size in self._numeric.items()}
+        self._attention: dict[str, tuple[Attention, str]] = {}
         groups: dict[tuple[int, bool], list[TableColumn]] = {}
         for name, use in self._uses.items():
             if isinstance(use, Embedding):
-                column = TableColumn(name, use.combiner, use.shared, use.max_norm)
+                column = TableColumn(name, use.combiner, use.shared, use.max_norm, is_combined=not use.attend)
+                if use.attend:
+                    if layout[name].form != "bag" or layout[use.attend].form != "id" or use.max_norm:
+                        raise InputError(
+                            f"features.deep.{name}: attention needs a list, no max_norm and one {use.attend!r} a row."
+                        )
+                    self._attention[name] = Attention(name, use.dimension, use.positions, self._members), use.attend
+                    self.widths[name] *= 2
                 groups.setdefault((use.dimension, use.trainable), []).append(column)
             elif isinstance(use, Indicator) and layout[name].size > _MAX_INDICATOR_IDS:
                 raise InputError(f"features.deep.{name} has {layout[name].size:,} ids. Use it as an embedding.")
@@ -44,6 +53,9 @@ class DeepInputs:
             )
             self.tables[name] = Table(columns, layout, width, draw, trainable=trainable, members=self._members)
         self.variables = {name: table.variable for name, table in self.tables.items()} | self._values.variables
+        self.variables |= {
+            key: v for attention, _ in self._attention.values() for key, v in attention.variables.items()
+        }
         self.rows = {name: table.rows for name, table in self.tables.items()}
         self.rows |= dict.fromkeys(self._values.variables, consecutive_rows(self._numeric))
 
@@ -68,11 +80,14 @@ class DeepInputs:
 
     def _blocks(self, features: Features) -> list[tuple[list[str], tf.Tensor]]:
         members = self._members
-        blocks = [
-            (names, tf.reshape(stacked(vectors, members), [-1, len(names) * table.width // members]))
-            for table in self.tables.values()
-            for names, vectors in table.look_up(features)
-        ]
+        blocks = []
+        for table in self.tables.values():
+            for names, vectors in table.look_up(features):
+                blocks.append((names, tf.reshape(stacked(vectors, members), [-1, len(names) * table.width // members])))
+                for name, (attention, query) in self._attention.items():
+                    if query in names:
+                        sequence = features.bags[name], table.entries(features, name)
+                        blocks.append(([name], attention(*sequence, vectors[:, names.index(query)])))
         if numeric := list(self._numeric):
             blocks.append((numeric, self._values(features.values_of(numeric))))
         indicated = [name for name, use in self._uses.items() if isinstance(use, Indicator)]

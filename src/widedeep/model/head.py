@@ -5,15 +5,20 @@ label, and the bias that class weights and thinned negatives would otherwise lea
 `origin` is learned without it, and gets it back in float64.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
-import tensorflow as tf
 
 from widedeep.columns.statistics import LabelStatistics
 from widedeep.config.schema import Config
 from widedeep.model.spec import Mode, ModelSpec
 from widedeep.support.errors import InputError, suggest
+
+if TYPE_CHECKING:  # scoring uses `metrics`, where there may be no TensorFlow
+    import tensorflow as tf
 
 
 class Head:
@@ -23,6 +28,7 @@ class Head:
         self._origin = np.array(label.origin)
         self._config, self._class_weights = config, _class_weights(config, label)
         offset, scale = self.task.scaling(label) if config.model.scale_label else (0.0, 1.0)
+        scale = scale * label.confidence
         offset = offset + self.task.sampling_offset(self._class_weights)
         self.offset, self.scale = (np.full(self.logit_dimension, term, np.float32) for term in (offset, scale))
 
@@ -30,6 +36,8 @@ class Head:
         self, mode: Mode, parts: Mapping[str, tf.Tensor], labels: tf.Tensor | None, weights: tf.Tensor | None = None
     ) -> ModelSpec:
         """Finish a model_fn. `parts` are the named terms of the raw logits, each [rows, logit_dimension]."""
+        import tensorflow as tf
+
         raw = tf.add_n(list(parts.values()))
         loss = None if mode == Mode.PREDICT else self._loss(raw, labels, weights)
         if mode == Mode.TRAIN:
@@ -51,16 +59,18 @@ class Head:
         return encoded + self._origin if self._origin.size else encoded
 
     def _loss(self, raw: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
+        import tensorflow as tf
+
         losses = self.task.training_losses(raw, labels, self.offset, self.scale)
         if weights is not None:
             losses *= weights[:, None]
         if self._class_weights is not None:
-            losses *= tf.gather(self._class_weights, tf.cast(labels, tf.int32))
+            losses *= tf.gather(self._class_weights, tf.cast(labels[:, :1], tf.int32))
         return tf.reduce_sum(losses) if self._config.model.loss_reduction == "sum" else tf.reduce_mean(losses)
 
     def metrics(self, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> dict[str, float]:
         """The task's metrics, and Estimator's `loss`: that of an average batch."""
-        metrics, config = self.task.evaluate(labels, logits, weights), self._config
+        metrics, config = self.task.evaluate(labels, logits, weights, [self._config.metric]), self._config
         total = metrics["average_loss"] * float(weights.sum(dtype=np.float64))
         if config.model.loss_reduction == "mean":
             return metrics | {"loss": total / len(weights)}

@@ -12,11 +12,12 @@ from widedeep.model.cross import Cross
 from widedeep.model.deep import Deep
 from widedeep.model.deep_inputs import DeepInputs
 from widedeep.model.keras_backend import keras
+from widedeep.model.mmoe import Mmoe
 from widedeep.model.spec import Mode, RunConfig
 from widedeep.model.tower import Tower, layer_variables
 from widedeep.model.wide import Wide
 
-TOWERS: dict[str, type[Tower]] = {"wide": Wide, "deep": Deep, "cross": Cross}
+TOWERS: dict[str, type[Tower]] = {"wide": Wide, "deep": Deep, "cross": Cross, "mmoe": Mmoe}
 
 
 class Network:

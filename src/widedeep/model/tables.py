@@ -25,6 +25,7 @@ class TableColumn:
     combiner: Combiner
     shared: str | None = None
     max_norm: float | None = None
+    is_combined: bool = True  # false for a sequence that attention reads entry by entry
 
 
 class Block(NamedTuple):
@@ -49,7 +50,7 @@ class Table:
     ) -> None:
         self.width, self._members = width * members, members
         self._singles = [column for column in columns if layout[column.name].form == "id"]
-        self._bags = [column for column in columns if layout[column.name].form == "bag"]
+        self._bags = [column for column in columns if layout[column.name].form == "bag" and column.is_combined]
         self._may_be_empty = any(layout[column.name].may_be_empty for column in columns)
 
         owners: dict[tuple[bool, str], list[str]] = {}
@@ -79,6 +80,10 @@ class Table:
             for columns, read in ((self._singles, self._look_up_singles), (self._bags, self._look_up_bags))
             if columns
         ]
+
+    def entries(self, features: Features, name: str) -> tf.Tensor:
+        """[entries, members * width], of a bag."""
+        return self._gather(features, features.bags[name].ids + self.rows[name].start)
 
     def _gather(self, features: Features, rows: tf.Tensor) -> tf.Tensor:
         return (xla_rows.gather if features.xla else tf.gather)(self.variable, rows)

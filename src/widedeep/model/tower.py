@@ -48,6 +48,16 @@ class Tower(ABC):
         return layer
 
 
+def dropped_out(hidden: tf.Tensor, rate: float, mode: Mode, config: RunConfig | None, stream: int) -> tf.Tensor:
+    """Dropout, whose draws follow from the seed, the step and `stream`."""
+    if mode != Mode.TRAIN or not rate:
+        return hidden
+    if config is None:
+        raise ValueError("Dropout needs the model_fn's `config`. Pass it on to the deep side.")
+    draws = tf.random.stateless_uniform(tf.shape(hidden), config.random_seed(stream))
+    return hidden * (tf.cast(draws >= rate, tf.float32) * (1 / (1 - rate)))
+
+
 def layer_variables(prefix: str, layer: keras.Layer) -> dict[str, tf.Variable]:
     """A built layer's variables, by names that don't depend on how many layers the process has made."""
     names = [variable.name for variable in layer.variables]

@@ -11,7 +11,7 @@ from widedeep.config.project import Project
 from widedeep.config.promotion import PromotionConfig
 from widedeep.experiment.lineage import scratch_folder
 from widedeep.promotion.gate import Gate
-from widedeep.promotion.rows import FileRows, Rows
+from widedeep.promotion.rows import FileRows, ListRows, Rows, SplitRows
 from widedeep.promotion.verdict import Check, Verdict
 from widedeep.promotion.versions import Version, version_number
 from widedeep.support.errors import InputError
@@ -51,7 +51,7 @@ def promote(
         return verdict
 
     candidate = Version.load(store, project, name, number)
-    rules.check_task(candidate.model.config.data.task)
+    rules.check_task(candidate.model.task)
     if rollback := known.rolled_back().get(number):
         detail = f"{rollback.author} rolled it back at {rollback.time}" + (
             f": {rollback.reason}" * bool(rollback.reason)
@@ -85,6 +85,8 @@ def _judge(
             if not force:
                 raise
             verdict.checks.append(Check.of("rows to judge on", False, str(error)))
+        if isinstance(rows, FileRows | SplitRows) and candidate.model.task.is_listwise:
+            rows = ListRows(rows, candidate.model, scratch)
         Gate(verdict, candidate, champion, rows, rules, scratch).judge()
 
 

@@ -1,5 +1,6 @@
 """The gate's statistics, in NumPy. Labels are [rows, width] and logits [rows, outputs], as in `tasks`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from widedeep.tasks import Task, higher_is_better
 from widedeep.tasks.metrics import Scored
 
+CALIBRATION = "calibration_error"
 _MAX_RESAMPLES, _MIN_RESAMPLES = 1000, 200
 _RESAMPLED_ROWS = 50_000_000  # between those two, about this many rows are drawn in all
 _CALIBRATION_BINS = 10
@@ -21,9 +23,10 @@ class Sample:
     labels: np.ndarray
     weights: np.ndarray
     units: np.ndarray  # for each row, a number from 0
+    also: Sequence[str] = ()  # metrics to compute besides the task's usual ones
 
     def metrics(self, logits: np.ndarray) -> dict[str, float]:
-        return self.task.evaluate(self.labels, logits, self.weights)
+        return self.task.evaluate(self.labels, logits, self.weights, self.also)
 
     def losses(self, logits: np.ndarray) -> np.ndarray:
         return self.task.losses(self.labels, logits)
@@ -36,7 +39,8 @@ def gain_interval(
     sample: Sample, candidate: np.ndarray, champion: np.ndarray, metric: str, confidence: float
 ) -> tuple[float, float, float]:
     """How much better the candidate is, and the bounds that each hold with `confidence`, by a paired bootstrap."""
-    measure = next(known for known in sample.task.metrics if known.name == metric)
+    measure = sample.task.metric(metric)
+    assert measure
     new, old = (measure.of_weights(Scored(sample.task, sample.labels, logits)) for logits in (candidate, champion))
     random, units = np.random.default_rng(0), int(sample.units.max()) + 1  # seeded, so that a verdict repeats
 
@@ -65,7 +69,16 @@ def calibration_error(sample: Sample, logits: np.ndarray) -> float:
 
     Only what exceeds a bin's standard error counts, so few rows don't look like bad calibration. Dividing by the
     labels' mean absolute deviation lets one limit serve prices, even classes and one click in a thousand.
+    Of several targets, the worst counts.
     """
+    errors = [
+        _calibration_error(Sample(task, labels, sample.weights[rows], sample.units[rows]), own)
+        for task, rows, labels, own in sample.task.pointwise(sample.labels, logits)
+    ]
+    return max(errors, default=0.0)
+
+
+def _calibration_error(sample: Sample, logits: np.ndarray) -> float:
     task, weights, gaps = sample.task, sample.weights / sample.weights.sum(), 0.0
     outputs = task.expectations(logits), task.residuals(sample.labels, logits), task.curvatures(logits)
     # The model's own variances, as a bin of a rare class may hold no example of it.

@@ -12,7 +12,7 @@ from widedeep.columns.checks import check_lists
 from widedeep.columns.targets import labels_and_weights
 from widedeep.config.promotion import PromotionConfig
 from widedeep.promotion import rules as checks
-from widedeep.promotion.estimates import Sample
+from widedeep.promotion.estimates import CALIBRATION, Sample, calibration_error
 from widedeep.promotion.interface import check_inputs, check_labels
 from widedeep.promotion.rows import Rows
 from widedeep.promotion.scoring import ScoringJob, score_in_fresh_process, write_parts
@@ -42,14 +42,14 @@ class Gate:
         # All rows are read first, so that bad ones are refused without the wait for TensorFlow.
         sample = self._queue_candidate()
         has_rival = sample is not None and self._queue_champion(len(sample.weights))
-        slices = find_slices(rows, model, self.rules) if rows and has_rival else {}
+        slices = find_slices(rows, model, self.rules) if rows and has_rival and not model.task.is_listwise else {}
         results = score_in_fresh_process(self._jobs, self.scratch)
         if error := results["candidate"].error:
             raise InputError(f"Version {self.candidate.number} doesn't load, or can't score these rows: {error}")
 
         if rows and sample is not None:
             verdict.rows = f"the {len(sample.weights):,} rows of {rows.title}"
-            verdict.metric = self.rules.metric_for(model.config.data.task)
+            verdict.metric = self.rules.metric_for(model.task)
             verdict.warnings += self.candidate.warnings_of_seen_rows("candidate", rows, self.scratch)
             rival = self._champion_logits(rows, results["champion"].error) if has_rival else None
             verdict.checks += self._judge_scores(sample, self._logits("candidate"), rival, slices)
@@ -74,8 +74,8 @@ class Gate:
         if not count:
             raise InputError(f"{self.rows.title} has no rows. Give labelled rows with --data FILE.")
         labels, weights = map(np.concatenate, zip(*targets, strict=True))
-        sample = Sample(model.task, labels, weights, find_units(self.rows, model, count))
-        counted = sample.labels[sample.weights > 0]
+        sample = Sample(model.task, labels, weights, find_units(self.rows, model, count), self.rules.named_metrics)
+        counted = sample.labels[sample.weights > 0, : model.task.label_width]
         if not (counted != counted[:1]).any():
             problem = "the same label" if len(counted) else "the weight 0"
             raise InputError(f"Every row of {self.rows.title} has {problem}. Give other rows with --data FILE.")
@@ -126,8 +126,11 @@ class Gate:
         if broken := int((~np.isfinite(logits)).any(axis=1).sum()):
             yield Check.of("finite predictions", False, f"{broken:,} of its predictions are NaN or infinite")
             return
-        scored = {"candidate": logits, "champion": rival}
-        verdict.metrics = {role: sample.metrics(scores) for role, scores in scored.items() if scores is not None}
+        scored = {"candidate": logits} | ({} if rival is None else {"champion": rival})
+        verdict.metrics = {role: sample.metrics(scores) for role, scores in scored.items()}
+        if not sample.task.is_listwise:  # for `monitor` to compare with
+            for role, scores in scored.items():
+                verdict.metrics[role][CALIBRATION] = calibration_error(sample, scores)
         yield from checks.check_floors(sample, logits, rules)
         if verdict.champion is None:
             return
@@ -135,6 +138,8 @@ class Gate:
             yield Check.skipped(checks.comparison_name(rules), "the two can't be compared")
         else:
             yield checks.check_comparison(sample, logits, rival, rules)
+        if sample.task.is_listwise:  # a candidate's score is no prediction of its own
+            return
         if rules.calibration is not None:
             yield checks.check_calibration(sample, logits, rival, rules.calibration)
         if rival is not None and rules.slices != []:
@@ -143,7 +148,7 @@ class Gate:
 
 def _checked_rows(rows: Rows, model: ModelFolder, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
     config, done = model.config, 0
-    for batch in rows.read(model, config.inputs(), labelled=labelled):
+    for batch in rows.read_inputs(model, labelled=labelled):
         check_lists(batch, config, config.used_columns, lambda row, done=done: f"{rows.title}, row {done + row + 1}")  # type: ignore[misc]
         done += batch.height
         yield batch

@@ -19,7 +19,7 @@ def check_labels(candidate: ModelFolder, champion: ModelFolder) -> Check:
 
 
 def check_inputs(candidate: ModelFolder, champion: ModelFolder) -> Check:
-    needed, sent = candidate.config.inputs(), champion.config.inputs()
+    needed, sent = candidate.config.required_types, champion.config.required_types
     changes = [
         f"it reads {name!r} as {_described(kind)}, not {_described(sent[name])}"
         for name, kind in needed.items()

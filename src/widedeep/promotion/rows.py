@@ -10,11 +10,15 @@ import polars as pl
 from widedeep.artifact.folder import ModelFolder
 from widedeep.config.data import DataConfig, InputType
 from widedeep.experiment.lineage import as_it_was
+from widedeep.promotion.scoring import write_parts
+from widedeep.sources.columns import find_columns
+from widedeep.sources.events.lists import candidate_lists, judged_events
 from widedeep.sources.hashing import row_hashes
 from widedeep.sources.ingest import ingest
 from widedeep.sources.parts import stored_types
 from widedeep.sources.reading import read_for_scoring
 from widedeep.sources.splits import SPLITS, Splits
+from widedeep.sources.tables import Tables
 from widedeep.sources.values import canonical_frame
 from widedeep.support.errors import InputError
 
@@ -29,10 +33,24 @@ class FileRows:
     def title(self) -> str:
         return self.path.name
 
+    def read_inputs(self, model: ModelFolder, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
+        """Every row with all of the model's inputs, which its own tables complete."""
+        return map(
+            Tables(model.config.data, model.path).complete,
+            self.read(model, model.config.request_types(), labelled=labelled),
+        )
+
     def read(self, model: ModelFolder, types: Types, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
         """Every row in order, with the columns of `types` as `model` reads them. Labels are the candidate's."""
         classes = model.statistics.label.classes or None
-        return read_for_scoring(self.path, model.config.data, types, labelled=labelled, classes=classes)
+        return read_for_scoring(
+            self.path,
+            model.config.data,
+            types,
+            labelled=labelled,
+            classes=classes,
+            optional=model.config.optional_inputs,
+        )
 
 
 @dataclass(frozen=True)
@@ -50,6 +68,9 @@ class SplitRows:
     def title(self) -> str:
         return "its test split"
 
+    def read_inputs(self, model: ModelFolder, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
+        return _stored_inputs(self, model, labelled)
+
     def read(self, model: ModelFolder, types: Types, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
         stored = stored_types(self.data)
         lacking = {name: kind for name, kind in types.items() if name not in stored}
@@ -58,7 +79,7 @@ class SplitRows:
                 raise InputError(f"the test split holds {name!r} in a form from which its raw text is lost.")
         # Canonical values stay as they are, unless this model gives them another type or calls more of them missing.
         retyped = {name: kind for name, kind in types.items() if stored.get(name, kind).item != "datetime"}
-        kept = [self.data.label, *([self.data.weight] if self.data.weight else [])] if labelled else []
+        kept = _label_columns(model) if labelled else []
         for batch in self._with_columns(lacking) if lacking else self.splits.batches("test"):
             own = canonical_frame(batch, retyped, missing=model.config.data.missing)
             yield pl.DataFrame([(own if name in retyped else batch)[name] for name in dict.fromkeys([*types, *kept])])
@@ -85,7 +106,48 @@ class SplitRows:
         yield found[places]
 
 
-Rows = FileRows | SplitRows
+class ListRows:
+    """For the ranking task: the candidates of some events, as the candidate model's log gives them, kept in files."""
+
+    def __init__(self, events: FileRows | SplitRows, model: ModelFolder, scratch: Path) -> None:
+        self.events, self.data = events, model.config.data
+        if isinstance(events, SplitRows):
+            tables, batches = Tables(self.data, events.splits.folder), events.splits.batches("test")
+        else:
+            tables, batches = (
+                Tables(self.data, model.path),
+                events.read(model, model.config.request_types(), labelled=True),
+            )
+        judged = judged_events(tables, batches)
+        self.title = f"the candidates for {judged.height:,} events of {events.title}"
+        self._parts = write_parts(candidate_lists(tables, judged), scratch / "lists")
+
+    def read_inputs(self, model: ModelFolder, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
+        return _stored_inputs(self, model, labelled)
+
+    def read(self, model: ModelFolder, types: Types, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
+        for rows in (pl.read_ipc(part.read_bytes()) for part in self._parts):
+            find_columns(rows.columns, list(types), "The event")
+            yield pl.DataFrame(
+                [rows[name] for name in dict.fromkeys([*types, *(_label_columns(model) if labelled else [])])]
+            )
+
+
+Rows = FileRows | SplitRows | ListRows
+
+
+def _label_columns(model: ModelFolder) -> list[str]:
+    return [*model.task.columns, *filter(None, [model.config.data.weight])]
+
+
+def _stored_inputs(rows: SplitRows | ListRows, model: ModelFolder, labelled: bool) -> Iterator[pl.DataFrame]:
+    """Both models get the candidate's added inputs, which are the newer, unless one needs others."""
+    config, stored = model.config, stored_types(rows.data)
+    own, theirs = (data.events and (data.events.history, data.events.attributes) for data in (config.data, rows.data))
+    if own == theirs and all(name in stored for name in config.data.added):
+        return rows.read(model, config.inputs(), labelled=labelled)
+    types = config.required_types | {name: kind for name, kind in config.request_types().items() if name in stored}
+    return map(Tables(config.data, model.path).complete, rows.read(model, types, labelled=labelled))
 
 
 def _can_be_read_as(stored: InputType, wanted: InputType) -> bool:

@@ -33,7 +33,7 @@ def comparison_name(rules: PromotionConfig) -> str:
 
 
 def check_comparison(sample: Sample, candidate: np.ndarray, champion: np.ndarray, rules: PromotionConfig) -> Check:
-    rule, metric = comparison_name(rules), rules.metric_for(sample.task.data.task)
+    rule, metric = comparison_name(rules), rules.metric_for(sample.task)
     if (units := len(np.unique(sample.units[sample.weights > 0]))) < MIN_UNITS:
         kind = "rows" if sample.units.max() + 1 == len(sample.units) else "groups"
         detail = f"{units} {kind} are too few to compare on. Give {MIN_UNITS} or more with --data"

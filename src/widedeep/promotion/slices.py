@@ -23,8 +23,8 @@ def find_slices(rows: Rows, model: ModelFolder, rules: PromotionConfig) -> dict[
     types = types_of(model, categories if rules.slices is None else rules.slices)
     if lists := [name for name, kind in types.items() if kind.is_list]:
         raise InputError(f"promotion.slices: {lists[0]!r} holds lists. Name a column with one value a row.")
-    if model.config.data.label in types:
-        raise InputError(f"promotion.slices: {model.config.data.label!r} is the label. Name another column.")
+    if labels := [name for name in model.config.data.labels if name in types]:
+        raise InputError(f"promotion.slices: {labels[0]!r} is the label. Name another column.")
     pieces: dict[str, list[pl.Series]] = {name: [] for name in types}
     try:
         for batch in rows.read(model, types) if types else ():
@@ -62,12 +62,10 @@ def _slices_of(name: str, values: pl.Series, fewest_rows: int) -> dict[str, np.n
 
 
 def find_units(rows: Rows, model: ModelFolder, count: int) -> np.ndarray:
-    """Each row's group, if the model's data is split by group and these rows have that column; else the row itself."""
-    split = model.config.data.split
-    if split.by == "group" and split.column:
+    """Each row's group or user, if the model's data has them and these rows have that column; else the row itself."""
+    if column := model.config.data.unit_column:
         with suppress(InputError):
-            batches = rows.read(model, types_of(model, [split.column]))
-            return units_of(pl.concat([batch[split.column] for batch in batches]))
+            return units_of(pl.concat([batch[column] for batch in rows.read(model, types_of(model, [column]))]))
     return np.arange(count)
 
 

@@ -36,12 +36,14 @@ class Objective(NamedTuple):
 class Task(ABC):
     """A task for one label. `classes` is empty for numbers, and until the data has been read."""
 
-    metrics: ClassVar[tuple[Metric, ...]]  # in the order of a report; the first is the default
+    metrics: tuple[Metric, ...]  # in the order of a report; the first is the default
     baseline_metric: ClassVar[str] = "average_loss"  # by which a model is compared with a constant
     settings: ClassVar[frozenset[str]]  # those that it reads, of the settings that only some tasks read
     has_classes: ClassVar[bool] = False
     has_positive_class: ClassVar[bool] = False  # two classes share one logit, which is that of the second
     has_unit: ClassVar[bool] = False  # the logits are in the label's own unit
+    is_per_user: ClassVar[bool] = False  # encoded labels end in columns that tell whose row it is
+    is_listwise: ClassVar[bool] = False  # an event's candidates are scored against each other, and have no label
     lowest_label: ClassVar[float] = -np.inf
 
     def __init__(self, data: DataConfig, classes: Sequence[str] = ()) -> None:
@@ -50,6 +52,19 @@ class Task(ABC):
     @property
     def label_is_list(self) -> bool:
         return self.data.label_dimension > 1
+
+    @property
+    def label_width(self) -> int:
+        """How many columns `encode` gives."""
+        return self.data.label_dimension
+
+    @property
+    def columns(self) -> list[str]:
+        """Those of a split that `encode_rows` reads."""
+        return [self.data.label]
+
+    def metric(self, name: str) -> Metric | None:
+        return next((metric for metric in self.metrics if metric.name == name), None)
 
     @property
     def outputs(self) -> list[str]:
@@ -67,6 +82,10 @@ class Task(ABC):
         elif self.label_is_list:
             labels = labels.list.to_array(self.data.label_dimension)
         return labels.to_numpy().astype(np.float64).reshape(len(labels), self.data.label_dimension)
+
+    def encode_rows(self, rows: pl.DataFrame) -> np.ndarray:
+        """What losses and metrics take as `labels`."""
+        return self.encode(rows[self.data.label])
 
     # In TensorFlow. The network learns `raw` logits, and the model reports offset + scale * raw.
 
@@ -124,16 +143,35 @@ class Task(ABC):
         """The position of each row's predicted class."""
         return logits.argmax(axis=1)
 
-    def evaluate(self, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-        """Every metric of the task. One that is undefined on these rows is NaN."""
+    def evaluate(
+        self, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray, also: Sequence[str] = ()
+    ) -> dict[str, float]:
+        """Every metric of the task, and `also` those of other cut-offs. One that is undefined on these rows is NaN."""
         scored, weights = Scored(self, labels, logits), np.asarray(weights, np.float64)
-        return {metric.name: metric.of_weights(scored)(weights) for metric in self.metrics}
+        metrics = {metric.name: metric for metric in (*self.metrics, *filter(None, map(self.metric, also)))}
+        return {name: metric.of_weights(scored)(weights) for name, metric in metrics.items()}
+
+    def pointwise(
+        self, labels: np.ndarray, logits: np.ndarray
+    ) -> list[tuple[Task, np.ndarray, np.ndarray, np.ndarray]]:
+        """Each part that predicts a row's own label, and so can be calibrated: its task, rows, labels and logits."""
+        return [(self, np.arange(len(labels)), labels[:, : self.label_width], logits)]
 
     # What users see.
 
     @property
     def prediction_columns(self) -> list[str]:
         return ["prediction"] if len(self.outputs) == 1 else [f"prediction_{name}" for name in self.outputs]
+
+    @property
+    def class_columns(self) -> list[str]:
+        """Those of `prediction_columns` that hold text."""
+        return [name for name in self.prediction_columns if name == "class"]
+
+    def predicted(self, outputs: Mapping[str, np.ndarray]) -> list[np.ndarray | list[str]]:
+        """The values of each of `prediction_columns`, from the SavedModel's outputs."""
+        classes = [[self.classes[i] for i in outputs["class_ids"][:, 0].tolist()]] if "class_ids" in outputs else []
+        return [*classes, *self.predicted_numbers(outputs).T]
 
     def predicted_numbers(self, outputs: Mapping[str, np.ndarray]) -> np.ndarray:
         """[rows, outputs]: of the SavedModel's outputs, the numbers for `prediction_columns`."""

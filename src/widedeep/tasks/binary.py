@@ -16,6 +16,7 @@ from widedeep.tasks.metrics import (
     AccuracyBaseline,
     AverageLoss,
     LabelMean,
+    Metric,
     Precision,
     PredictionMean,
     Recall,
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class Binary(Logistic):
-    metrics = (
+    metrics: tuple[Metric, ...] = (
         *(Auc(), AveragePrecision(), Accuracy(), AccuracyBaseline(), Precision(), Recall()),
         *(AverageLoss(), LabelMean(), PredictionMean()),
     )

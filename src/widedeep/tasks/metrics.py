@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,7 +19,9 @@ class Scored:
     """Encoded labels beside a model's logits. What several metrics need is computed once."""
 
     def __init__(self, task: Task, labels: np.ndarray, logits: np.ndarray) -> None:
-        self.task, self.labels, self.logits = task, np.asarray(labels, np.float64), np.asarray(logits, np.float64)
+        self.task, self.logits = task, np.asarray(logits, np.float64)
+        self.labels, self.keys = np.hsplit(np.asarray(labels, np.float64), [task.label_width])
+        self.kept: dict[str, Any] = {}  # for metrics of one family to share their work
 
     @cached_property
     def expectations(self) -> np.ndarray:
@@ -36,8 +38,8 @@ class Scored:
 
 
 class Metric(ABC):
-    name: ClassVar[str]
-    higher_is_better: ClassVar[bool | None] = None  # None for a figure that only describes
+    name: str
+    higher_is_better: bool | None = None  # None for a figure that only describes
 
     @abstractmethod
     def of_weights(self, scored: Scored) -> OfWeights:

@@ -23,6 +23,10 @@ class MultiLabel(Logistic):
     def label_is_list(self) -> bool:
         return True
 
+    @property
+    def label_width(self) -> int:
+        return len(self.classes)
+
     def encode(self, labels: pl.Series) -> np.ndarray:
         return np.stack([labels.list.contains(name).to_numpy() for name in self.classes], axis=1).astype(np.float64)
 

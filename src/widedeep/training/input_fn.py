@@ -72,6 +72,8 @@ class InputFn:
     Of n workers, each reads every n-th block. Their parts of a batch add up to the batch that one alone would take.
     """
 
+    _rows_each = 1
+
     def __init__(self, data: EncodedData, layout: Layout, batch_size: int, seed: int, workers: Workers = ALONE) -> None:
         self.steps_per_epoch = -(-data.rows["train"] // batch_size)
         self.has_validation = data.rows["validation"] > 0
@@ -88,7 +90,7 @@ class InputFn:
         """The batches from `step` on: at most `most_steps`, and none beyond that epoch."""
         epoch, step_in_epoch = divmod(step, self.steps_per_epoch)
         start = step_in_epoch * self._batch_size
-        steps = min(most_steps, max(1, CHUNK_ROWS // self._batch_size))
+        steps = min(most_steps, max(1, CHUNK_ROWS // (self._batch_size * self._rows_each)))
         stop = min(start + steps * self._batch_size, self._data.rows["train"])
 
         pieces, owned, window_start = [], [], 0
@@ -103,7 +105,12 @@ class InputFn:
         edges = np.append(np.arange(0, stop - start, self._batch_size), stop - start)
         starts = np.append(0, np.cumsum(np.concatenate(owned)))[edges].astype(np.int32)
         shares = (np.diff(starts) / np.diff(edges)).astype(np.float32)
-        return Batches(Chunk.of(pa.concat_tables(pieces), self._layout), starts, shares)
+        table = self._encoded(pa.concat_tables(pieces), step)
+        return Batches(Chunk.of(table, self._layout), starts * self._rows_each, shares)
+
+    def _encoded(self, stored: pa.Table, step: int) -> pa.Table:
+        """`_rows_each` encoded rows for each stored one, of the batches from `step` on."""
+        return stored
 
     def validation_chunks(self) -> Iterator[Chunk]:
         """This worker's validation rows, in at least one chunk."""

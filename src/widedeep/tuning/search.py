@@ -17,7 +17,7 @@ from widedeep.sources.splits import Splits
 from widedeep.support.digests import digest_of
 from widedeep.support.errors import InputError, WideDeepError
 from widedeep.support.terminal import say, warn
-from widedeep.tasks import watched_metric
+from widedeep.tasks import comparable_metrics, watched_metric
 from widedeep.tracking.store import Store
 from widedeep.tuning.launching import Launcher, open_launcher
 from widedeep.tuning.planning import plan_space
@@ -40,7 +40,11 @@ def run_study(context: HydraContext, master: DictConfig, arguments: Sequence[str
     if settings.sampler.name == "grid" and continuous:
         raise InputError("the grid sampler can't go through an interval. Use choice() or range().", place=continuous)
     current = space.config({})
-    metric = watched_metric(current.data.task, settings.metric or current.metric, "hydra.sweeper.metric")
+    metric = watched_metric(task := current.data.make_task(), settings.metric or current.metric, "hydra.sweeper.metric")
+    if metric not in (current.metric, "loss", *comparable_metrics(task)):
+        raise InputError(
+            f"hydra.sweeper.metric: training doesn't report {metric}.", setting=f"training.metric={metric}"
+        )
     storage = storage_at(settings.storage, project)
     storage.check()
     reach_store(project)

@@ -1,0 +1,85 @@
+"""A recommender's report: each test event's item ranked among the whole catalogue, beside two baselines."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from widedeep.inference.predictor import LabelledLogits, Predictor
+from widedeep.sources.additions import are_events
+from widedeep.sources.events.lists import baseline_lists, candidate_lists, judged_events
+from widedeep.sources.splits import Splits
+from widedeep.sources.tables import Tables
+from widedeep.support.files import write_json
+from widedeep.tasks.metrics import Scored
+from widedeep.tasks.per_user import CandidateRecall, HitRate, TopMetric
+from widedeep.tasks.ranking import LIST, MISSED, Ranking
+
+_SHOWN_CUTOFFS = (1, 2, 3, 5, 10, 20, 30, 50, 100, 200, 500, 1000)
+
+
+class CatalogueReport:
+    """`scored` is what the ranking task's metrics take, and None if no test event can be ranked."""
+
+    def __init__(self, predictor: Predictor, splits: Splits) -> None:
+        data = predictor.config.data
+        self._task, self._tables = Ranking(data), Tables(data, splits.folder)
+        self._settings = self._tables.log.settings
+        self.events = judged_events(
+            self._tables, (rows.filter(are_events(rows, data)) for rows in splits.batches("test"))
+        )
+        self._shown = {k: set[str]() for k in self._settings.cutoffs}
+        parts = [self._scored(predictor, rows) for rows in candidate_lists(self._tables, self.events)]
+        self.scored = LabelledLogits(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
+
+    def write(self, out: Path) -> dict[str, float]:
+        """Draws the hit rates. Returns the coverage, the baselines' metrics and, for a model of a label, its own."""
+        if not self.scored:
+            return {}
+        metrics = {f"coverage_at_{k}": len(items) / len(self._tables.log.items) for k, items in self._shown.items()}
+        cutoffs = [k for k in _SHOWN_CUTOFFS if k <= self._settings.candidates]
+        curves: dict[str, list[float]] = {"k": list(cutoffs)}
+        for name, (logits, labels, weights) in [("model", self.scored), *self._baselines()]:
+            scored = Scored(self._task, labels, logits)
+            curves[name] = [HitRate(k).of_weights(scored)(weights) for k in cutoffs]
+            if name != "model" or not self._tables.config.make_task().is_listwise:
+                kinds = (TopMetric, CandidateRecall) if name == "model" else TopMetric
+                chosen = [metric for metric in self._task.metrics if isinstance(metric, kinds)]
+                prefix = "catalogue" if name == "model" else name
+                metrics |= {f"{prefix}/{metric.name}": metric.of_weights(scored)(weights) for metric in chosen}
+        write_json(out / "curves" / "hit_rates.json", pl.DataFrame(curves).to_dicts())
+        self._draw(curves, out / "plots" / "hit_rates.png")
+        return metrics | {"ranked_events": self.events.height}
+
+    def _scored(self, predictor: Predictor, rows: pl.DataFrame) -> LabelledLogits:
+        logits = predictor.outputs(rows, ["logits"])["logits"][:, :1]
+        listed = pl.DataFrame({"list": rows[LIST], "item": rows[self._settings.item], "score": logits[:, 0]}).filter(
+            rows[MISSED] == 0
+        )
+        ranks = listed.select(pl.col("score").rank("ordinal", descending=True).over("list")).to_series()
+        for k, items in self._shown.items():
+            items.update(listed["item"].filter(ranks <= k))
+        weight = self._tables.config.weight
+        return LabelledLogits(
+            logits, self._task.encode_rows(rows), rows[weight].to_numpy() if weight else np.ones(rows.height)
+        )
+
+    def _baselines(self) -> Iterator[tuple[str, LabelledLogits]]:
+        weight = self._tables.config.weight
+        for name, rule in self._tables.retriever.baselines.items():
+            rows = pl.concat(baseline_lists(self._tables, self.events, rule))
+            weights = (
+                self.events[weight].gather(rows[LIST].cast(pl.Int64)).to_numpy() if weight else np.ones(rows.height)
+            )
+            yield name, LabelledLogits(-np.arange(rows.height)[:, None], self._task.encode_rows(rows), weights)
+
+    def _draw(self, curves: dict[str, list[float]], path: Path) -> None:
+        from widedeep.inference.plots import picture
+
+        with picture(path, f"{self.events.height:,} test events among {len(self._tables.log.items):,} items") as axes:
+            for name in list(curves)[1:]:
+                axes.plot(curves["k"], curves[name], marker="o", label=name)
+            axes.set(xscale="log", xlabel="k", ylabel="hit rate at k")
+            axes.set_xticks(curves["k"], map(str, curves["k"]), minor=False)
+            axes.legend(frameon=False)
