@@ -17,12 +17,13 @@ from widedeep.config.project import Project
 from widedeep.experiment.experiment import Experiment
 from widedeep.sources.ingest import ingest_frames
 from widedeep.sources.totals import ends_in_total
+from widedeep.support.settings import as_list
 from widedeep.support.terminal import warn
 
 
 def fit(
     data: Any,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     *,
     validation: Any = None,
     task: str | None = None,
@@ -37,7 +38,7 @@ def fit(
 
     Args:
         data: A pandas or Polars frame, a pair `(features, labels)`, or an input_fn that yields such pairs.
-        label: The column to predict. Labels that come apart from their features need no name.
+        label: The column to predict, or a list of several. Labels that come apart from their features need no name.
         validation: The rows that early stopping watches, in any of those forms. By default, a share of `data`.
         task: `binary`, `multiclass`, `multilabel`, `regression`, `poisson` or `quantile`. By default, by the label.
         positive: The positive class. By default, the evident one or else the rarer one.
@@ -50,8 +51,9 @@ def fit(
     overrides = merged(
         {"data": {"split": {"test": 0} | ({} if validation is None else {"validation": 0})}}, nested(settings)
     )
-    label = str(overrides["data"].get("label", "label") if label is None else label)
-    overrides = merged(overrides, role_settings(label, task, positive, time, group))
+    labels = [str(name) for name in as_list(overrides["data"].get("label", "label") if label is None else label)]
+    roles, label = role_settings(labels, task, positive, time, group), labels[0]
+    overrides = merged(roles, merged(overrides, roles))
     batches = labelled_batches(data, label)
     drops_total = total_row_setting(overrides) == "drop"  # ingest names the row
     rows = (frame.head(-1) if drops_total and ends_in_total(frame) else frame for frame in batches())

@@ -21,11 +21,12 @@ from widedeep.inference.advice import for_callers
 from widedeep.inference.inputs import blank_row, canonical_inputs, refuse_ambiguous_numbers
 from widedeep.inference.predictor import Predictor
 from widedeep.sources.columns import find_columns
-from widedeep.sources.examples import example_types, parse_examples
+from widedeep.sources.events.lists import candidate_lists, judged_events
+from widedeep.sources.examples import example_types, implied_labels, parse_examples
 from widedeep.sources.label_types import typed_classes
 from widedeep.sources.problems import refuse
 from widedeep.sources.split_warnings import too_few_rows
-from widedeep.sources.splits import Splits
+from widedeep.sources.splits import TABLES, Splits
 from widedeep.sources.totals import checked_table
 from widedeep.sources.values import canonical_frame
 from widedeep.support.errors import InputError
@@ -83,8 +84,11 @@ class Model:
     def evaluate(self, data: Any) -> dict[str, float]:
         """The task's metrics on labelled rows, in any form that `fit` takes."""
         scorer = self._scorer
-        scored = scorer.score(self._examples(data))
-        for warning in too_few_rows("The data", scored.labels, scored.weights):
+        rows = self._examples(data)
+        scored = scorer.score(
+            candidate_lists(scorer.tables, judged_events(scorer.tables, rows)) if scorer.task.is_listwise else rows
+        )
+        for warning in too_few_rows("The data", scored.labels[:, : scorer.task.label_width], scored.weights):
             warn(warning)
         for warning in no_better_than_constant("these rows", scorer.task, *scored):
             warn(warning)
@@ -111,7 +115,7 @@ class Model:
         for frame in feature_batches(data):
             locate = partial(_row_after, done)
             if frame.height:
-                pieces.append(scorer.predict(self._canonical(frame, done), locate))
+                pieces.append(scorer.predict(scorer.complete(self._canonical(frame, done)), locate))
             done += frame.height
         return pl.concat(pieces) if pieces else scorer.predict(blank_row(scorer.inputs)).clear()
 
@@ -121,7 +125,7 @@ class Model:
         return self._folder.path
 
     def _canonical(self, frame: pl.DataFrame, rows_before: int) -> pl.DataFrame:
-        types, missing = self._scorer.inputs, self._scorer.config.data.missing
+        types, missing = self._scorer.types_in(frame.columns), self._scorer.config.data.missing
         try:
             checked_table(frame, partial(_row_after, rows_before), "score")
             refuse_ambiguous_numbers(frame, types, self._scorer.config.data, partial(_row_after, rows_before))
@@ -133,16 +137,18 @@ class Model:
 
     def _examples(self, data: Any) -> Iterator[pl.DataFrame]:
         config, done = self._scorer.config.data, 0
-        types = example_types(config, self._scorer.inputs)
         for frame in labelled_batches(data, config.label)():
+            types = example_types(config, self._scorer.types_in(frame.columns))
             frame = checked_table(frame, partial(_row_after, done), config.total_row)
-            positions = find_columns(frame.columns, list(types), "The table")
+            positions = find_columns(frame.columns, list(types), "The table", implied_labels(config))
             frame = pl.DataFrame([frame.to_series(position).alias(name) for name, position in positions.items()])
-            refuse_ambiguous_numbers(frame, types, config, partial(_row_after, done))
+            refuse_ambiguous_numbers(
+                frame, {name: types[name] for name in positions}, config, partial(_row_after, done)
+            )
             examples, problems = parse_examples(frame, config, types, self._scorer.classes or None, ".")
             refuse(problems, partial(_row_after, done))
             done += frame.height
-            yield examples
+            yield self._scorer.complete(examples)
 
 
 class ModelInMemory(Model):
@@ -210,5 +216,5 @@ def _row_after(rows_before: int, row: int) -> str:
 
 def _holds_only_a_model(folder: Path) -> bool:
     names = {path.name for path in folder.iterdir()}
-    others = {"config.yaml", "statistics.json", "record.json", "saved_model", GRAPH, "model_fn.py"}
+    others = {"config.yaml", "statistics.json", "record.json", "saved_model", GRAPH, TABLES, "model_fn.py"}
     return not names or names - others == {"manifest.json", "state.npz"}

@@ -21,6 +21,7 @@ from widedeep.cli import (
     monitor,
     pipeline,
     predict,
+    recommend,
     registry,
     runs,
     serve,
@@ -67,6 +68,7 @@ app.command()(registry.promote)
 app.command()(registry.rollback)
 app.command()(registry.history)
 app.command()(predict.predict)
+app.command()(recommend.recommend)
 app.command()(explain.explain)
 app.command()(export.export)
 app.command()(serve.serve)

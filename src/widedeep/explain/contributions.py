@@ -82,7 +82,10 @@ class Explainer:
             columns["class"] = predicted.drop_in_place("class").gather(row_of_line)
         if width > 1:
             columns["output"] = pl.Series(self._outputs * rows.height, dtype=pl.String)
-        columns["probability" if predictor.classes else "prediction"] = predicted.to_numpy().ravel()
+        numbers = [
+            column for column in predicted if column.dtype != pl.String
+        ]  # each of several targets may have a class
+        columns["probability" if predictor.classes else "prediction"] = np.column_stack(numbers).ravel()
         columns["logit"] = outputs["logits"].ravel()
         columns |= {f"{part}_logit": outputs[f"{part}_logits"].ravel() for part in parts}
         columns["baseline"] = np.tile(self.baseline, rows.height).astype(outputs["logits"].dtype)

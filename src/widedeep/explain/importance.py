@@ -11,7 +11,7 @@ _SHUFFLES = 3
 
 
 def importance_measure(predictor: Predictor, rows: pl.DataFrame) -> str:
-    return "rise in the average loss" if predictor.config.data.label in rows else "mean change of the logit"
+    return "rise in the average loss" if _has_labels(predictor, rows) else "mean change of the logit"
 
 
 def permutation_importance(predictor: Predictor, rows: pl.DataFrame) -> pl.DataFrame:
@@ -21,7 +21,7 @@ def permutation_importance(predictor: Predictor, rows: pl.DataFrame) -> pl.DataF
     """
     task = predictor.task
     logits = predictor.outputs(rows, ["logits"])["logits"].astype(np.float64)
-    labels, weights = labels_and_weights(rows, task) if task.data.label in rows else (None, np.ones(rows.height))
+    labels, weights = labels_and_weights(rows, task) if _has_labels(predictor, rows) else (None, np.ones(rows.height))
 
     def harm(shuffled: np.ndarray) -> float:
         if labels is None:
@@ -39,3 +39,7 @@ def permutation_importance(predictor: Predictor, rows: pl.DataFrame) -> pl.DataF
         harms = [harm(result) for result in np.split(results, _SHUFFLES)]
         found.append({"column": group, "importance": np.mean(harms), "deviation": np.std(harms, ddof=1)})
     return pl.DataFrame(found).sort("importance", descending=True, maintain_order=True)
+
+
+def _has_labels(predictor: Predictor, rows: pl.DataFrame) -> bool:
+    return all(name in rows for name in predictor.task.columns)

@@ -87,7 +87,7 @@ class DriftWatch:
     """Counts over batches of canonical rows."""
 
     def __init__(self, model: ModelFolder) -> None:
-        self._inputs, self._trained_missing = model.config.inputs(), model.statistics.missing_shares
+        self._inputs, self._trained_missing = model.config.watched_inputs(), model.statistics.missing_shares
         self._rows = 0
         self._missing = dict.fromkeys(self._inputs, 0)
         self._unseen = {name: _Unseen(pl.Series(seen)) for name, seen in model.statistics.hashed_values.items() if seen}

@@ -19,6 +19,7 @@ from widedeep.sources.formats.registry import open_source
 from widedeep.sources.formats.source import Request
 from widedeep.sources.paths import resolve_files, source_name
 from widedeep.sources.reading import KEPT_PREFIX, read_for_scoring
+from widedeep.sources.tables import Tables
 from widedeep.sources.texts import as_strings, value_text
 from widedeep.support.errors import InputError
 
@@ -71,7 +72,10 @@ class FileRows:
         self, files: dict[Path, str], model: ModelFolder, settings: Sequence[str] = (), keep: Sequence[str] = ()
     ) -> None:
         self._files, self._keep, self._classes = files, keep, model.statistics.label.classes
-        self._data, self._types, self._format = file_overrides(settings, model.config.data, model.config.inputs())
+        self._data, self._types, self._format = file_overrides(
+            settings, model.config.data, model.config.request_types()
+        )
+        self._optional, self._tables = model.config.optional_inputs, Tables(model.config.data, model.path)
         self._max_rows = max(1, _MAX_OUTPUT_CELLS // max(len(self._classes), self._data.label_dimension))
 
     def batches(self, *, labelled: bool = False) -> Iterator[Batch]:
@@ -82,7 +86,7 @@ class FileRows:
             for frame in self._read(path, name, labelled):
                 kept = [frame.drop_in_place(KEPT_PREFIX + column).alias(column) for column in self._keep]
                 kept = kept if are_typed else [as_text(column) for column in kept]
-                yield from Batch(frame, kept, name, start).pieces(self._max_rows)
+                yield from Batch(self._tables.complete(frame), kept, name, start).pieces(self._max_rows)
                 start += frame.height
 
     def _read(self, path: Path, name: str, labelled: bool) -> Iterator[pl.DataFrame]:
@@ -96,6 +100,7 @@ class FileRows:
                 keep=self._keep,
                 labelled=labelled,
                 classes=self._classes or None,
+                optional=self._optional,
             )
         except InputError as error:
             raise for_commands(error) from None

@@ -24,6 +24,12 @@ def check_exported(folder: ModelFolder) -> None:
         raise InputError(f"{folder.path} holds a trial's weights, with no SavedModel. Register its run first.")
 
 
+def with_missing(rows: pl.DataFrame, types: Mapping[str, InputType]) -> pl.DataFrame:
+    """Canonical rows, with missing values in each of these columns that they lack."""
+    absent = blank_row({name: kind for name, kind in types.items() if name not in rows.columns})
+    return rows.hstack([column.new_from_index(0, rows.height) for column in absent])
+
+
 def refuse_ambiguous_numbers(
     frame: pl.DataFrame, types: Mapping[str, InputType], config: DataConfig, locate: Locate = row_number
 ) -> None:

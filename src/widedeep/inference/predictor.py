@@ -1,7 +1,7 @@
 """Rows in, predictions out. Files, the server, Python, MLflow, reports and the gate all score through here."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from typing import NamedTuple, Protocol
 
@@ -12,8 +12,11 @@ from widedeep.artifact.folder import GRAPH, ModelFolder
 from widedeep.columns.checks import check_lists, combinations, crossed_lists
 from widedeep.columns.pieces import pieces
 from widedeep.columns.targets import labels_and_weights
-from widedeep.inference.inputs import canonical_inputs, check_exported, refuse_ambiguous_numbers
+from widedeep.config.data import InputType
+from widedeep.inference.inputs import canonical_inputs, check_exported, refuse_ambiguous_numbers, with_missing
+from widedeep.sources.columns import match_columns
 from widedeep.sources.problems import Locate, row_number
+from widedeep.sources.tables import Tables
 from widedeep.sources.totals import checked_table
 from widedeep.support.errors import InputError, not_installed
 from widedeep.support.terminal import warn
@@ -54,7 +57,9 @@ class Predictor:
     def __init__(self, folder: ModelFolder, runtime: Runtime | None = None) -> None:
         check_exported(folder)
         self.folder, self.config, self.task = folder, folder.config, folder.task
-        self.inputs = self.config.inputs()
+        self.inputs = self.config.inputs()  # of the model itself; side tables and the event log add some of them
+        self.request_types, self.optional = self.config.request_types(), self.config.optional_inputs
+        self.tables = Tables(self.config.data, folder.path).opened()
         self.classes = folder.statistics.label.classes
         self._runtime = runtime or _load(folder)
         self._keys = self._runtime.keys
@@ -78,17 +83,30 @@ class Predictor:
 
     def prediction_frame(self, outputs: Mapping[str, np.ndarray]) -> pl.DataFrame:
         """The columns that users see, from the model's outputs."""
-        columns = [pl.Series(column) for column in self.task.predicted_numbers(outputs).T]
-        if "class_ids" in outputs:
-            classes = [self.classes[i] for i in outputs["class_ids"][:, 0].tolist()]
-            columns.insert(0, pl.Series(classes, dtype=pl.String))
-        return pl.DataFrame(dict(zip(self.task.prediction_columns, columns, strict=True)))
+        columns = zip(self.task.prediction_columns, self.task.predicted(outputs), strict=True)
+        return pl.DataFrame([pl.Series(name, v, pl.String if isinstance(v, list) else None) for name, v in columns])
 
     def predict_raw(self, frame: pl.DataFrame) -> pl.DataFrame:
         """`predict` for rows as a caller has them, which haven't been parsed yet."""
+        return self.predict(self.parse(frame))
+
+    def parse(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """A caller's rows, canonical and complete."""
         checked_table(frame, row_number, "score")
-        refuse_ambiguous_numbers(frame, self.inputs, self.config.data)
-        return self.predict(canonical_inputs(frame, self.inputs, self.config.data.missing))
+        refuse_ambiguous_numbers(frame, types := self.types_in(frame.columns), self.config.data)
+        return self.complete(canonical_inputs(frame, types, self.config.data.missing))
+
+    def types_in(self, columns: Sequence[str]) -> dict[str, InputType]:
+        """What to read of a caller's table: all that it must have, and what it has of the rest."""
+        absent = set(self.optional) - match_columns(columns, self.request_types).keys() if self.optional else set()
+        return {name: kind for name, kind in self.request_types.items() if name not in absent}
+
+    def complete(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """A caller's canonical rows, with every one of `request_types` and `inputs`."""
+        if not self.optional:
+            return rows
+        rows = self.tables.complete(with_missing(rows, self.request_types))
+        return pl.DataFrame([rows[name] for name in self.request_types | self.inputs])
 
     def score(self, batches: Iterable[pl.DataFrame]) -> LabelledLogits:
         """The logits of labelled rows, beside their labels and weights."""

@@ -32,7 +32,7 @@ class DriftJudge:
 
     def inputs(self, tally: Tally) -> list[tuple[InputDrift, list[Alarm]]]:
         """By their impact."""
-        found = [self._input(name, tally) for name in self.model.config.inputs()]
+        found = [self._input(name, tally) for name in self.model.config.watched_inputs()]
         return sorted(found, key=lambda pair: (-pair[0].impact, -pair[0].importance))
 
     def predictions(self, tally: Tally) -> list[tuple[Drift, list[Alarm]]]:

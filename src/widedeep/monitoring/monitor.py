@@ -23,7 +23,7 @@ from widedeep.monitoring.rows import MonitoredRows
 from widedeep.monitoring.survey import NO_DAY, Outcomes, Survey, Tally
 from widedeep.monitoring.versions import Monitored
 from widedeep.support.errors import InputError, suggest
-from widedeep.tasks import Task, comparable_metrics
+from widedeep.tasks import Task, comparable_metric
 
 _IMPORTANCE_ROWS = 256
 
@@ -31,7 +31,7 @@ _IMPORTANCE_ROWS = 256
 def monitor(subject: Monitored, rows: MonitoredRows, labels: OwnLabels, rules: MonitoringConfig) -> Report:
     """The rules are applied to all rows and, as one bad day would vanish among many good ones, to the latest day."""
     model, reference = subject.model, reference_of(subject.model)
-    metric = _checked_metric(rules, model)
+    metric = comparable_metric(model.task, rules.metric, "monitoring.metric")
     check_exported(model)
     batches = (batch for batch in rows.batches(labels.keys, labels.optional) if batch.frame.height)
     if (first := next(batches, None)) is None:  # most bad files are refused here, before the model is loaded
@@ -80,14 +80,6 @@ def monitor(subject: Monitored, rows: MonitoredRows, labels: OwnLabels, rules: M
         notes=[*notes, *_notes(survey, model, labels, rules, outcomes)],
         rules=dict(rules),
     )
-
-
-def _checked_metric(rules: MonitoringConfig, model: ModelFolder) -> str:
-    known = comparable_metrics(task := model.config.data.task)
-    if rules.metric is not None and rules.metric not in known:
-        cause = f"the {task} task has no metric {rules.metric!r}. {suggest(rules.metric, known)}"
-        raise InputError(cause, place="monitoring.metric")
-    return rules.metric or known[0]
 
 
 def _date(day: int) -> date:
@@ -157,10 +149,10 @@ def _day(day: int, tally: Tally, reference: Reference, task: Task, outcomes: Out
 def _notes(
     survey: Survey, model: ModelFolder, labels: OwnLabels, rules: MonitoringConfig, outcomes: Outcomes | None
 ) -> Iterator[str]:
-    for name in model.config.inputs():
+    for name in model.config.watched_inputs():
         yield from survey.watch.misspellings(name)
     for name in rules.ignore:
-        if name not in (inputs := model.config.inputs()):
+        if name not in (inputs := model.config.watched_inputs()):
             yield f"monitoring.ignore: this model has no input {name!r}. {suggest(name, inputs)}"
     if others := survey.answered_by.total() - survey.answered_by[model.digest]:
         yield (

@@ -11,12 +11,11 @@ from widedeep.config.monitoring import MonitoringConfig
 from widedeep.config.promotion import PromotionConfig
 from widedeep.monitoring.report import Alarm, Expected, Shadow
 from widedeep.monitoring.survey import Outcomes, Shadowed
-from widedeep.promotion.estimates import Sample, calibration_error, gain_interval
+from widedeep.promotion.estimates import CALIBRATION, Sample, calibration_error, gain_interval
 from widedeep.promotion.rules import MIN_UNITS
 from widedeep.tasks import Task, higher_is_better
 from widedeep.tasks.metrics import OfWeights, Scored
 
-CALIBRATION = "calibration_error"
 MIN_JUDGED_ROWS = 100  # with fewer, a metric's error is far from normal
 _MIN_UNUSUAL_LABELS = 20  # other than the commonest
 _RESAMPLES, _FEW_RESAMPLES = 200, 30
@@ -32,7 +31,7 @@ def subset(task: Task, outcomes: Outcomes, rows: np.ndarray | slice = slice(None
 
 def figures(sample: Sample, logits: np.ndarray) -> dict[str, float]:
     """The task's metrics and the gate's calibration error, less those that are undefined on these rows."""
-    counted = sample.labels[sample.weights > 0]
+    counted = sample.labels[sample.weights > 0, : sample.task.label_width]
     found = sample.metrics(logits)
     if (counted != counted[:1]).any():  # the error is a share of the labels' spread
         found[CALIBRATION] = calibration_error(sample, logits)
@@ -40,9 +39,10 @@ def figures(sample: Sample, logits: np.ndarray) -> dict[str, float]:
 
 
 def calibration_curve(sample: Sample, logits: np.ndarray) -> list[tuple[float, float]]:
-    """With several outputs, it pools them all."""
-    predicted, observed = sample.task.expectations(logits), sample.task.truths(sample.labels)
-    weights = np.repeat(sample.weights, predicted.shape[1])
+    """With several outputs, it pools them all. Of several targets, it is the first one's."""
+    task, labelled, labels, logits = sample.task.pointwise(sample.labels, logits)[0]
+    predicted, observed = task.expectations(logits), task.truths(labels)
+    weights = np.repeat(sample.weights[labelled], predicted.shape[1])
     predicted, observed = predicted.ravel(), np.broadcast_to(observed, predicted.shape).ravel()
     bins = [rows for rows in np.array_split(np.argsort(predicted), _CALIBRATION_BINS) if weights[rows].sum() > 0]
     return [
@@ -63,7 +63,7 @@ def label_alarms(
     found, before, label = figures(sample, logits), expected.metrics if expected else {}, sample.task.data.label
     deviations = NormalDist().inv_cdf(1 - chance)
     # The AUC of three clicks says nothing, and a bootstrap can't tell. The loss is a mean over all rows.
-    counts = np.unique(sample.labels[sample.weights > 0], axis=0, return_counts=True)[1]
+    counts = np.unique(sample.labels[sample.weights > 0, : sample.task.label_width], axis=0, return_counts=True)[1]
     is_varied = counts.sum() - counts.max() >= _MIN_UNUSUAL_LABELS
     metric = metric if is_varied and metric in found else sample.task.baseline_metric
     if expected and metric in before and metric in found:
@@ -87,7 +87,8 @@ def label_alarms(
 
 
 def metric_error(sample: Sample, logits: np.ndarray, metric: str) -> float:
-    measure = next(known for known in sample.task.metrics if known.name == metric)
+    measure = sample.task.metric(metric)
+    assert measure
     return _standard_error(sample, measure.of_weights(Scored(sample.task, sample.labels, logits)), _RESAMPLES)
 
 

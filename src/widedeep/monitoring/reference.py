@@ -25,8 +25,10 @@ def reference_of(model: ModelFolder) -> Reference:
         )
     elif not inputs:
         notes.append(f"This model knows nothing of its training rows, so there are no distances. {_WAY_OUT}")
-    if not statistics.prediction_histograms:
+    if not statistics.prediction_histograms and not model.task.is_listwise:
         notes.append("This model doesn't keep how its predictions were distributed, so they aren't compared.")
     # Times always move on, so their distance would say nothing.
-    needed = {n: inputs[n] for n, kind in model.config.inputs().items() if n in inputs and kind.item != "datetime"}
+    needed = {
+        n: inputs[n] for n, kind in model.config.watched_inputs().items() if n in inputs and kind.item != "datetime"
+    }
     return Reference(needed, statistics.prediction_histograms, notes)

@@ -17,6 +17,7 @@ from widedeep.server.log_format import Header, read_header
 from widedeep.sources.formats.source import Request
 from widedeep.sources.problems import Locate
 from widedeep.sources.reading import KEPT_PREFIX, raw_batches, read_for_scoring
+from widedeep.sources.tables import Tables
 from widedeep.support.errors import InputError
 
 _PROBED_BYTES = 1 << 16
@@ -42,11 +43,15 @@ class Table:
         except InputError:  # any other fault is reported when the file is read
             return False
 
-    def read(self, types: Mapping[str, InputType], keep: Sequence[str] = ()) -> Iterator[tuple[pl.DataFrame, Locate]]:
+    def read(
+        self, types: Mapping[str, InputType], keep: Sequence[str] = (), optional: Sequence[str] = ()
+    ) -> Iterator[tuple[pl.DataFrame, Locate]]:
         """Canonical columns of `types`, and those of `keep` as they are, under KEPT_PREFIX."""
         done = 0
         try:
-            for frame in read_for_scoring(self.path, self.data, types, name=self.name, format=self.format, keep=keep):
+            for frame in read_for_scoring(
+                self.path, self.data, types, name=self.name, format=self.format, keep=keep, optional=optional
+            ):
                 yield frame, lambda row, done=done: f"{self.name}, row {done + row + 1}"  # type: ignore[misc]
                 done += frame.height
         except InputError as error:
@@ -80,7 +85,8 @@ class MonitoredRows:
         time: str | None = None,
         last: str | None = None,
     ) -> None:
-        inputs, timed = model.config.inputs(), _time_type(model.config.data, time)
+        self._optional, self._sides = model.config.optional_inputs, Tables(model.config.data, model.path)
+        inputs, timed = model.config.request_types(), _time_type(model.config.data, time)
         if time in inputs and inputs[time].type != "datetime":
             raise InputError(f"--time: the model reads {time!r} as {inputs[time].type}.", fix="Name a column of times")
         self.data, types, format = file_overrides(settings, model.config.data, inputs | timed)
@@ -97,17 +103,20 @@ class MonitoredRows:
     ) -> Iterator[Batch]:
         """Every file must have the columns of `keep`. An `optional` column without a type is kept as it is, too."""
         tables, start = self._recent_tables(self._period) if self._period else (self._tables, None)
+        needed = {name: kind for name, kind in self._inputs.items() if name not in self._optional}
         for table in tables:
             header, time = read_header(table.path), self._time_column(table)
             if header and (lacking := [name for name in keep if not table.has(name, {})]):
                 fix = f"Serve with --keep {lacking[0]}, or join by {log_format.REQUEST_ID}"
                 raise InputError(f"The log {table.name} has no column {lacking[0]!r}.", fix=fix)
-            present = {name: kind for name, kind in (optional or {}).items() if table.has(name, self._inputs)}
+            present = {name: kind for name, kind in (optional or {}).items() if table.has(name, needed)}
             types = {name: kind for name, kind in present.items() if kind} | time | self._inputs
             kept = [*keep, *(name for name, kind in present.items() if not kind)]
             kept += [log_format.SHADOW_LOGITS] if header and header.shadow else []
-            for frame, locate in table.read(types, kept):
-                batch = Batch(frame, locate, frame[next(iter(time))].to_numpy() if time else None, header)
+            for frame, locate in table.read(types, kept, [name for name in self._optional if name not in time]):
+                batch = Batch(
+                    self._sides.complete(frame), locate, frame[next(iter(time))].to_numpy() if time else None, header
+                )
                 yield batch if start is None else _since(batch, start)
 
     def _time_column(self, table: Table) -> dict[str, InputType]:
@@ -132,7 +141,7 @@ class MonitoredRows:
 
 def _time_type(data: DataConfig, named: str | None) -> dict[str, InputType]:
     """The column that is named or, failing that, the one of a split by time, with the format that training had."""
-    name = named or (data.split.column if data.split.by == "time" else None)
+    name = named or (data.events.time if data.events else data.split.column if data.split.by == "time" else None)
     usual = InputType(type="datetime", format=data.split.format if name == data.split.column else None)
     kind = data.types.get(name or "", usual)
     if name and (named or kind.type == "datetime"):

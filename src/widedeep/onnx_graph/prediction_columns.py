@@ -35,7 +35,7 @@ def _columns(task: Task, outputs: Any) -> list[Value]:
     columns = []
     for target, logits in targets:
         places = range(len(task.outputs))[logits]
-        if target.prediction_columns[0] == "class":
+        if target.class_columns:
             columns.append(_class(outputs["logits"].gather(places, axis=1), target))
         columns += [numbers.gather(place, axis=1) for place in places]
     return columns

@@ -5,7 +5,7 @@ import json
 import re
 import time
 import uuid
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from datetime import UTC, datetime
 from typing import Any
@@ -22,10 +22,13 @@ from widedeep.server.following import Follower, Served
 from widedeep.server.limits import MAX_BODY_BYTES, TooLargeError
 from widedeep.server.log_rows import Answered
 from widedeep.server.metrics import CONTENT_TYPE, Metrics
+from widedeep.server.recommending import recommend
 from widedeep.server.request_log import RequestLog
 from widedeep.server.scoring import request_rows
 from widedeep.support.environment import usable_cores
 from widedeep.support.errors import InputError
+
+Handler = Callable[[Request, bytes, Served], Awaitable[Response]]
 
 _STATUSES: dict[type, int] = {TooLargeError: 413, UnsupportedTypeError: 415}
 _ERROR_CODES = {404: "ENDPOINT_NOT_FOUND", 500: "INTERNAL_ERROR"}  # MLflow's; any other is BAD_REQUEST
@@ -48,25 +51,37 @@ def create_app(follower: Follower, log: RequestLog | None = None) -> FastAPI:
     # Scoring runs in threads, so that /ping answers meanwhile. More of them would only hold more memory.
     threads = CapacityLimiter(max(2, usable_cores()))
 
-    @app.post("/invocations")
-    async def invocations(request: Request) -> Response:
-        started, status = time.perf_counter(), 500
-        try:
-            response = await answer(request)
-            status = response.status_code
-            return response
-        finally:
-            metrics.count_request("/invocations", status, time.perf_counter() - started)
+    def scoring_route(route: str) -> Callable[[Handler], None]:
+        """Its requests are counted and timed, and bad ones refused."""
 
-    async def answer(request: Request) -> Response:
-        try:
-            request_id, body = _request_id(request), await _bounded_body(request)
-            served, content_type = follower.served, request.headers.get("content-type", "")
-            rows, predictions, text = await to_thread.run_sync(_answer, served, body, content_type, limiter=threads)
-        except InputError as error:
-            return _refusal(_STATUSES.get(type(error), 400), for_callers(error))
-        except ClientDisconnect:
-            return _refusal(400, "The body was cut off.")
+        def add(handler: Handler) -> None:
+            @app.post(route)
+            async def guarded(request: Request) -> Response:
+                started, response = time.perf_counter(), None
+                try:
+                    response = await handler(request, await _bounded_body(request), follower.served)
+                except InputError as error:
+                    response = _refusal(_STATUSES.get(type(error), 400), for_callers(error))
+                except ClientDisconnect:
+                    response = _refusal(400, "The body was cut off.")
+                finally:
+                    metrics.count_request(
+                        route, response.status_code if response else 500, time.perf_counter() - started
+                    )
+                return response
+
+        return add
+
+    @scoring_route("/recommend")
+    async def recommendations(request: Request, body: bytes, served: Served) -> Response:
+        table = await to_thread.run_sync(recommend, served.scorer, body, limiter=threads)
+        text = f'{{"recommendations":{table.write_json()},"model":{json.dumps(served.identity)}}}'
+        return Response(text, media_type="application/json", headers={"X-Model-Version": served.version})
+
+    @scoring_route("/invocations")
+    async def invocations(request: Request, body: bytes, served: Served) -> Response:
+        request_id, content_type = _request_id(request), request.headers.get("content-type", "")
+        rows, predictions, text = await to_thread.run_sync(_answer, served, body, content_type, limiter=threads)
         metrics.rows.labels(served.version).inc(rows.height)
         if log and rows.height:
             now, shadow = datetime.now(UTC), log.shadow.served if log.shadow else None
@@ -87,13 +102,14 @@ def create_app(follower: Follower, log: RequestLog | None = None) -> FastAPI:
     @app.get("/model")
     async def model() -> dict[str, Any]:
         served = follower.served
-        inputs = {name: kind.type for name, kind in served.scorer.inputs.items()}
+        inputs = {name: kind.type for name, kind in served.scorer.request_types.items()}
         about = {"task": served.scorer.config.data.task, "classes": served.scorer.classes, "inputs": inputs}
+        about |= {"optional": served.scorer.optional} if served.scorer.optional else {}
         return {**served.identity, **about, "problem": follower.problem}
 
     @app.exception_handler(HTTPException)
     async def wrong_route(request: Request, error: HTTPException) -> Response:
-        routes = "POST /invocations, GET /ping, GET /health, GET /model and GET /metrics"
+        routes = "POST /invocations, POST /recommend, GET /ping, GET /health, GET /model and GET /metrics"
         return _refusal(error.status_code, f"{error.detail}. The routes are {routes}.", error.headers)
 
     @app.exception_handler(Exception)

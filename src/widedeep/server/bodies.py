@@ -3,7 +3,8 @@
 They never pass through pandas, which would round a long id beside a null, and read the country NA as missing.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from email.message import Message
 from typing import Any
 
@@ -32,15 +33,23 @@ class UnsupportedTypeError(InputError):
     pass
 
 
-def read_body(body: bytes, content_type: str, inputs: Mapping[str, InputType]) -> pl.DataFrame:
-    """A column for each of `inputs`, with the values as they were sent."""
+def read_body(
+    body: bytes, content_type: str, inputs: Mapping[str, InputType], optional: Collection[str] = ()
+) -> pl.DataFrame:
+    """A column for each of `inputs`, with the values as they were sent. An `optional` one may be left out."""
+    request = Request("The request", inputs, optional=optional, block_bytes=_CSV_BLOCK_BYTES)
+    rows = _read(body, content_type, request)
+    return request.select(rows) if optional else rows
+
+
+def _read(body: bytes, content_type: str, request: Request) -> pl.DataFrame:
     header = Message()
     header["content-type"] = content_type
     kind = header.get_content_type()
     if kind not in _CONTENT_TYPES:
         raise UnsupportedTypeError(f"The Content-Type is {shown(content_type)}. Send {' or '.join(_CONTENT_TYPES)}.")
     if kind == "application/vnd.apache.parquet":
-        return _read_parquet(body, list(inputs))
+        return _read_parquet(body, request)
     charset = header.get_content_charset() or "utf-8"
     if charset not in _CHARSETS:
         raise UnsupportedTypeError(f"The charset {shown(charset)} is unknown. Send UTF-8.")
@@ -49,38 +58,46 @@ def read_body(body: bytes, content_type: str, inputs: Mapping[str, InputType]) -
     except ValueError:
         raise InputError(f"The body is not {charset} text. Send UTF-8, or name the charset in Content-Type.") from None
     if kind == "text/csv":
-        return _read_csv(text, inputs)
-    columns = _read_json(text, inputs)
-    return pl.DataFrame([from_values(name, columns[name]) for name in inputs])
+        return _read_csv(text, request)
+    return as_table(_read_json(text, request))
+
+
+def as_table(columns: Columns) -> pl.DataFrame:
+    return pl.DataFrame([from_values(name, values) for name, values in columns.items()])
 
 
 def _check_rows(count: int) -> None:
     check_limit(count, MAX_ROWS, "rows")
 
 
-def _read_json(text: str, inputs: Mapping[str, InputType]) -> Columns:
+def json_content(text: str) -> Any:
     check_json(text)
     try:
-        content = decode_json(text)
+        return decode_json(text)
     except ValueError as error:
         raise InputError(f"The body is not valid JSON: {error}.") from None
+
+
+def _read_json(text: str, request: Request) -> Columns:
+    content = json_content(text)
     formats = [key for key in _JSON_FORMATS if key in content] if isinstance(content, dict) else []
     if len(formats) != 1:
         raise InputError(f"The body must be a JSON object with exactly one of the keys {', '.join(_JSON_FORMATS)}.")
-    key, names = formats[0], list(inputs)
+    key, names = formats[0], [name for name in request.types if name not in request.optional]
     given = content[key]
     if key == "dataframe_split":
-        return _from_split(given, names)
+        return _from_split(given, request)
     if key != "dataframe_records" and isinstance(given, dict):
-        return _from_columns(given, inputs)
+        return _from_columns(given, request)
     if not isinstance(given, list):
         raise InputError(f"{key} is {shown(given)}. Give a list with an object for each row.")
     if key != "dataframe_records" and len(names) == 1 and not any(isinstance(item, dict) for item in given):
         return {names[0]: given}
-    return _from_records(given, names)
+    return from_records(given, request)
 
 
-def _from_records(records: list[Any], names: list[str]) -> Columns:
+def from_records(records: list[Any], request: Request) -> Columns:
+    names = list(request.types)
     try:
         return {name: [record[name] for record in records] for name in names}
     except (KeyError, TypeError):
@@ -91,22 +108,24 @@ def _from_records(records: list[Any], names: list[str]) -> Columns:
         if not isinstance(record, dict):
             raise InputError(f"row {number} is {shown(record)}. Give an object with a field for each input.")
         if (keys := tuple(record)) not in places_by_keys:
-            places_by_keys[keys] = _places(keys, names, f"row {number}", " Send null for a missing value.")
-        values = list(record.values())
-        rows.append([values[places_by_keys[keys][name]] for name in names])
-    return _from_rows(names, rows, names)
+            places_by_keys[keys] = _places(
+                keys, replace(request, name=f"row {number}"), " Send null for a missing value."
+            )
+        values, places = list(record.values()), places_by_keys[keys]
+        rows.append([values[places[name]] if name in places else None for name in names])
+    return _from_rows(names, rows, request)
 
 
-def _from_split(split: Any, names: list[str]) -> Columns:
+def _from_split(split: Any, request: Request) -> Columns:
     header, rows = (split.get("columns"), split.get("data")) if isinstance(split, dict) else (None, None)
     if not (isinstance(header, list) and isinstance(rows, list)):
         raise InputError("dataframe_split must be an object with two lists: the `columns`, and the rows as `data`.")
-    return _from_rows([str(name) for name in header], rows, names)
+    return _from_rows([str(name) for name in header], rows, request)
 
 
-def _from_rows(header: list[str], rows: list[Any], names: list[str]) -> Columns:
+def _from_rows(header: list[str], rows: list[Any], request: Request) -> Columns:
     _check_rows(len(rows))
-    places = _places(header, names, "The request")
+    places = _places(header, request)
     for number, row in enumerate(rows, 1):
         if not isinstance(row, list):
             raise InputError(f"row {number} is {shown(row)}. Give a list with a value for each column.")
@@ -115,10 +134,10 @@ def _from_rows(header: list[str], rows: list[Any], names: list[str]) -> Columns:
     return {name: [row[place] for row in rows] for name, place in places.items()}
 
 
-def _from_columns(given: dict[str, Any], inputs: Mapping[str, InputType]) -> Columns:
+def _from_columns(given: dict[str, Any], request: Request) -> Columns:
     """A list of values for each input; or, as MLflow allows, the values of a single row."""
-    values = list(given.values())
-    columns = {name: values[place] for name, place in _places(list(given), list(inputs), "The request").items()}
+    values, inputs = list(given.values()), request.types
+    columns = {name: values[place] for name, place in _places(list(given), request).items()}
     if not any(isinstance(value, list) for name, value in columns.items() if not inputs[name].is_list) and not all(
         isinstance(value, list) for value in columns.values()
     ):
@@ -130,17 +149,17 @@ def _from_columns(given: dict[str, Any], inputs: Mapping[str, InputType]) -> Col
     return columns
 
 
-def _read_csv(text: str, inputs: Mapping[str, InputType]) -> pl.DataFrame:
+def _read_csv(text: str, request: Request) -> pl.DataFrame:
     check_csv(text)
     frames, rows = [], 0
-    for batch in plain_csv_batches(text, Request("The request", inputs, block_bytes=_CSV_BLOCK_BYTES)):
+    for batch in plain_csv_batches(text, request):
         batch.refuse()
         _check_rows(rows := rows + batch.frame.height)
         frames.append(batch.frame)
     return pl.concat(frames)
 
 
-def _read_parquet(body: bytes, names: list[str]) -> pl.DataFrame:
+def _read_parquet(body: bytes, request: Request) -> pl.DataFrame:
     import pyarrow as pa
 
     from widedeep.server.parquet_bodies import check_parquet
@@ -148,18 +167,18 @@ def _read_parquet(body: bytes, names: list[str]) -> pl.DataFrame:
     try:
         file = open_parquet(pa.BufferReader(body))
         header = file.schema_arrow.names
-        stored = {name: header[place] for name, place in _places(header, names, "The request").items()}
+        stored = {name: header[place] for name, place in _places(header, request).items()}
         check_parquet(body, file.metadata, list(stored.values()))
         batches = list(file.iter_batches(columns=list(stored.values())))
         frame = from_arrow(pa.Table.from_batches(batches) if batches else file.schema_arrow.empty_table())
     except (pa.ArrowException, OSError, pl.exceptions.PolarsError) as error:
         raise InputError(f"The body is not a whole Parquet file ({str(error).splitlines()[0]}).") from None
-    return pl.DataFrame([frame[stored[name]].alias(name) for name in names])
+    return pl.DataFrame([frame[stored[name]].alias(name) for name in stored])
 
 
-def _places(header: Sequence[str], names: list[str], place: str, advice: str = "") -> dict[str, int]:
-    check_names(header, place)
+def _places(header: Sequence[str], request: Request, advice: str = "") -> dict[str, int]:
+    check_names(header, request.name)
     try:
-        return find_columns(header, names, place)
+        return find_columns(header, list(request.types), request.name, request.optional)
     except InputError as error:
         raise InputError(f"{error}{advice}") from None

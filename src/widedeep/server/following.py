@@ -110,7 +110,9 @@ class Follower:
         folder = locate_model(wanted.uri if wanted else self.model, self._project)
         scorer = Predictor(folder)
         # The first call is slow, and no request should pay for it.
-        if not np.isfinite(scorer.outputs(blank_row(scorer.inputs), ["logits"])["logits"]).all():
+        if not np.isfinite(
+            scorer.outputs(scorer.complete(blank_row(scorer.request_types)), ["logits"])["logits"]
+        ).all():
             raise WideDeepError(f"The model in {folder.path} gives no finite prediction for a row of missing values.")
         return Served(scorer, wanted)
 

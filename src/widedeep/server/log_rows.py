@@ -91,7 +91,7 @@ def _shadowed(shadow: Predictor, requests: Sequence[Answered], inputs: pl.DataFr
     if _reads_alike(shadow, requests[0].served.scorer):
         with suppress(Exception):  # one by one, below, a bad request spoils only its own rows
             return _scored(shadow, pl.DataFrame([inputs[name] for name in shadow.inputs]))
-    nothing, parts = _scored(shadow, blank_row(shadow.inputs)).clear(), []
+    nothing, parts = _scored(shadow, shadow.complete(blank_row(shadow.request_types))).clear(), []
     for request in requests:
         try:
             part = _scored(shadow, request_rows(shadow, request.body, request.content_type))
@@ -108,7 +108,12 @@ def _reads_alike(shadow: Predictor, served: Predictor) -> bool:
     """Whether the rows that were parsed for the one serve the other, which can then score many requests at once."""
     ours, theirs = shadow.config.data, served.config.data
     has_same_types = all(served.inputs.get(name) == kind for name, kind in shadow.inputs.items())
-    return has_same_types and (ours.missing, ours.format.decimal) == (theirs.missing, theirs.format.decimal)
+    has_own_tables = bool(shadow.optional)  # whose values may be newer
+    return (
+        has_same_types
+        and not has_own_tables
+        and (ours.missing, ours.format.decimal) == (theirs.missing, theirs.format.decimal)
+    )
 
 
 def _scored(shadow: Predictor, rows: pl.DataFrame) -> pl.DataFrame:

@@ -18,9 +18,12 @@ from widedeep.tracking.runs import Run
 
 def signature_of(folder: ModelFolder) -> ModelSignature:
     # MLflow's `double` refuses integers and its `long` refuses nulls. The model's own value rule takes both.
-    inputs = [ColSpec(AnyType(), name) for name in folder.config.inputs()]
+    required = folder.config.required_types
+    inputs = [ColSpec(AnyType(), name, name in required) for name in folder.config.request_types()]
     columns, number = folder.task.prediction_columns, "double" if folder.statistics.label.origin else "float"
-    return ModelSignature(Schema(inputs), Schema([ColSpec("string" if n == "class" else number, n) for n in columns]))
+    return ModelSignature(
+        Schema(inputs), Schema([ColSpec("string" if n in folder.task.class_columns else number, n) for n in columns])
+    )
 
 
 def log_model(run: Run, folder: ModelFolder) -> str:
@@ -34,7 +37,7 @@ def log_model(run: Run, folder: ModelFolder) -> str:
         # An example would put one of the user's rows into the registry, and MLflow would load the model to try it.
         warnings.filterwarnings("ignore", message=".*input example was not provided")
         path = Path(scratch) / "model"
-        input_types = {name: type_.type for name, type_ in folder.config.inputs().items()}
+        input_types = {name: type_.type for name, type_ in folder.config.request_types().items()}
         mlflow.pyfunc.save_model(
             str(path),
             loader_module=LOADER,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from widedeep.tracking.runs import Run, _key
+from widedeep.tracking.runs import Run, safe_key
 from widedeep.tracking.store import Store
 
 # On the run. The digest has a tag of its own, as the usual one marks the run that trained a model.
@@ -34,7 +34,7 @@ def start_monitor_run(store: Store, name: str, version: str | None, digest: str)
 def finish_monitor_run(run: Run, outcome: str, conclusion: str, metrics: Metrics, steps: Mapping[int, Metrics]) -> None:
     for step, values in [(0, metrics), *steps.items()]:
         # A lone dot would be taken for a folder.
-        keys = ("/".join("_2e_" if part == "." else _key(part)[:200] for part in key) for key in values)
+        keys = ("/".join("_2e_" if part == "." else safe_key(part)[:200] for part in key) for key in values)
         run.log_metrics(dict(zip(keys, values.values(), strict=True)), step)
     run.set_tags({OUTCOME: outcome, CONCLUSION: conclusion[:_MAX_TAG_LENGTH]})
     run.set_status("FINISHED")

@@ -30,10 +30,11 @@ class _PyfuncModel:
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """A row of predictions for each row of the frame that MLflow has made of the caller's input."""
-        table = _unfolded(model_input, self._predictor.inputs)
+        types = self._predictor.types_in(list(map(str, model_input.columns)))
+        table = _unfolded(model_input, types)
         try:
             rows = as_frame(table)
-            _refuse_rounded_ids(rows, self._predictor.inputs)
+            _refuse_rounded_ids(rows, types)
             predictions = self._predictor.predict_raw(rows)
         except InputError as error:
             raise _BadRowsError(for_callers(error), BAD_REQUEST) from None

@@ -40,7 +40,7 @@ def flat_parameters(config: Config) -> dict[str, Any]:
     return flat | {"model.depth": len(units)} | {f"model.width_{i}": width for i, width in enumerate(units, 1)}
 
 
-def _key(name: str) -> str:
+def safe_key(name: str) -> str:
     """MLflow takes few characters in a key, and treats it as a path."""
     return re.sub(r"[^\w.\- ]|\.(?=\.)", lambda match: f"_{ord(match[0]):x}_", name)[:_MAX_KEY_LENGTH]
 
@@ -85,7 +85,9 @@ class Run:
 
     def log_parameters(self, parameters: Mapping[str, Any]) -> None:
         texts = {k: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for k, v in parameters.items()}
-        self.store.client.log_batch(self.id, params=[Param(_key(k), v[:_MAX_VALUE_LENGTH]) for k, v in texts.items()])
+        self.store.client.log_batch(
+            self.id, params=[Param(safe_key(k), v[:_MAX_VALUE_LENGTH]) for k, v in texts.items()]
+        )
 
     def log_config(self, config: Config) -> None:
         self.log_parameters(flat_parameters(config))

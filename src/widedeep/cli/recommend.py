@@ -1,0 +1,42 @@
+"""`widedeep recommend`."""
+
+from typing import Annotated
+
+import typer
+
+from widedeep.cli.predict import ModelArgument, NoGuardOption, OutOption
+
+
+def recommend(
+    model: ModelArgument,
+    users: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="The users to recommend for. By default, all that are known."),
+    ] = None,
+    events: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="Further events, such as those since training.")
+    ] = None,
+    items: Annotated[list[str] | None, typer.Option(metavar="FILE", help="The only items to recommend.")] = None,
+    k: Annotated[int, typer.Option("-k", min=1, max=10_000, help="How many items each user gets.")] = 10,
+    include_seen: Annotated[bool, typer.Option("--include-seen", help="Also items that the user has had.")] = False,
+    out: OutOption = None,
+    no_formula_guard: NoGuardOption = False,
+) -> None:
+    """Write each user's best items, with their rank and score."""
+    from widedeep.config.project import Project
+    from widedeep.inference.files import files_to_score
+    from widedeep.inference.recommending_files import recommend_for_files
+    from widedeep.inference.writers import table_writer
+    from widedeep.tracking.locating import locate_model
+
+    with (
+        files_to_score(users or []) as of_users,
+        files_to_score(events or []) as of_events,
+        files_to_score(items or []) as of_items,
+        table_writer(out, guard=not no_formula_guard, sources=[*of_users, *of_events, *of_items]) as write,
+    ):
+        folder = locate_model(model, Project.find(required=False))
+        for table in recommend_for_files(
+            folder, of_users, of_events, of_items, k, include_seen, show_progress=bool(out)
+        ):
+            write(table)

@@ -1,0 +1,96 @@
+"""The best items for users: the cheap step picks candidates, and the model ranks them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from widedeep.config.data import InputType
+from widedeep.config.events import Events
+from widedeep.config.schema import Config
+from widedeep.inference.inputs import with_missing
+from widedeep.inference.predictor import Predictor
+from widedeep.sources.additions import are_events
+from widedeep.sources.events.log import codes_of
+from widedeep.sources.timeline import find, paired
+from widedeep.support.errors import InputError
+
+_BATCH_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Options:
+    k: int = 10
+    events: pl.DataFrame | None = None  # canonical, besides those that the model has
+    items: pl.Series | None = None  # the only ones to rank
+    include_seen: bool = False
+
+
+def events_of(config: Config) -> Events:
+    """Refuses a model that is no recommender."""
+    if not config.data.events:
+        raise InputError(
+            "This model has no event log to recommend from.", fix="Start one with init --user --item --time"
+        )
+    return config.data.events
+
+
+def user_types(config: Config) -> dict[str, InputType]:
+    """What may be said of a user to recommend for. Only the user's own column is needed."""
+    of_item = config.data.of_item
+    return {name: kind for name, kind in config.request_types().items() if name not in of_item}
+
+
+def event_types(config: Config) -> dict[str, InputType]:
+    """Of a caller's own events. Only the user and the item are needed."""
+    events, data = events_of(config), config.data
+    types = {name: data.key_types[name] for name in (events.user, events.item, events.time)}
+    return types | ({data.label: InputType(type="text")} if data.event_class else {})
+
+
+def own_events(rows: pl.DataFrame, config: Config) -> pl.DataFrame:
+    """Of canonical rows of `event_types`, those that go into histories: all but the ones with a negative label."""
+    rows = with_missing(rows, event_types(config)).drop_nulls(events_of(config).user)
+    return (
+        rows.filter(are_events(rows, config.data) | rows[config.data.label].is_null())
+        if config.data.event_class
+        else rows
+    )
+
+
+def recommendations(predictor: Predictor, users: pl.DataFrame, options: Options) -> Iterator[pl.DataFrame]:
+    """For canonical rows of `user_types`, in order: the user, `rank`, the item and `score`. At least one table."""
+    tables, settings = predictor.tables, events_of(predictor.config)
+    log, count = tables.log, max(settings.candidates, options.k)
+    allowed = None if options.items is None else np.setdiff1d(codes_of(options.items, log.items), [-1])
+    size = max(1, _BATCH_ROWS // (count if allowed is None else len(allowed) + 1))
+    users = with_missing(users, user_types(predictor.config))
+    for batch in users.iter_slices(size) if users.height else [users]:
+        histories = log.histories(batch, options.events)
+        seen = np.zeros(0, np.int64) if options.include_seen else log.seen(histories)
+        if allowed is None:
+            queries, items = tables.retriever.candidates(histories, seen, count)
+            if options.include_seen:  # an item is no neighbour of itself
+                keys = np.union1d(paired(queries, items), paired(histories.queries, histories.items))
+                queries, items = np.divmod(keys, 1 << 32)
+        else:
+            queries, items = np.repeat(np.arange(batch.height), len(allowed)), np.tile(allowed, batch.height)
+            is_new = find(seen, paired(queries, items)) < 0
+            queries, items = queries[is_new], items[is_new]
+        logits = predictor.outputs(tables.with_items(batch, histories, queries, items), ["logits"])["logits"]
+        order = np.lexsort((items, -logits[:, 0], queries))
+        ranks = np.arange(len(order)) - np.searchsorted(queries[order], queries[order]) + 1
+        best = order[ranks <= options.k]
+        yield pl.DataFrame(
+            [
+                batch[settings.user].gather(queries[best]),
+                pl.Series(_free("rank", settings), ranks[ranks <= options.k]),
+                log.items.gather(items[best]).alias(settings.item),
+                pl.Series(_free("score", settings), predictor.task.expectations(logits[best])[:, 0]),
+            ]
+        )
+
+
+def _free(name: str, settings: Events) -> str:
+    return f"{name}_" if name in (settings.user, settings.item) else name

@@ -1,0 +1,56 @@
+"""Recommending for the users, events and items that files hold."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
+from pathlib import Path
+
+import polars as pl
+
+from widedeep.artifact.folder import ModelFolder
+from widedeep.config.data import InputType
+from widedeep.inference.predictor import Predictor
+from widedeep.inference.recommending import Options, event_types, events_of, own_events, recommendations, user_types
+from widedeep.sources.events.log import codes_of
+from widedeep.sources.reading import read_for_scoring
+from widedeep.support.errors import InputError
+from widedeep.support.terminal import progress, warn
+
+Files = Mapping[Path, str]
+
+
+def recommend_for_files(
+    model: ModelFolder, users: Files, events: Files, items: Files, k: int, include_seen: bool, *, show_progress: bool
+) -> Iterator[pl.DataFrame]:
+    """The tables of `recommendations`. Without `users`, for every user of the model's log and of `events`."""
+    config, settings = model.config, events_of(model.config)
+
+    def read(files: Files, types: Mapping[str, InputType], needed: list[str]) -> pl.DataFrame | None:
+        optional = [name for name in types if name not in needed]
+        batches = [
+            rows
+            for path, name in files.items()
+            for rows in read_for_scoring(path, config.data, types, name=name, optional=optional)
+        ]
+        return pl.concat(batches) if batches else None
+
+    asked = read(users, user_types(config), [settings.user])
+    brought = read(events, event_types(config), [settings.user, settings.item])
+    listed = read(items, {settings.item: InputType(type="text")}, [settings.item])
+    predictor = Predictor(model)
+    log, brought = predictor.tables.log, None if brought is None else own_events(brought, config)
+    if asked is None:
+        names = log.users if brought is None else pl.concat([log.users, brought[settings.user]]).unique().sort()
+        if names.is_empty():
+            raise InputError("This model holds no users (data.events.keep_users).", fix="Give --events or --users")
+        asked = pl.DataFrame({settings.user: names})
+    for what, rows in (("--events", brought), ("--items", listed)):
+        if rows is not None and (unknown := int((codes_of(rows[settings.item], log.items) < 0).sum())):
+            warn(f"{what}: {unknown:,} of {rows.height:,} rows are left out, as their item isn't in the catalogue.")
+    if users and (new := int((codes_of(asked[settings.user], log.users) < 0).sum())) and brought is None:
+        warn(f"{new:,} of {asked.height:,} users have no events, and get what new users take.")
+
+    options, done = Options(k, brought, None if listed is None else listed.to_series(), include_seen), 0
+    with progress("Recommending", asked.height) if show_progress else nullcontext(lambda *_: None) as update:
+        for table in recommendations(predictor, asked, options):
+            yield table
+            update(done := done + int((table.to_series(1) == 1).sum()))

@@ -1,0 +1,64 @@
+"""POST /recommend: from its body to a table of recommendations."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+from pydantic import Field
+
+from widedeep.config.data import InputType
+from widedeep.config.validation import validate_section
+from widedeep.inference.inputs import canonical_inputs, refuse_ambiguous_numbers
+from widedeep.inference.predictor import Predictor
+from widedeep.inference.recommending import Options, event_types, events_of, own_events, recommendations, user_types
+from widedeep.server.bodies import as_table, from_records, json_content
+from widedeep.server.limits import check_limit, check_texts
+from widedeep.sources.formats.source import Request
+from widedeep.support.errors import InputError, located
+from widedeep.support.settings import Section
+
+MAX_CANDIDATES = 200_000
+
+
+class _Body(Section):
+    user: Any = None
+    users: list[Any] | None = None  # names, or objects that also hold a time or other inputs
+    k: int = Field(10, ge=1)
+    events: list[Any] = Field(default_factory=list)
+    items: list[Any] | None = None
+    include_seen: bool = False
+
+
+def recommend(scorer: Predictor, body: bytes) -> pl.DataFrame:
+    config, settings = scorer.config, events_of(scorer.config)
+    try:
+        content = json_content(body.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError("The body is not UTF-8 text.", fix="Send JSON in UTF-8") from None
+    if not isinstance(content, dict) or ("user" in content) == (content.get("users") is not None):
+        raise InputError("The body must be a JSON object with either a list of `users`, or one `user`.")
+    given = validate_section(_Body, content)
+    users = [given.user] if given.users is None else given.users
+    each = max(settings.candidates, given.k) if given.items is None else len(given.items)
+    check_limit(len(users) * max(each, len(given.events)), MAX_CANDIDATES, "candidates or events, over all its users")
+
+    def table(key: str, rows: list[Any], types: Mapping[str, InputType], *needed: str) -> pl.DataFrame:
+        """A bare value stands for the last of the `needed` columns. A single user's events needn't name the user."""
+        records = [row if isinstance(row, dict) else {needed[-1]: row} for row in rows]
+        if key == "events" and len(users) == 1:
+            records = [{settings.user: asked[settings.user][0]} | record for record in records]
+        with located(key):
+            named = {str(name).casefold() for record in records for name in record}
+            types = {name: kind for name, kind in types.items() if name in needed or name.casefold() in named}
+            frame = as_table(from_records(records, Request(key, types, optional=types.keys() - set(needed))))
+            check_texts(frame, types)
+            refuse_ambiguous_numbers(frame, types, config.data)
+            return canonical_inputs(frame, types, config.data.missing)
+
+    asked = table("users", users, user_types(config), settings.user)
+    events = table("events", given.events, event_types(config), settings.user, settings.item) if given.events else None
+    items = (
+        None if given.items is None else table("items", given.items, event_types(config), settings.item)[settings.item]
+    )
+    options = Options(given.k, None if events is None else own_events(events, config), items, given.include_seen)
+    return pl.concat(recommendations(scorer, asked, options))
