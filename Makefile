@@ -50,7 +50,7 @@ test-installed: install
 # Needs PostgreSQL, SeaweedFS's weed, util-linux and iproute2. The tests start and stop the servers.
 test-services: install
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable '.[team]'
-	$(BIN)/pytest -m services --numprocesses 2 --dist loadfile tests/services tests/training/test_cluster.py tests/pipeline/test_full_disk.py
+	$(BIN)/pytest -m services --numprocesses 2 --dist loadfile tests/services tests/training/test_cluster.py tests/pipeline/test_full_disk.py tests/pipeline/test_databases.py
 
 lint: install
 	$(BIN)/ruff check .

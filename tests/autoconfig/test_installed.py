@@ -61,6 +61,9 @@ def test_the_tutorial_runs_from_a_wheel(repository, tmp_path):
     assert f"widedeep {__version__}" in shell("".join(steps), tmp_path)
     assert json.loads((tmp_path / "churn/reports/metrics.json").read_text())["test"]["auc"] > 0.85
     assert len((tmp_path / "scores.csv").read_text().splitlines()) == 3001
+    ranked = json.loads((tmp_path / "library/reports/metrics.json").read_text())["test"]
+    assert ranked["ndcg_at_10"] > 10 * ranked["popularity/ndcg_at_10"]
+    assert len((tmp_path / "top.csv").read_text().splitlines()) == 3001
 
 
 def test_from_a_git_url_inside_a_repository_and_after_an_upgrade(repository, tmp_path):

@@ -36,6 +36,8 @@ def build_project(root: Path, files: Mapping[str, str], data: Mapping[Path, Path
     copies = {source: place for source, place in data.items() if source.resolve() != (root / place).resolve()}
     check_place(root, (*files, *map(str, copies.values())))
     _check_space(root, sum(source.stat().st_size for source in (*copies, *data)))
+    if any((root / RAW).rglob("*.dvc")):  # as from `dvc import-db`. DVC passes over the files that git ignores.
+        files = {**files, ".gitignore": files[".gitignore"].replace(f"/{RAW}\n", "")}
     left = [path for path in _KEPT_IF_PRESENT if os.path.lexists(root / path)]
     notes = [f"{path} was there already, and is left as it is." for path in left]
     new = {path: text for path, text in files.items() if path not in left}
@@ -44,7 +46,7 @@ def build_project(root: Path, files: Mapping[str, str], data: Mapping[Path, Path
     if ".dvc/config" in left:
         notes.append("For `dvc exp run` to read conf/ in every clone, run: dvc config hydra.enabled true")
     if ".gitignore" in left and not (root / "data/.gitignore").exists():
-        new["data/.gitignore"] = "/raw\n/splits\n/encoded\n"
+        new["data/.gitignore"] = "/raw\n" * (f"/{RAW}\n" in files[".gitignore"]) + "/splits\n/encoded\n"
 
     with _undone_on_failure([root / path for path in (*new, *map(str, copies.values()), *_MADE_BY_TOOLS)]):
         for path, text in new.items():

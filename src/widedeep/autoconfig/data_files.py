@@ -12,11 +12,11 @@ from widedeep.config.data import DataConfig, FileFormat
 from widedeep.config.overrides import Settings
 from widedeep.config.validation import validate_section
 from widedeep.sources.columns import match_columns
-from widedeep.sources.examples import example_types, parse_examples
+from widedeep.sources.examples import example_types, implied_labels, parse_examples
 from widedeep.sources.formats.source import Request
 from widedeep.sources.formats.streams import read_head
 from widedeep.sources.partitions import is_partition, partition_values
-from widedeep.sources.parts import stored_types
+from widedeep.sources.parts import read_types
 from widedeep.sources.paths import resolve_files
 from widedeep.sources.reading import detect_format, raw_batches
 from widedeep.support.errors import InputError, located
@@ -41,7 +41,7 @@ class DataFiles:
             raise InputError("The test data is all of the training data. Give other files, or no test data.")
         if not format.comment and (mark := _comment_mark([*train_files, *test_files], format)):
             format = format.model_copy(update={"comment": mark})
-        label = data["label"]
+        label = data.get("label") or data["events"]["item"]
         return cls(*({path: _format(path, format, label) for path in files} for files in (train_files, test_files)))
 
     def shared_format(self) -> Settings:
@@ -84,21 +84,23 @@ class DataFiles:
 
     def check(self, config: DataConfig, samples: Sequence[Sample]) -> None:
         """Refuse now, with its file and line, what the samples show would stop the pipeline."""
-        types = example_types(config, config.types)
+        types, implied = example_types(config, config.own_types), implied_labels(config)
         for path in (*self.train, *self.test):
-            optional = set(stored_types(config)) - set(types) if path in self.test else ()
-            request = Request(str(path), stored_types(config), optional=optional, block_bytes=1 << 16)
+            optional = set(read_types(config)) - set(types) if path in self.test else ()
+            request = Request(str(path), read_types(config), optional=[*optional, *implied], block_bytes=1 << 16)
             next(raw_batches(path, request, config.format))
         if config.bad_rows == "skip" or not any(_has_bad_rows(sample, config) for sample in samples):
             return
         for path in (*self.train, *self.test):
-            for batch in raw_batches(path, Request(str(path), types), config.format, config.total_row):
+            for batch in raw_batches(
+                path, Request(str(path), types, optional=implied), config.format, config.total_row
+            ):
                 batch.refuse(parse_examples(batch.frame, config, types, None, batch.decimal)[1])
 
 
 def _has_bad_rows(sample: Sample, config: DataConfig) -> bool:
     try:
-        return bool(parse_examples(sample.frame, config, example_types(config, config.types), None, ".")[1])
+        return bool(parse_examples(sample.frame, config, example_types(config, config.own_types), None, ".")[1])
     except ColumnNotFoundError:  # the label is spelt otherwise there, which only the readers sort out
         return True
 

@@ -1,38 +1,36 @@
 """From a sample and the user's overrides to a whole config, with the reason for each choice."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
-from typing import Any
 
 import numpy as np
-import polars as pl
 
 from widedeep.autoconfig import recipe
+from widedeep.autoconfig.inputs import choose_inputs
+from widedeep.autoconfig.joining import SideFile
 from widedeep.autoconfig.presets import Preset
-from widedeep.autoconfig.profiling import NUMBER, TEXT, Profile, profile_column
+from widedeep.autoconfig.profiling import Profile
+from widedeep.autoconfig.recommender import add_histories, choose_attributes, ranking_settings
+from widedeep.autoconfig.roles import combined, profile_targets, with_exact_names
 from widedeep.autoconfig.sampling import Sample
-from widedeep.autoconfig.splitting import choose_split
-from widedeep.autoconfig.target import Target, acts_as_ids, gives_away, profile_label
+from widedeep.autoconfig.splitting import choose_last_events, choose_split
+from widedeep.autoconfig.target import Target, gives_away
 from widedeep.config.data import InputType
 from widedeep.config.features import FeaturesConfig
 from widedeep.config.model import ModelConfig
 from widedeep.config.overrides import Settings, merged
 from widedeep.config.schema import Config
+from widedeep.config.training import TrainingConfig
 from widedeep.config.validation import validate, validate_section
-from widedeep.sources.columns import check_names, match_columns
-from widedeep.sources.numbers import to_numbers
+from widedeep.sources.columns import check_names
 from widedeep.sources.problems import shown
 from widedeep.sources.totals import TotalRow
-from widedeep.support.errors import InputError, suggest
+from widedeep.support.errors import InputError
 from widedeep.support.settings import as_list
 from widedeep.tasks import TASKS
 
 _MIN_ROWS = 20
-_SAVED_INDEX = re.compile(r"|Unnamed: 0(\.\d+)*|__index_level_\d+__")
-_DATETIME = InputType(type="datetime")
 
 
 @dataclass
@@ -50,13 +48,33 @@ class Plan:
 
 
 def role_settings(
-    label: str, task: str | None, positive: object, time: str | None, group: str | None
+    label: str | Sequence[str] | None,
+    task: str | None,
+    positive: object,
+    time: str | None,
+    group: str | None,
+    user: str | None = None,
+    item: str | None = None,
 ) -> dict[str, Settings]:
     """The settings that the options of `init` and `fit` stand for."""
+    labels = list(dict.fromkeys(as_list(label)))
     if time and group:
         raise InputError("The rows can be split by time or by group, but not by both. Leave one out.")
+    if (user or item) and not (user and item and time):
+        raise InputError("A recommender needs all of --user, --item and --time.")
+    if not labels and not user:
+        raise InputError(
+            "Name the column to predict with --label or, for a log of events, give --user, --item and --time."
+        )
+    if len(labels) != 1 and (task or positive is not None):
+        raise InputError("The task and the positive class are for one label.", setting="data.targets.LABEL.task=TASK")
     split = {"by": "time" if time else "group", "column": time or group} if time or group else None
-    given = {"label": label, "task": task, "positive": positive, "split": split}
+    given: Settings = {"label": labels[0] if labels else None, "task": task, "positive": positive, "split": split}
+    if user:
+        given["events"] = {"user": user, "item": item, "time": time}
+        given |= {} if labels else {"task": "ranking", "split": None}
+    if len(labels) > 1:
+        given["targets"] = {name: {} for name in labels}
     return {"data": {key: value for key, value in given.items() if value is not None}}
 
 
@@ -66,7 +84,12 @@ def total_row_setting(overrides: Settings) -> TotalRow:
 
 
 def make_plan(
-    sample: Sample, overrides: Settings, drop: Sequence[str] = (), test: Sample | None = None, preset: str = "balanced"
+    sample: Sample,
+    overrides: Settings,
+    drop: Sequence[str] = (),
+    test: Sample | None = None,
+    preset: str = "balanced",
+    sides: Sequence[SideFile] = (),
 ) -> Plan:
     """`overrides` name the label, and win over whatever would be chosen."""
     if sample.rows < _MIN_ROWS:
@@ -74,64 +97,62 @@ def make_plan(
     check_names(sample.frame.columns, "The data")
     # To Hydra ??? is no text, however it is quoted. Columns are found whatever their padding.
     frame = sample.frame.rename({"???": "??? "}, strict=False)
-    given = _with_exact_names(overrides["data"], frame.columns)
-    label, missing = given["label"], given.get("missing", [])
-    tested = None if test is None else test.frame[_exact(label, test.frame.columns, "The test data has no column")]
-    labels = frame[label]
-    target = profile_label(to_numbers(labels, (), ".")[0] if labels.dtype == pl.Duration else labels, given, tested)
-
-    own_features = _own_features(overrides)
-    dropped = {name for pattern in drop for name in _dropped_by(pattern, frame.columns, label)}
-    if label in dropped:
-        raise InputError(f"The label {label!r} can't be dropped.")
-    columns = [
-        _profile(frame[name], given, own_features) if name not in dropped else _unused(frame[name], "you dropped it")
-        for name in frame.columns
-        if name != label
-    ]
-    chosen = {*given["types"], given.get("split", {}).get("column"), given.get("weight")}
-    index = set() if own_features else _index_columns(sample) - chosen
-    columns = [
-        _unused(frame[column.name], "it is a saved pandas index") if column.name in index else column
-        for column in columns
-    ]
-    columns = [
-        replace(column, role="numbered", reason="the label jumps from one number to the next, as among ids")
-        if column.name not in given["types"] and acts_as_ids(column, target)
-        else column
-        for column in columns
-    ]
+    given = with_exact_names(
+        overrides["data"], frame.columns, [name for side in sides for name in side.possible_inputs]
+    )
+    targets = profile_targets(frame, given, test.frame if test else None)
+    target, own_features = combined(targets, given, frame.columns), _own_features(overrides)
+    columns, joins = choose_inputs(replace(sample, frame=frame), given, targets, drop, own_features, sides)
     inputs = [column for column in columns if column.is_input]
     if not inputs:
-        raise InputError(f"No column is left to predict {label!r} from: the others are ids, constant or dropped.")
+        raise InputError(
+            f"No column is left to predict {given['label']!r} from: the others are ids, constant or dropped."
+        )
 
-    split, why_split = choose_split(given.get("split", {}), columns, sample, frame[label])
+    events, missing = given.get("events", {}), given["missing"]
+    if targets:
+        own = [column for column in columns if column.name in frame.columns]
+        split, why_split = choose_split(given.get("split", {}), own, sample, frame[given["label"]])
+    else:
+        split, why_split = choose_last_events(given.get("split", {}), events["time"])
     markers = sorted({marker for column in inputs for marker in column.markers} - set(missing))
-    data = {"missing": [*missing, *markers], "types": {column.name: _short(column.type) for column in inputs}}
-    data |= {"total_row": total_row_setting(overrides), "label": label, **target.settings, "split": split}
+    data: Settings = {"missing": [*missing, *markers], "types": {column.name: _short(column.type) for column in inputs}}
+    data |= {"total_row": total_row_setting(overrides), **target.settings, "split": split}
     if "classes" not in data and set(data["missing"]) & set(target.counts):  # a listed class is never missing
         data["classes"] = sorted(target.counts)
-    data = merged(data, {key: given[key] for key in given if key not in ("types", "missing", "positive")})
+    data = merged(data, {key: given[key] for key in given if key not in ("types", "missing", "positive", "targets")})
+    data |= {"joins": joins} if joins else {}
 
     chosen_preset = Preset(preset, sample.rows)
     if overrides.get("model", {}).get("model_fn"):  # which is written for one network
         chosen_preset = Preset("quick", sample.rows)
-    model = chosen_preset.model() | _floor(target, str(data["task"]))
-    if (own_model := overrides.get("model", {})).keys() >= ModelConfig().plain().keys():
-        model = own_model  # a model's own settings, in which a key that is left out has its default
-    features = recipe.choose_features(
-        inputs, sample, by_time=split["by"] == "time", waves=bool(model.get("frequencies"))
+    settings = (
+        {"model": chosen_preset.model(), "training": chosen_preset.training()}
+        if targets
+        else ranking_settings(chosen_preset)
     )
-    settings = {
-        "features": {} if own_features else features.settings(),
-        "model": model,
-        "training": chosen_preset.training(),
-    }
-    settings = merged(settings, overrides) | {"data": data}
+    settings["model"] |= _floor(target, str(data["task"]))
+    for name, section in (("model", ModelConfig()), ("training", TrainingConfig())):
+        if overrides.get(name, {}).keys() >= section.plain().keys():
+            settings[name] = overrides[name]  # a model's own settings, in which a key that is left out has its default
+    roles = [events[role] for role in ("item", *(() if targets else ("user", "time")))] if events else []
+    features = recipe.choose_features(
+        [column for column in inputs if column.name not in roles],
+        sample,
+        by_time=split["by"] == "time",
+        waves=bool(settings["model"].get("frequencies")),
+    )
+    if events:
+        data["events"] = events = {"attributes": choose_attributes(joins, inputs, events["item"])} | events
+        data["types"] |= add_histories(features, events["item"], events["attributes"], has_label=bool(targets))
+        features.uses |= dict.fromkeys(roles[1:], "for the histories")
+    settings = merged({"features": {} if own_features else features.settings(), **settings}, overrides) | {"data": data}
     plan = Plan(settings, sample.rows, columns, {} if own_features else features.uses, target.reasons)
     plan.reasons["total_row"] = "a last row that holds the sums of the others is left out; keep trains on it"
-    plan.reasons |= {"split": why_split, "preset": chosen_preset.reason}
-    plan.warnings = _warnings(plan.config, inputs, target, sample)
+    plan.reasons |= {"split": why_split, "preset": chosen_preset.reason if targets else f"{preset}: one network"}
+    plan.warnings = list(
+        dict.fromkeys(w for own in targets.values() for w in _warnings(plan.config, inputs, own, sample))
+    )
     return plan
 
 
@@ -142,100 +163,12 @@ def _floor(target: Target, task: str) -> Settings:
     return {"floor": 0.0} if np.nanmean(target.values) < 3 * np.nanstd(target.values) else {}
 
 
-def _exact(name: object, names: Sequence[str], complaint: str) -> str:
-    if found := match_columns(names, [str(name)]):
-        return names[found[str(name)]]
-    hint, setting = suggest(name, names), ""
-    if list(names) == [f"column_{place + 1}" for place in range(len(names))]:
-        hint = f"The file has no header, so its columns are column_1 to {names[-1]}, unless you name them."
-        setting = "data.format.names=A,B,..."
-    elif len(names) == 1:
-        hint = f"Its only column is {shown(names[0])}. If there are more, their delimiter wasn't found."
-        setting = "data.format.delimiter=MARK"
-    raise InputError(f"{complaint} {name!r}. {hint}", setting=setting)
-
-
-def _dropped_by(pattern: str, names: Sequence[str], label: str) -> list[str]:
-    """The column of that name, or else those but the label that the shell pattern matches, whatever their case."""
-    matched = [name for name in names if name != label and fnmatchcase(name.casefold(), str(pattern).casefold())]
-    if matched and not match_columns(names, [str(pattern)]):
-        return matched
-    return [_exact(pattern, names, "There is nothing to drop by the name")]
-
-
-def _with_exact_names(data: Settings, names: Sequence[str]) -> Settings:
-    data = data | {"label": _exact(data.get("label"), names, "The data has no column")}
-    data["missing"] = [str(marker) for marker in as_list(data.get("missing"))]
-    types = data.get("types", {}).items()
-    data["types"] = {_exact(name, names, "data.types: there is no column"): kind for name, kind in types}
-    if data.get("weight") is not None:
-        data["weight"] = _exact(data["weight"], names, "data.weight: there is no column")
-    if (column := data.get("split", {}).get("column")) is not None:
-        data["split"] = data["split"] | {"column": _exact(column, names, "There is nothing to split by in the name")}
-    return data
-
-
 def _own_features(overrides: Settings) -> FeaturesConfig | None:
     """A features section that stands by itself replaces the chosen one. Any other changes it."""
     with suppress(InputError):
         features = validate_section(FeaturesConfig, overrides.get("features", {}))
         return features if features.wide or features.deep else None
     return None
-
-
-def _index_columns(sample: Sample) -> set[str]:
-    """A frame's index is no input of `fit`, so it is none once it has been saved, and perhaps loaded again."""
-    names = sample.frame.columns
-    return {*sample.index_columns, *filter(_SAVED_INDEX.fullmatch, names)}
-
-
-def _unused(column: pl.Series, reason: str) -> Profile:
-    return Profile(column.name, "unused", reason, TEXT, column)
-
-
-def _profile(column: pl.Series, given: Settings, features: FeaturesConfig | None) -> Profile:
-    name, missing, split = column.name, given["missing"], given.get("split", {})
-    kind = _given_type(name, given["types"][name]) if name in given["types"] else None
-    if kind is None and name == given.get("weight"):
-        return _unused(column, "it is the rows' weight")
-    if kind is None and name == split.get("column") and split.get("by") == "time" and split.get("format"):
-        kind = InputType(type="datetime", format=split["format"])
-    profile = profile_column(column, missing, kind)
-    if kind is None and name == split.get("column"):
-        if split.get("by") == "group":
-            return replace(profile, role="unused", reason="it is the group, and new rows will have new ones")
-        if split.get("by") == "time" and profile.role != "date":
-            if profile_column(column, missing, NUMBER).values.count() < column.count() / 2:
-                cause = f"The time column {name!r} holds {shown(column.drop_nulls()[0])}, which is no time."
-                raise InputError(cause, fix="Correct it", setting=f"data.types.{name}.format=FORMAT")
-            return _unused(column, "it only orders the rows")
-    if features is None:
-        return profile
-    if not any(name in reader.sources(features.columns) for reader in features.columns.values()):
-        return profile if profile.role == "row id" else _unused(column, "no feature reads it")
-    kind = kind or _type_for(name, profile.type, features)
-    return profile if kind == profile.type and profile.is_input else profile_column(column, missing, kind)
-
-
-def _given_type(name: str, given: Any) -> InputType:
-    if isinstance(given, Mapping) and "type" not in given:
-        implied = {"format": "datetime", "delimiter": "text_list", "unit": "number"}
-        given = {"type": next((kind for key, kind in implied.items() if key in given), "text"), **given}
-    return validate_section(InputType, given if isinstance(given, Mapping) else {"type": given}, f"data.types.{name}")
-
-
-def _type_for(name: str, found: InputType, features: FeaturesConfig) -> InputType:
-    """The found type, unless one of the user's features needs another."""
-    for column in features.columns.values():
-        for source, types, setting in column.needs({}):
-            if source != name or "text" in types:
-                continue
-            if "datetime" in types and found.type == "datetime":
-                return found
-            may_be_list = found.is_list and (setting or f"{types[0]}_list" in types)
-            wanted = f"{types[0]}_list" if may_be_list else types[0]
-            return _DATETIME if wanted == "datetime" else found.model_copy(update={"type": wanted})
-    return found.model_copy(update={"type": "text_list"}) if found.is_list else TEXT
 
 
 def _short(kind: InputType) -> str | Settings:

@@ -14,6 +14,7 @@ from widedeep.sources.repeats import MIN_COPIED_SHARE, copied_rows, max_copies
 from widedeep.sources.values import parse_column
 
 _FEW_DISTINCT_ROWS = 5000
+_LAST = "each user's last events are held out: that share of them, and at least one"
 
 
 def choose_split(given: Settings, columns: Sequence[Profile], sample: Sample, label: pl.Series) -> tuple[Settings, str]:
@@ -28,16 +29,27 @@ def choose_split(given: Settings, columns: Sequence[Profile], sample: Sample, la
         "random": f"a hash of {hashed}, so new rows move no old ones",
         "row": "a hash of each row's place in its file, as there is no id and the inputs repeat",
         "group": f"rows with the same {hashed} stay together",
+        "last": _LAST,
         "time": f"the newest rows by {hashed} are held out",
     }
     return split | {"validation": share, "test": share}, why or reasons.get(str(split["by"]), "")
+
+
+def choose_last_events(given: Settings, time: str) -> tuple[Settings, str]:
+    """The split of the ranking task, and its reason."""
+    if given.get("by") == "time":
+        return {"by": "time", "column": time, "validation": 0.05, "test": 0.05}, "the newest events are held out"
+    return {"by": "last", "validation": 0.05, "test": 0.05}, _LAST if given.get(
+        "by", "last"
+    ) == "last" else "as you set it"
 
 
 def _by_the_rows(
     split: Settings, given: Settings, columns: Sequence[Profile], label: pl.Series
 ) -> tuple[Settings, str]:
     """A random split that keeps copies together and spreads common rows. The reason is empty if it is the usual one."""
-    inputs = pl.DataFrame([column.values for column in columns if column.is_input])
+    # Where only side tables have inputs, a row is known by its key.
+    inputs = pl.DataFrame([c.values for c in columns if c.is_input] or [c.values for c in columns])
     labels = label if label.dtype.is_float() else parse_column(label, TEXT, (), ".")[0]
     copied = copied_rows(inputs, labels).mean()
     hashes = row_hashes(inputs, inputs.columns)

@@ -10,12 +10,22 @@ from widedeep.autoconfig.planning import Plan
 from widedeep.autoconfig.profiling import Profile
 from widedeep.config.data import DataConfig
 from widedeep.config.editing import escaped, one_line
+from widedeep.config.events import Events
 
 Line = tuple[str, Any, str]  # a key, its value and a comment
 _WIDTH = 120
 _WIDEST_ALIGNED = 60
 _MAX_COLUMNS_SHOWN = 60
 _ROLES = {"numbered": "number or id", "words": "list of words", "text": "free text", "vector": "numbers"}
+_EVENT_NOTES = {
+    "history": "how many of the user's last items a row gets",
+    "attributes": "joined inputs by which items are alike",
+    "candidates": "how many items the model ranks for a user",
+    "negatives": "drawn for each training event, if there is no label",
+    "judged": "the most test events whose candidates are ranked",
+    "cutoffs": "the k of NDCG and hit rate",
+    "keep_users": "whether the model folder holds the users' histories",
+}
 
 
 def data_yaml(plan: Plan) -> str:
@@ -42,11 +52,23 @@ def data_yaml(plan: Plan) -> str:
     )
     text += "\n# The inputs: number, integer, text, datetime, or text_list, integer_list or number_list.\n"
     types, notes = data.pop("types"), {column.name: column.reason for column in plan.columns}
-    text += _section("types", ((name, kind, notes[name]) for name, kind in types.items()))
+    text += _section(
+        "types", ((name, kind, notes.get(name, "made from earlier events")) for name, kind in types.items())
+    )
     for column in plan.columns:
         if not column.is_input:
             text += f"  # {_printable(f'{column.name!r} is left out: {column.reason}')}.\n"
     text += "\n" + take("label", "task", "classes", "positive", "label_aliases")
+    if "targets" in data:
+        text += _section("targets", ((name, target, "") for name, target in data.pop("targets").items()))
+    if "joins" in data:
+        text += "\n# Side tables, whose columns are added to each row by its key.\njoins:\n"
+        text += "".join("  -" + _lines(((k, v, "") for k, v in join.items()), "    ")[3:] for join in data.pop("joins"))
+    if "events" in data:
+        events = Events.model_validate(data.pop("events")).plain()
+        text += (
+            "\n" + _section("events", ((key, value, _EVENT_NOTES.get(key, "")) for key, value in events.items())) + "\n"
+        )
     offers = [offer("weight", "a column of row weights; class weights are in conf/training")]
     if is_binary:
         offers.append(offer("keep_negatives", "the share of negative training rows; probabilities stay true"))
@@ -84,7 +106,15 @@ def summary(plan: Plan) -> str:
     facts = [("Data", ", ".join([f"{plan.rows:,} rows", *filter(None, [data.format.kind]), *saved]))]
     if data.missing:
         facts.append(("Missing", f"empty cells, and {', '.join(map(repr, data.missing))}"))
-    facts.append(("Task", f"{data.task}, of {data.label!r}: {reasons['task']}"))
+    subject = "" if data.targets or data.make_task().is_listwise else f", of {data.label!r}"
+    facts.append(("Task", f"{data.task}{subject}: {reasons['task']}"))
+    for join in data.joins:
+        since = f", as it was at each row's {join.time!r}" if join.time else ""
+        facts.append(("Join", f"{join.files[0]} by {', '.join(map(repr, join.key))}{since}"))
+    if data.events:
+        facts.append(
+            ("History", f"a user's last {data.events.history} items, and counts, from strictly earlier events")
+        )
     if data.positive is not None:
         facts.append(("Positive", f"{data.positive!r}: {reasons['positive']}"))
     if data.label_aliases:

@@ -16,7 +16,9 @@ def init(
         list[str],
         typer.Option(metavar="FILE", help="CSV, TSV, Parquet, JSON Lines or xlsx: a file, folder or glob. Repeatable."),
     ],
-    label: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="The column to predict. Repeat it for several.")
+    ] = None,
     more_data: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     test: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="The test rows. By default, a share of the data.")
@@ -41,6 +43,16 @@ def init(
         str | None,
         typer.Option(metavar="COLUMN", help="Keep rows that share this value, such as a user, in one split."),
     ] = None,
+    user: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="With --item and --time: make a recommender from a log of events."),
+    ] = None,
+    item: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="What the user took, or with --label was shown.")
+    ] = None,
+    join: Annotated[
+        list[str] | None, typer.Option(metavar="FILE[:KEY]", help="A table whose columns are added by key. Repeatable.")
+    ] = None,
     preset: Annotated[
         str, typer.Option("--preset", metavar="NAME", help="quick, balanced or best: more time for less error.")
     ] = "balanced",
@@ -62,6 +74,7 @@ def init(
 
     \b
     widedeep init churn --data customers.csv --label Churn
+    widedeep init shop --data events.csv --user user --item item --time time --join items.csv
     cd churn && dvc repro
     """
     from widedeep.autoconfig.planning import role_settings
@@ -75,9 +88,10 @@ def init(
     # A shell turns --data *.csv into one value and further arguments.
     if more_data and test:
         raise InputError(f"Is {more_data[0]} training or test data? Put globs in quotes, as in --data '*.csv'.")
-    overrides = merged(nested(settings), role_settings(label, task, positive, time, group))
+    roles = role_settings(label, task, positive, time, group, user, item)
+    overrides = merged(roles, merged(nested(settings), roles))  # in the order of the roles, which also win
     plan, notes = start_project(
-        folder, [*data, *(more_data or [])], test or [], overrides, listed_names(drop or []), preset
+        folder, [*data, *(more_data or [])], test or [], overrides, listed_names(drop or []), preset, join or []
     )
     print(summary(plan), flush=True)
     for warning in plan.warnings:

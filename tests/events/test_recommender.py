@@ -1,0 +1,225 @@
+"""From a log to recommendations, by every way in."""
+
+import json
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import widedeep
+from tests import kit
+from tests.events import logs
+from tests.server.serving import client_of
+from widedeep.artifact.folder import ModelFolder
+from widedeep.columns.encoded import EncodedData
+from widedeep.columns.layout import build_layout
+from widedeep.config.project import Project
+from widedeep.server.following import Follower
+from widedeep.sources.splits import Splits
+from widedeep.training.sampled_input_fn import SampledInputFn
+from widedeep.training.workers import ALONE
+
+EVENTS, ITEMS = logs.shop()
+ROLES = {"user": "user", "item": "item", "time": "time"}
+
+
+def output(shop, tmp_path, command, *arguments, model="model", **tables):
+    """A command's table. Each of `tables` is written to a file, for the flag of its name or else as an argument."""
+    for name, table in tables.items():
+        pl.DataFrame(table).write_csv(tmp_path / f"{name}.csv")
+        arguments += (*([] if name == "rows" else [f"--{name}"]), tmp_path / f"{name}.csv")
+    assert kit.cli(shop, command, model, *arguments, "-o", tmp_path / "out.parquet") == 0
+    return pl.read_parquet(tmp_path / "out.parquet")
+
+
+@pytest.fixture(scope="module")
+def client(shop):
+    with client_of(Follower(str(shop / "model"), Project.at(shop))) as client:
+        yield client
+
+
+def test_the_report_is_what_recommend_would_have_given_at_each_test_events_time(shop, tmp_path):
+    reported = json.loads((shop / "reports/metrics.json").read_text())["test"]
+    test = Splits(shop / "data/splits").scan("test").filter(history_repeats=0).collect()
+    top = output(shop, tmp_path, "recommend", users=test.select("user", pl.from_epoch(pl.col("time").cast(int))))
+    ranks = top.join(test, on=["user", "item"])["rank"].to_numpy()
+    assert reported["ranked_events"] == test.height
+    assert reported["ndcg_at_10"] == pytest.approx((1 / np.log2(1 + ranks)).sum() / test.height, abs=1e-3)
+    assert reported["coverage_at_10"] == pytest.approx(top["item"].n_unique() / ITEMS.height)
+    assert reported["candidate_recall"] > reported["hit_rate_at_10"] > 0.6
+    assert reported["ndcg_at_10"] > reported["neighbours/ndcg_at_10"] > 5 * reported["popularity/ndcg_at_10"]
+    assert (shop / "reports/plots/hit_rates.png").exists()
+
+
+def test_every_user_gets_items_that_no_split_has_for_them(shop, tmp_path):
+    top = output(shop, tmp_path, "recommend", "-k", "5")
+    assert top.columns == ["user", "rank", "item", "score"]
+    assert top["rank"].to_list() == [1, 2, 3, 4, 5] * EVENTS["user"].n_unique()
+    assert top.join(EVENTS, on=["user", "item"]).is_empty()
+    assert top.select((pl.col("score").diff().over("user") > 0).any()).item() is False
+    scored = output(shop, tmp_path, "predict", rows=top.select("item", "user"))
+    np.testing.assert_allclose(scored["score"], top["score"], atol=1e-5)
+    everything = output(shop, tmp_path, "recommend", "-k", "500", "--include-seen", users={"user": ["u1"]})
+    assert everything["item"].sort().equals(ITEMS["item"].sort())
+
+
+def test_new_users_own_events_and_new_items(shop, tmp_path, capsys):
+    events = {"user": ["fan", "fan", "fan"], "item": ["i3", "i4", "gone"]}
+    top = output(shop, tmp_path, "recommend", "-k", "20", users={"user": ["nobody", "fan"]}, events=events)
+    assert "1 of 3 rows are left out" in capsys.readouterr().err
+    fan = top.filter(user="fan")["item"].to_list()
+    assert (fan[0], top.filter(user="nobody").height) == ("i5", 20)
+    assert not {"i3", "i4"} & set(fan)
+
+    # i125 has no events, and the brand of i3 and i4.
+    limited = output(
+        shop, tmp_path, "recommend", events=events, users={"user": ["fan"]}, items={"item": ["i55", "i125", "i4"]}
+    )
+    assert limited["item"].to_list() == ["i125", "i55"]
+    brand = EVENTS.join(ITEMS, on="item").filter(user="u1").sort("time")["brand"][-1]
+    own, other = output(shop, tmp_path, "predict", rows={"user": "u1", "item": "unlisted", "brand": [brand, "none"]})[
+        "score"
+    ]
+    assert own > other
+
+
+def test_the_server_python_and_mlflow_agree_with_the_command(shop, client, tmp_path):
+    import mlflow.pyfunc
+
+    events = [{"user": "u2", "item": "i31", "time": "2026-01-01"}]
+    expected = output(shop, tmp_path, "recommend", "-k", "3", users={"user": ["u2", "7"]}, events=events)
+    answer = client.post("/recommend", json={"users": ["u2", 7], "k": 3, "events": events}).json()
+    assert_frame_equal(pl.DataFrame(answer["recommendations"]), expected, check_dtypes=False, abs_tol=1e-5)
+    limited = client.post("/recommend", json={"user": "nobody", "items": ["i1", "i2"]}).json()["recommendations"]
+    assert {row["item"] for row in limited} == {"i1", "i2"}
+
+    pairs = expected.tail(3).select("user", "item")
+    logged = mlflow.pyfunc.load_model(str(next((shop / "mlruns").rglob("MLmodel")).parent))
+    served = client.post("/invocations", json={"dataframe_records": pairs.to_dicts()}).json()["predictions"]
+    for scores in (
+        widedeep.load(shop / "model").predict(pairs),
+        logged.predict(pairs.to_pandas()),
+        pl.DataFrame(served),
+    ):
+        np.testing.assert_allclose(scores["score"], expected["score"][3:], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "words"),
+    [
+        ({}, 400, "`users`"),
+        ({"users": ["u1"], "k": 0}, 400, "k"),
+        ({"users": ["u1"], "top": 3}, 400, "top"),
+        ({"users": ["u1"], "events": [{"user": "u1"}]}, 400, "'item'"),
+        ({"users": ["u1"], "events": [{"user": "u1", "item": "i1", "time": "soon"}]}, 400, "soon"),
+        ({"users": ["u1"] * 6000}, 413, "200,000"),
+    ],
+)
+def test_a_bad_request_is_named(body, status, words, client):
+    answer = client.post("/recommend", json=body)
+    assert (answer.status_code, words in answer.json()["message"]) == (status, True), answer.text
+
+
+def test_negatives_are_fresh_each_epoch_and_follow_from_the_seed(shop):
+    data, config = EncodedData(shop / "data/encoded"), ModelFolder(shop / "model").config
+    config = config.model_copy(update={"training": config.training.model_copy(update={"batch_size": 10**6})})
+    layout = build_layout(config, data.statistics, config.features.columns)
+    input_fn = SampledInputFn(data, layout, config, ALONE)
+    first, second, again = (
+        input_fn.training_batches(step, 1).rows.ids[:, layout["item"].position] for step in (0, 1, 0)
+    )
+    assert (first == again).all()
+    assert sorted(first[::17]) == sorted(second[::17])
+    assert sorted(first) != sorted(second)
+
+
+def test_export_explain_and_monitor_take_a_ranker(shop, tmp_path):
+    assert kit.cli(shop, "export", "model", "-o", tmp_path / "ranker.onnx") == 0
+    table = output(shop, tmp_path, "explain", rows=EVENTS.head(3))
+    np.testing.assert_allclose(
+        table["baseline"] + table.select("^contribution_.*$").sum_horizontal(), table["logit"], atol=1e-4
+    )
+    assert kit.cli(tmp_path, "monitor", shop / "model", shop.parent / "events.csv") == 0
+
+
+def test_the_gate_a_sweep_and_a_model_without_users(shop, tmp_path, capsys):
+    root = shutil.copytree(shop, tmp_path / "shop")
+    assert kit.cli(root, "promote") == 0
+    kit.replace_in(root / "conf/data/shop.yaml", "keep_users: true", "keep_users: false")
+    kit.replace_in(root / "conf/training/default.yaml", "max_epochs: 3", "max_epochs: 3\nmax_steps: 0")
+    kit.replace_in(root / "conf/promotion/default.yaml", "metric: null", "metric: ndcg_at_3")
+    kit.run_stages(root)
+    capsys.readouterr()
+    assert kit.cli(root, "promote", "--json") == 1
+    verdict = json.loads(capsys.readouterr().out)
+    reported = json.loads((shop / "reports/metrics.json").read_text())["test"]
+    assert verdict["metrics"]["champion"]["ndcg_at_10"] == pytest.approx(reported["ndcg_at_10"])
+    assert "ndcg_at_3" in next(check for check in verdict["checks"] if check["rule"] == "no worse")["detail"]
+
+    assert not any(b"u123" in path.read_bytes() for path in (root / "model").rglob("*") if path.is_file())
+    assert not (root / "model/tables/events/users").exists()
+    assert kit.cli(root, "recommend", "model") == 2
+    assert "holds no users" in capsys.readouterr().err
+    assert output(root, tmp_path, "recommend", events=EVENTS.head(1)).height == 10
+
+    search = ("sweep=default", "hydra.sweeper.n_trials=1", "hydra.sweeper.metric=mrr", "training.max_steps=5")
+    assert kit.cli(root, "train", "-m", *search) == 0
+    assert "mrr" in "".join(capsys.readouterr())
+
+
+def test_with_a_label_it_is_a_calibrated_click_model(tmp_path):
+    """Each event is a click, beside three items that were shown with it and passed over."""
+    others = ITEMS["item"].sample(3 * EVENTS.height, with_replacement=True, seed=0)
+    shown = pl.concat([EVENTS.with_columns(click=1), pl.concat([EVENTS] * 3).with_columns(item=others, click=0)])
+    shown.with_columns(device=pl.Series(["app", "web"]).sample(shown.height, with_replacement=True, seed=1)).write_csv(
+        tmp_path / "shown.csv"
+    )
+    ITEMS.write_csv(tmp_path / "items.csv")
+    roles = [part for role in ROLES for part in (f"--{role}", role)]
+    small = [
+        "--preset",
+        "quick",
+        "-S",
+        "training.metric=gauc",
+        "-S",
+        "training.max_epochs=3",
+        "-S",
+        "training.threads=1",
+    ]
+    assert (
+        kit.cli(
+            tmp_path, "init", "ads", "--data", "shown.csv", "--label", "click", *roles, "--join", "items.csv", *small
+        )
+        == 0
+    )
+    kit.run_stages(root := tmp_path / "ads", kit.STAGES[:-1])
+    reported = json.loads((root / "reports/metrics.json").read_text())["test"]
+    assert reported["gauc"] > 0.85
+    assert reported["prediction/mean"] == pytest.approx(0.25, abs=0.04)
+    assert reported["catalogue/ndcg_at_10"] > 3 * reported["popularity/ndcg_at_10"]
+
+    top = output(root, tmp_path, "recommend", users={"user": ["u1"]})
+    np.testing.assert_allclose(output(root, tmp_path, "predict", rows=top)["probability"], top["score"], atol=1e-6)
+    passed_over = {"user": ["u1"], "item": top["item"][:1], "click": [0]}
+    assert output(root, tmp_path, "recommend", users={"user": ["u1"]}, events=passed_over).equals(top)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "--label or"),
+        (["--user", "user", "--item", "item"], "all of --user, --item and --time"),
+        (["--user", "user", "--item", "itme", "--time", "time"], "no column 'itme'"),
+        (["--user", "user", "--item", "time", "--time", "item"], "which is no time"),
+    ],
+)
+def test_init_names_what_is_wrong_with_the_roles(arguments, words, shop, tmp_path, capsys):
+    assert kit.cli(tmp_path, "init", "new", "--data", shop.parent / "events.csv", *arguments) == 2
+    assert words in capsys.readouterr().err
+
+
+def test_another_model_recommends_nothing(finished_project, capsys):
+    assert kit.cli(finished_project, "recommend", "model") == 2
+    assert "no event log" in capsys.readouterr().err
