@@ -69,7 +69,7 @@ EDIT = ("\nfrom ", "\nEDITED = True\nfrom ")
         ("sources/formats/cells.py", EDIT, {"ingest"}),
         ("tracking/logged_models.py", EDIT, {"register"}),
         ("cli/main.py", EDIT, set()),
-        ("model/deep.py", ("draws >= self", "draws > self"), {"train"}),
+        ("model/tower.py", ("draws >= rate", "draws > rate"), {"train"}),
         ("model/deep.py", ('"deep/logits"', '"deep/output"'), {"train"}),
         ("training/loop.py", ("Lower the learning rates", "Try lower rates"), set()),
         ("training/loop.py", ("Resuming from the checkpoint at", "Going on from"), set()),

@@ -84,8 +84,10 @@ def _add_number(features: Features, column: Profile, rows: int, banded: bool, wa
     bands = 64 if rows >= SMALL_ROWS else 8
     if len(counts) <= FEW_VALUES and rows >= 100 * len(counts):
         bands = FEW_VALUES
-    features.add(column.name, "_band", {"kind": "bucketized", "quantiles": bands}, None if waves else 4, wide=True)
-    use += f"; {min(bands, len(counts))} bands"
+    use += f"; curves over {min(pieces['pieces'], len(counts) - 1)} pieces" if pieces else ""
+    if not pieces or rows < SMALL_ROWS:  # on more rows the curves catch the steps, and bands would only add noise
+        features.add(column.name, "_band", {"kind": "bucketized", "quantiles": bands}, None if waves else 4, wide=True)
+        use += f"; {min(bands, len(counts))} bands"
     if column.role == "number" and len(counts) > bands and _is_spiky(counts):
         features.add(column.name, "_exact", {"kind": "bucketized", "quantiles": 256}, None, wide=True)
         use += "; a wide weight for each recurring value"

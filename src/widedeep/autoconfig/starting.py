@@ -16,8 +16,8 @@ from widedeep.autoconfig.sampling import Sample, sample_files, with_rare_labels
 from widedeep.autoconfig.template import project_files
 from widedeep.config.overrides import Settings, merged
 from widedeep.inference.advice import for_commands
-from widedeep.sources.joins import read_side_table
 from widedeep.sources.problems import BadRowError
+from widedeep.sources.side_files import read_side_table
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import progress
 

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from widedeep.inference.predictor import LabelledLogits, Predictor
-from widedeep.sources.additions import are_events
 from widedeep.sources.events.lists import baseline_lists, candidate_lists, judged_events
+from widedeep.sources.events.log import are_events
 from widedeep.sources.splits import Splits
 from widedeep.sources.tables import Tables
 from widedeep.support.files import write_json

@@ -11,8 +11,7 @@ from widedeep.config.events import Events
 from widedeep.config.schema import Config
 from widedeep.inference.inputs import with_missing
 from widedeep.inference.predictor import Predictor
-from widedeep.sources.additions import are_events
-from widedeep.sources.events.log import codes_of
+from widedeep.sources.events.log import are_events, codes_of
 from widedeep.sources.timeline import find, paired
 from widedeep.support.errors import InputError
 

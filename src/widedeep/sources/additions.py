@@ -10,26 +10,18 @@ import polars as pl
 
 from widedeep.config.data import DataConfig
 from widedeep.sources.assembly import Stored
-from widedeep.sources.events.log import EventLog, codes_of, moments
-from widedeep.sources.joins import read_side_table
-from widedeep.sources.labels import class_key
+from widedeep.sources.events.log import EventLog, are_events, codes_of, moments
 from widedeep.sources.parts import Part, by_split, stored_types, write_part
-from widedeep.sources.paths import resolve_files, source_name
 from widedeep.sources.problems import shown
+from widedeep.sources.side_files import read_side_table, side_files
 from widedeep.sources.splits import TABLES, read_part
 from widedeep.sources.splitting import TEST, TRAIN, VALIDATION
 from widedeep.sources.tables import EVENTS, Tables, side_table_file
-from widedeep.sources.texts import map_distinct
 from widedeep.sources.timeline import LAST_TICK
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import warn
 
 _PART_ROWS = 65_536
-
-
-def side_files(config: DataConfig, root: Path) -> list[dict[Path, str]]:
-    """Each side table's files, with what messages call them."""
-    return [{path: source_name(path, root) for path in resolve_files(join.files, root)} for join in config.joins]
 
 
 def with_additions(stored: Sequence[Stored], config: DataConfig, root: Path, out: Path, scratch: Path) -> list[Stored]:
@@ -95,15 +87,6 @@ def _index_events(stored: Sequence[Stored], tables: Tables, out: Path, scratch: 
     batches = (slim(read_part(item.folder / part.file)) for item in stored for part in item.source.parts)
     listed = [side.rows[events.item] for side in tables.sides if events.item in side.join.key]
     index_log(batches, pl.concat([pl.Series(events.item, dtype=pl.String), *listed]), out, scratch / "spilled")
-
-
-def are_events(rows: pl.DataFrame, config: DataConfig) -> pl.Series:
-    """Which rows go into histories: those whose first label is positive or, if it has no positive class, all."""
-    if (positive := config.event_class) is None:
-        return pl.repeat(True, rows.height, eager=True)
-    return map_distinct(rows[config.label], lambda name: class_key(name) == class_key(positive), pl.Boolean).fill_null(
-        False
-    )
 
 
 def _last_events(rows: pl.DataFrame, log: EventLog, config: DataConfig, given: set[str | None]) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from widedeep.config.data import DataConfig
-from widedeep.sources.additions import side_files, with_additions
+from widedeep.sources.additions import with_additions
 from widedeep.sources.assembly import Stored, assemble
 from widedeep.sources.background import ahead
 from widedeep.sources.cache import RowCache, open_cache
@@ -20,6 +20,7 @@ from widedeep.sources.frames import as_frame
 from widedeep.sources.parts import StoredRows, read_types, store_source
 from widedeep.sources.paths import resolve_files, source_name
 from widedeep.sources.reading import raw_batches
+from widedeep.sources.side_files import side_files
 from widedeep.sources.splits import FORMAT_VERSION, SPLITS, SUMMARY_FILE, TABLES, Splits
 from widedeep.sources.totals import TotalRow, checked_table
 from widedeep.support.digests import digest_of

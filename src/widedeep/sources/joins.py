@@ -1,55 +1,14 @@
-"""Side tables: reading and checking one, and adding its columns to rows by their key."""
-
-from collections.abc import Iterator
-from pathlib import Path
+"""Adding a side table's columns to rows, by their key and time."""
 
 import numpy as np
 import polars as pl
 
-from widedeep.config.data import DataConfig, InputType, Join
-from widedeep.sources.formats.source import Request
+from widedeep.config.data import Join
 from widedeep.sources.hashing import row_hashes
-from widedeep.sources.problems import problems_where, shown
-from widedeep.sources.reading import raw_batches
 from widedeep.sources.timeline import Timeline
-from widedeep.sources.values import parse_frame
-from widedeep.support.errors import InputError
 
 
-def read_side_table(join: Join, config: DataConfig, files: dict[Path, str]) -> pl.DataFrame:
-    """Its key, time and inputs under the rows' names for them, in the order that `SideTable` needs."""
-    table = pl.concat(frame for path, name in files.items() for frame in _typed_batches(join, config, path, name))
-    table = table.drop_nulls(join.key)
-    identity = [*join.key, *filter(None, [join.time])]
-    if (repeated := table.filter(table.select(identity).is_duplicated())).height:
-        example = ", ".join(f"{name} {shown(repeated[name][0])}" for name in join.key)
-        fix = "Keep one row for each" + ("" if join.time else ", or give the table a time column (`time` of the join)")
-        raise InputError(
-            f"{', '.join(files.values())}: {repeated.height:,} rows share their key{' and time' * bool(join.time)} "
-            f"with another, such as {example}, which would multiply the rows.",
-            fix=fix,
-        )
-    return table[np.lexsort((_times(table, join), row_hashes(table, join.key)))]
-
-
-def _typed_batches(join: Join, config: DataConfig, path: Path, name: str) -> Iterator[pl.DataFrame]:
-    known = config.key_types | config.types
-    names = dict(zip([*(join.table_key or join.key), *join.columns], [*join.key, *join.inputs], strict=True))
-    types = {own: known[ours] for own, ours in names.items()}
-    if join.time:
-        names[since := join.valid_from or join.time] = join.time
-        is_date = known[join.time].type == "datetime"
-        types[since] = InputType(type="datetime", format=join.time_format) if is_date else known[join.time]
-    for batch in raw_batches(path, Request(name, types), join.format):
-        frame, problems = parse_frame(batch.frame, types, config.missing, batch.decimal)
-        if join.time:
-            times = frame[since]
-            problems += problems_where(times.is_null(), times, lambda _: "the join needs this row's time. Fill it in.")
-        batch.refuse(problems)
-        yield frame.rename(names)
-
-
-def _times(rows: pl.DataFrame, join: Join) -> np.ndarray:
+def times_of(rows: pl.DataFrame, join: Join) -> np.ndarray:
     """A row without one gets the latest values."""
     if join.time not in rows.columns:
         return np.full(rows.height, np.inf)
@@ -59,12 +18,12 @@ def _times(rows: pl.DataFrame, join: Join) -> np.ndarray:
 class SideTable:
     def __init__(self, join: Join, rows: pl.DataFrame) -> None:
         self.join, self.rows = join, rows.rechunk()
-        self._times, ticks = np.unique(_times(rows, join), return_inverse=True)
+        self._times, ticks = np.unique(times_of(rows, join), return_inverse=True)
         self._timeline = Timeline.of(row_hashes(rows, join.key), ticks)
 
     def find(self, rows: pl.DataFrame) -> pl.Series:
         """The table's row for each of these, or null: of those with its key, the last that isn't later than it."""
-        ticks = np.searchsorted(self._times, _times(rows, self.join), side="right")
+        ticks = np.searchsorted(self._times, times_of(rows, self.join), side="right")
         starts, stops = self._timeline.before(row_hashes(rows, self.join.key), ticks)
         return pl.Series(stops - 1).set(pl.Series(stops == starts), None)
 

@@ -10,7 +10,9 @@ import polars as pl
 
 from widedeep.config.data import DataConfig
 from widedeep.sources.events.files import FORMAT_VERSION, STEP_UNIT, USERS, mapped, mapped_timeline
+from widedeep.sources.labels import class_key
 from widedeep.sources.splits import read_part
+from widedeep.sources.texts import map_distinct
 from widedeep.sources.timeline import LAST_TICK, Timeline, find, paired, spread, summed
 from widedeep.support.errors import InputError
 from widedeep.support.files import read_json
@@ -181,6 +183,15 @@ class EventLog:
         return histories.weights / np.sqrt(
             np.maximum(self.item_counts(histories.items, histories.ticks[histories.queries]), 1)
         )
+
+
+def are_events(rows: pl.DataFrame, config: DataConfig) -> pl.Series:
+    """Which rows go into histories: those whose first label is positive or, if it has no positive class, all."""
+    if (positive := config.event_class) is None:
+        return pl.repeat(True, rows.height, eager=True)
+    return map_distinct(rows[config.label], lambda name: class_key(name) == class_key(positive), pl.Boolean).fill_null(
+        False
+    )
 
 
 def moments(rows: pl.DataFrame, config: DataConfig) -> np.ndarray:
