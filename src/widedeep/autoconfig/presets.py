@@ -92,4 +92,4 @@ class Preset:
         epochs *= 2 if self.name == "best" and self.rows >= SMALL_ROWS else 1  # few rows would only be learned by heart
         every = max(1, round(epochs * self.rows / batch_size / _VALIDATIONS))
         settings = {"batch_size": batch_size, "max_epochs": epochs, "eval_every_steps": every}
-        return settings | {"patience": _VALIDATIONS, "calibrate": True}
+        return settings | {"patience": _VALIDATIONS, "average_weights": 0.6, "calibrate": True}
