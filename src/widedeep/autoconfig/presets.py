@@ -17,7 +17,7 @@ TINY_ROWS, SMALL_ROWS, _LARGE_ROWS = 500, 5000, 1_000_000
 _STOPPING = ((SMALL_ROWS, 200, 15), (50_000, 80, 8), (_LARGE_ROWS, 30, 4), (math.inf, 5, 4))
 # Below that many rows, that many members. The more rows, the less two members disagree, and the more each costs.
 _MEMBERS = {
-    "balanced": ((SMALL_ROWS, 8), (100_000, 5)),
+    "balanced": ((1000, 8), (100_000, 5)),
     "best": ((SMALL_ROWS, 16), (100_000, 8), (500_000, 5)),
     "quick": (),
 }
@@ -88,7 +88,7 @@ class Preset:
     def _for_a_schedule(self) -> dict[str, Any]:
         """The rate falls to zero over a set number of epochs, so the run goes to its end."""
         batch_size = int(np.clip(2 ** round(math.log2(self.rows**0.5 * 2)), 32, 512))
-        epochs = round(np.clip(5000 / self.rows**0.5, 15, 40))
+        epochs = round(np.clip(4200 / self.rows**0.5, 15, 40))
         epochs *= 2 if self.name == "best" and self.rows >= SMALL_ROWS else 1  # few rows would only be learned by heart
         every = max(1, round(epochs * self.rows / batch_size / _VALIDATIONS))
         settings = {"batch_size": batch_size, "max_epochs": epochs, "eval_every_steps": every}

@@ -7,8 +7,8 @@ settings can be checked without it.
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -181,6 +181,18 @@ class Dense(SourceColumn):
     @abstractmethod
     def floats(self, raw: tf.Tensor | RawList, learned: ColumnStatistics) -> tf.Tensor:
         """float32 [rows, width], all finite."""
+
+    @property
+    def family(self) -> Hashable:
+        """Equal for the columns that `floats_together` takes at once."""
+        return type(self)
+
+    @classmethod
+    def floats_together(cls, columns: Sequence[tuple[Self, tf.Tensor | RawList, ColumnStatistics]]) -> tf.Tensor:
+        """Their floats side by side. A kind may do that in fewer ops, which keeps a wide table's graph small."""
+        import tensorflow as tf
+
+        return tf.concat([column.floats(raw, learned) for column, raw, learned in columns], axis=1)
 
 
 class Categorical(SourceColumn):

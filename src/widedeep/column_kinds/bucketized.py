@@ -63,15 +63,16 @@ class Bucketized(Categorical):
     def ids(self, values: Values) -> tuple[tf.Tensor, tf.Tensor]:
         import tensorflow as tf
 
-        from widedeep.column_kinds.tensors import bucket_of, read_numbers
+        from widedeep.column_kinds.tensors import places_among, read_numbers
 
         numbers, boundaries = read_numbers(values.raw, self.size, self.default), values.learned.boundaries
         # Given boundaries are compared in float32, as tf.feature_column does. That is too coarse for large ones, such
         # as epoch seconds, which only a column that follows Estimator's rules puts up with.
         is_fine_enough = self.missing == "drop" or all(abs(value) < _FLOAT32_INTEGERS for value in boundaries)
         dtype = tf.float32 if self.boundaries and is_fine_enough and values.type.item != "datetime" else tf.float64
-        buckets = bucket_of(tf.cast(numbers, dtype), tf.constant(boundaries, dtype))
-        ids = buckets + tf.range(self.size, dtype=tf.int64) * (len(boundaries) + 1)
+        ids = places_among(np.array([boundaries]), tf.reshape(tf.cast(numbers, dtype), [1, -1]))
+        if self.size > 1:
+            ids = tf.reshape(ids, [-1, self.size]) + np.arange(self.size) * (len(boundaries) + 1)
         return tf.reshape(ids, [-1]), tf.reshape(tf.math.is_nan(numbers), [-1])
 
     def name_of(self, id_: int, learned: ColumnStatistics, type_: InputType) -> str:

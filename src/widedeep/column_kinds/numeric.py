@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable, Sequence
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from pydantic import PositiveInt
@@ -80,25 +81,40 @@ class Numeric(Dense):
 
     def floats(self, raw: tf.Tensor | RawList, learned: ColumnStatistics) -> tf.Tensor:
         """The scaled numbers, and one more that marks missing values if training had any."""
+        return self.floats_together([(self, raw, learned)])
+
+    @property
+    def family(self) -> Hashable:
+        return Numeric, self.normalize, self.size
+
+    @classmethod
+    def floats_together(cls, columns: Sequence[tuple[Self, tf.Tensor | RawList, ColumnStatistics]]) -> tf.Tensor:
         import tensorflow as tf
 
         from widedeep.column_kinds.tensors import read_numbers
 
-        numbers = read_numbers(raw, self.size, self.default)
+        normalize, size, learned = columns[0][0].normalize, columns[0][0].size, [found for *_, found in columns]
+        numbers = tf.concat([read_numbers(raw, size, column.default) for column, raw, _ in columns], axis=1)
         missing = tf.math.is_nan(numbers)
-        if self.normalize == "log":
+        if normalize == "log":
             numbers = tf.sign(numbers) * tf.math.log1p(tf.abs(numbers))
-        if self.normalize == "quantile":
-            scaled = _interpolate(numbers, learned.knots, learned.levels)
+        if normalize == "quantile":
+            scaled = _interpolate(numbers, [found for found in learned for _ in range(size)])
         else:
-            scaled = (numbers - learned.mean) / learned.deviation
+            means, deviations = np.repeat([(found.mean, found.deviation) for found in learned], size, axis=0).T
+            scaled = (numbers - means) / deviations
         scaled = tf.cast(tf.clip_by_value(scaled, -_MAX_VALUE, _MAX_VALUE), tf.float32)
-        if self.normalize == "robust":  # smooth clipping keeps the order of outliers, but not their size
+        if normalize == "robust":  # smooth clipping keeps the order of outliers, but not their size
             scaled *= tf.math.rsqrt(1 + tf.square(scaled / _CLIP))
         scaled = tf.where(missing, 0.0, scaled)
-        if not learned.marks_missing:
+        if not any(found.marks_missing for found in learned):
             return scaled
-        return tf.concat([scaled, tf.cast(tf.reduce_any(missing, axis=1, keepdims=True), tf.float32)], axis=1)
+        marks = tf.cast(tf.reduce_any(tf.reshape(missing, [-1, len(columns), size]), axis=2), tf.float32)
+        both = tf.concat([tf.reshape(scaled, [-1, len(columns), size]), marks[:, :, None]], axis=2)
+        kept = [
+            place * (size + 1) + i for place, found in enumerate(learned) for i in range(size + found.marks_missing)
+        ]
+        return tf.gather(tf.reshape(both, [-1, len(columns) * (size + 1)]), kept, axis=1)
 
     def name_of(self, id_: int, learned: ColumnStatistics, type_: InputType) -> str:
         if id_ == self.size:
@@ -115,16 +131,17 @@ def _normal_scores(sample: np.ndarray) -> tuple[list[float], list[float]]:
     return knots.tolist(), [NormalDist().inv_cdf(rank / len(ordered)) for rank in ranks]
 
 
-def _interpolate(numbers: tf.Tensor, knots: list[float], levels: list[float]) -> tf.Tensor:
+def _interpolate(numbers: tf.Tensor, learned: Sequence[ColumnStatistics]) -> tf.Tensor:
+    """Each of the numbers' columns between its own knots. One with a single knot gives 0."""
     import tensorflow as tf
 
-    from widedeep.column_kinds.tensors import bucket_of
+    from widedeep.column_kinds.tensors import places_among
 
-    if len(knots) < 2:
-        return tf.zeros_like(numbers)
-    xs, ys = tf.constant(knots, tf.float64), tf.constant(levels, tf.float64)
-    inside = tf.clip_by_value(numbers, xs[0], xs[-1])
-    segment = bucket_of(inside, xs[1:-1])
-    left, right = tf.gather(xs, segment), tf.gather(xs, segment + 1)
-    low, high = tf.gather(ys, segment), tf.gather(ys, segment + 1)
+    lines = [(own.knots, own.levels) if len(own.knots) > 1 else ([0.0, 1.0], [0.0, 0.0]) for own in learned]
+    most = max(len(knots) for knots, _ in lines)
+    xs, ys = (np.array([np.pad(line[part], (0, most - len(line[0])), "edge") for line in lines]) for part in (0, 1))
+    inner = np.array([np.pad(knots[1:-1], (0, most - len(knots)), constant_values=np.inf) for knots, _ in lines])
+    inside = tf.minimum(tf.maximum(tf.where(tf.math.is_nan(numbers), xs[:, 0], numbers), xs[:, 0]), xs[:, -1])
+    segment = tf.transpose(places_among(inner, tf.transpose(inside))) + np.arange(len(lines)) * most
+    left, right, low, high = (tf.gather(table.ravel(), segment + step) for table in (xs, ys) for step in (0, 1))
     return low + (high - low) * (inside - left) / (right - left)

@@ -6,6 +6,7 @@ MISSING_INTEGER. A list is two tensors: all of its rows' items in one vector, an
 
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from widedeep.column_kinds.base import NUMBER_DIGITS, UNKNOWN
@@ -45,7 +46,7 @@ def id_table(vocabulary: list[str]) -> tf.lookup.StaticHashTable:
 
 def read_numbers(raw: tf.Tensor | RawList, size: int, default: float | None) -> tf.Tensor:
     """float64 [rows, size], with NaN where a value is missing and there is no default."""
-    nan = tf.constant(float("nan"), tf.float64)
+    nan = np.float64("nan")
     numbers = raw.items if isinstance(raw, RawList) else raw
     if numbers.dtype == tf.int64:
         numbers = tf.where(numbers == MISSING_INTEGER, nan, tf.cast(numbers, tf.float64))
@@ -53,14 +54,17 @@ def read_numbers(raw: tf.Tensor | RawList, size: int, default: float | None) -> 
         vectors = tf.RaggedTensor.from_row_lengths(numbers, raw.lengths, validate=False)
         numbers = vectors.to_tensor(nan, shape=[None, size])
     else:
-        numbers = numbers[:, None]
+        numbers = tf.expand_dims(numbers, 1)
     if default is None:
         return numbers
     return tf.where(tf.math.is_nan(numbers), tf.constant(default, tf.float64), numbers)
 
 
-def bucket_of(numbers: tf.Tensor, boundaries: tf.Tensor) -> tf.Tensor:
-    if boundaries.shape[0] == 0:
+def places_among(boundaries: np.ndarray, numbers: tf.Tensor) -> tf.Tensor:
+    """How many of a row of `boundaries` each number in the same row of `numbers` has reached. Both are matrices."""
+    if not boundaries.shape[1]:
         return tf.zeros_like(numbers, tf.int64)
-    buckets = tf.searchsorted(boundaries, tf.reshape(numbers, [-1]), side="right", out_type=tf.int64)
-    return tf.reshape(buckets, tf.shape(numbers))
+    # tf.searchsorted would add a dozen ops, which a table of many columns feels in every export.
+    return tf.raw_ops.UpperBound(
+        sorted_inputs=tf.constant(boundaries, numbers.dtype), values=numbers, out_type=tf.int64
+    )

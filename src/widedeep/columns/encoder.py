@@ -1,7 +1,8 @@
 """The one place where raw values become ids and floats. `prepare` runs it, and the SavedModel contains it."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
+import numpy as np
 import tensorflow as tf
 
 from widedeep.column_kinds.base import ABSENT, Categorical, Dense, RawKey, SourceColumn, Values, Weighted
@@ -30,18 +31,25 @@ class Encoder:
         first = next(iter(raw.values()))
         rows = tf.size(first.lengths if isinstance(first, RawList) else first)
         ids = [self._single(name, raw, rows) for name in self.layout.named("id")]
-        floats = [self._floats(name, raw) for name in self.layout.named("values")]
         return Features(
             self.layout,
             ids=tf.cast(tf.stack(ids, axis=1), tf.int32) if ids else tf.zeros([rows, 0], tf.int32),
-            floats=tf.concat(floats, axis=1) if floats else tf.zeros([rows, 0]),
+            floats=self._floats(raw) if self.layout.value_count else tf.zeros([rows, 0]),
             bags={name: self._bag(name, raw, rows) for name in self.layout.named("bag")},
         )
 
-    def _floats(self, name: str, raw: Raw) -> tf.Tensor:
-        column = self._columns[name]
-        assert isinstance(column, Dense)
-        return column.floats(raw[column.source], self._learned[name])
+    def _floats(self, raw: Raw) -> tf.Tensor:
+        families: dict[Hashable, dict[str, Dense]] = {}
+        for name in self.layout.named("values"):
+            column = self._columns[name]
+            assert isinstance(column, Dense)
+            families.setdefault(column.family, {})[name] = column
+        blocks, places = [], list[int]()
+        for family in families.values():
+            parts = [(column, raw[column.source], self._learned[name]) for name, column in family.items()]
+            blocks.append(parts[0][0].floats_together(parts))
+            places += [self.layout[name].position + i for name in family for i in range(self.layout[name].size)]
+        return tf.gather(tf.concat(blocks, axis=1), np.argsort(places), axis=1) if len(blocks) > 1 else blocks[0]
 
     def _ids(self, name: str, values: tf.Tensor | RawList) -> tf.Tensor:
         """An id for each value of a column that is no cross. A missing value gets its own id, or ABSENT."""

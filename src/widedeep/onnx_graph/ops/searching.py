@@ -10,12 +10,16 @@ from widedeep.onnx_graph.ops.table import Op, handles
 
 @handles("UpperBound", "LowerBound")
 def _search(op: Op, ordered: Value, values: Value) -> Value:
+    counts_equal = op.source.type == "UpperBound"
+    if ordered.constant is not None:
+        if len(ordered.constant) > 1:
+            return places_among(ordered.constant, values, counts_equal=counts_equal).cast(op.dtype)
+        places = places_among(ordered.constant[0], values.reshape([-1]), counts_equal=counts_equal)
+        return places.reshape([1, -1]).cast(op.dtype)
     if op.source.inputs[0].shape[0] != 1 and not _is_one_vector(op.source.inputs[0]):
         raise op.unsupported("several sorted rows")
-    counts_equal, flat = op.source.type == "UpperBound", values.reshape([-1])
-    if ordered.constant is not None:
-        places = places_among(ordered.constant.ravel(), flat, counts_equal=counts_equal)
-    elif _counts_from_zero(op, op.source.inputs[1]):
+    flat = values.reshape([-1])
+    if _counts_from_zero(op, op.source.inputs[1]):
         ends = ordered.reshape([-1]).cast(np.int64)
         places = places_of_range(ends if counts_equal else ends + 1, flat.size())
     else:
@@ -24,17 +28,21 @@ def _search(op: Op, ordered: Value, values: Value) -> Value:
 
 
 def places_among(ordered: np.ndarray, values: Value, *, counts_equal: bool) -> Value:
-    """For each of a vector's values, how many of `ordered` are below it: a binary search, unrolled."""
-    graph, steps = values.graph, len(ordered).bit_length()
-    if not steps:
+    """For each value, how many of its row of `ordered` are below it: a binary search, unrolled. A vector is one row."""
+    graph, count = values.graph, ordered.shape[-1]
+    if not (steps := count.bit_length()):
         return graph.full(values.shape(), 0, np.int64)
-    table = graph.value(np.pad(ordered, (1, 2**steps - 1 - len(ordered)), "edge"))
-    places = graph.integers([0])
+    rows = ordered.reshape(-1, count)
+    table = graph.value(np.pad(rows, ((0, 0), (1, 2**steps - 1 - count)), "edge").ravel())
+    firsts = np.arange(len(rows)).reshape(*ordered.shape[:-1], 1) * 2**steps
+    places = graph.value(firsts)
     for step in reversed(range(steps)):
         further = places + 2**step
-        stays = values.op("Less" if counts_equal else "LessOrEqual", table.pick(further))
-        places = further - stays.cast(np.int64) * 2**step
-    return places.op("Min", len(ordered))
+        reached = (
+            table.pick(further) if ordered.ndim == 1 else table.pick(further.reshape([-1])).reshape(further.shape())
+        )
+        places = further - values.op("Less" if counts_equal else "LessOrEqual", reached).cast(np.int64) * 2**step
+    return (places - firsts).op("Min", count)
 
 
 def places_of_range(ordered: Value, count: Value) -> Value:
