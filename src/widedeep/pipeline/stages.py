@@ -6,7 +6,6 @@ from widedeep.artifact.folder import ModelFolder
 from widedeep.columns.encoded import EncodedData
 from widedeep.config.cluster import read_cluster
 from widedeep.config.project import Project
-from widedeep.experiment.caveats import read_warnings
 from widedeep.experiment.experiment import Experiment
 from widedeep.pipeline.params import compose_params, experiment_name, read_params
 from widedeep.sources.splits import Splits
@@ -51,6 +50,8 @@ def train(project: Project) -> None:
 
 
 def evaluate(project: Project) -> None:
+    from widedeep.experiment.caveats import read_warnings
+
     experiment = Experiment(project, read_params(project))
     experiment.splits = Splits(project.splits)
     experiment.evaluate(ModelFolder(project.model), project.reports)

@@ -12,6 +12,7 @@ _TELEMETRY_OFF = {
 }
 _COMMAND_DEFAULTS = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # or the first of a sweep's processes would take all of a GPU's memory
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
