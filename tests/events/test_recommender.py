@@ -85,6 +85,16 @@ def test_new_users_own_events_and_new_items(shop, tmp_path, capsys):
     assert own > other
 
 
+def test_an_ambiguous_date_is_refused_until_its_format_is_given(shop, tmp_path, capsys):
+    (tmp_path / "late.csv").write_text("User;Item;Time\nu2;i31;01/02/2026\n")
+    assert kit.cli(shop, "recommend", "model", "--events", tmp_path / "late.csv") == 2
+    assert "-S data.types.time.format=" in capsys.readouterr().err
+    given = ("--events", tmp_path / "late.csv", "-S", "data.types.time.format=%d/%m/%Y")
+    found = output(shop, tmp_path, "recommend", *given, users={"user": ["u2"]})
+    events = {"user": ["u2"], "item": ["i31"], "time": ["2026-02-01"]}
+    assert found.equals(output(shop, tmp_path, "recommend", users={"user": ["u2"]}, events=events))
+
+
 def test_the_server_python_and_mlflow_agree_with_the_command(shop, client, tmp_path):
     import mlflow.pyfunc
 

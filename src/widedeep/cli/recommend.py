@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from widedeep.cli.predict import ModelArgument, NoGuardOption, OutOption
+from widedeep.cli.predict import ModelArgument, NoGuardOption, OutOption, SetOption
 
 
 def recommend(
@@ -20,6 +20,7 @@ def recommend(
     k: Annotated[int, typer.Option("-k", min=1, max=10_000, help="How many items each user gets.")] = 10,
     include_seen: Annotated[bool, typer.Option("--include-seen", help="Also items that the user has had.")] = False,
     out: OutOption = None,
+    settings: SetOption = None,
     no_formula_guard: NoGuardOption = False,
 ) -> None:
     """Write each user's best items, with their rank and score."""
@@ -37,6 +38,6 @@ def recommend(
     ):
         folder = locate_model(model, Project.find(required=False))
         for table in recommend_for_files(
-            folder, of_users, of_events, of_items, k, include_seen, show_progress=bool(out)
+            folder, of_users, of_events, of_items, k, include_seen, settings or [], show_progress=bool(out)
         ):
             write(table)

@@ -1,6 +1,6 @@
 """Recommending for the users, events and items that files hold."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -8,6 +8,8 @@ import polars as pl
 
 from widedeep.artifact.folder import ModelFolder
 from widedeep.config.data import InputType
+from widedeep.config.overrides import file_overrides
+from widedeep.inference.advice import for_commands
 from widedeep.inference.predictor import Predictor
 from widedeep.inference.recommending import Options, event_types, events_of, own_events, recommendations, user_types
 from widedeep.sources.events.log import codes_of
@@ -19,18 +21,30 @@ Files = Mapping[Path, str]
 
 
 def recommend_for_files(
-    model: ModelFolder, users: Files, events: Files, items: Files, k: int, include_seen: bool, *, show_progress: bool
+    model: ModelFolder,
+    users: Files,
+    events: Files,
+    items: Files,
+    k: int,
+    include_seen: bool,
+    overrides: Sequence[str],
+    *,
+    show_progress: bool,
 ) -> Iterator[pl.DataFrame]:
     """The tables of `recommendations`. Without `users`, for every user of the model's log and of `events`."""
     config, settings = model.config, events_of(model.config)
+    data, changed, format = file_overrides(overrides, config.data, config.request_types())
 
     def read(files: Files, types: Mapping[str, InputType], needed: list[str]) -> pl.DataFrame | None:
-        optional = [name for name in types if name not in needed]
-        batches = [
-            rows
-            for path, name in files.items()
-            for rows in read_for_scoring(path, config.data, types, name=name, optional=optional)
-        ]
+        types, optional = {n: changed.get(n, kind) for n, kind in types.items()}, [n for n in types if n not in needed]
+        try:
+            batches = [
+                rows
+                for path, name in files.items()
+                for rows in read_for_scoring(path, data, types, name=name, format=format, optional=optional)
+            ]
+        except InputError as error:
+            raise for_commands(error) from None
         return pl.concat(batches) if batches else None
 
     asked = read(users, user_types(config), [settings.user])
