@@ -7,8 +7,8 @@ import argparse
 
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegressionCV
-from sklearn.model_selection import train_test_split
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
 
 import widedeep
@@ -24,7 +24,7 @@ def main() -> None:
     for seed in range(given.splits):
         train, test = train_test_split(rows, test_size=0.25, random_state=seed)
         ours = widedeep.fit(train, given.label).evaluate(test)["accuracy"]
-        linear = LogisticRegressionCV(Cs=[3, 10, 30], cv=3, max_iter=500)
+        linear = GridSearchCV(LogisticRegression(solver="newton-cg"), {"C": [3, 10, 30]}, cv=3)
         peer = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True), linear)
         theirs = peer.fit(train[given.text], train[given.label]).score(test[given.text], test[given.label])
         print(f"accuracy {ours:.4f}, TF-IDF {theirs:.4f}", flush=True)

@@ -104,7 +104,7 @@ class _WideDeep(BaseEstimator):
         check_is_fitted(self)
         features = read_features(self, X, fitting=False)
         with self._voice():
-            return self.model_.predict(features).drop("class", strict=False).to_numpy(writable=True)
+            return self.model_.predict(features).drop("class", strict=False).to_numpy().astype(np.float64)
 
 
 class WideDeepClassifier(ClassifierMixin, _WideDeep):
@@ -180,7 +180,7 @@ class WideDeepClassifier(ClassifierMixin, _WideDeep):
         predicted = self._predicted(X)
         probabilities = np.zeros((len(predicted), len(self.classes_)), predicted.dtype)
         probabilities[:, self._learned] = predicted if predicted.shape[1] > 1 else np.c_[1 - predicted, predicted]
-        return probabilities
+        return probabilities / probabilities.sum(axis=1, keepdims=True)  # float32 left the sums a little off
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's likeliest class, in the type that `y` had."""
