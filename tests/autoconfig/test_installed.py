@@ -79,6 +79,7 @@ def test_from_a_git_url_inside_a_repository_and_after_an_upgrade(repository, tmp
 
     assert stages_that_run() == ["compose"]
     kit.replace_in(repository / "src/widedeep/__init__.py", f'"{__version__}"', f'"{__version__}.post1"')
+    kit.replace_in(repository / "src/widedeep/model/tower.py", "draws >= rate", "draws > rate")
     kit.git(repository, "commit", "--quiet", "--all", "--message", "Release")
     kit.git(repository, "tag", "next")
     uv(
@@ -91,4 +92,4 @@ def test_from_a_git_url_inside_a_repository_and_after_an_upgrade(repository, tmp
         folder=tmp_path,
     )
     kit.git(repository, "revert", "--no-edit", "HEAD")
-    assert stages_that_run() == list(kit.STAGES)
+    assert stages_that_run() == ["compose", "train", "evaluate", "register"]  # the data's code is as it was
