@@ -33,6 +33,9 @@ _SETTING_OF = {
 }
 _MIN_ROWS = 20  # that `fit` takes
 _MIN_ROWS_TO_VALIDATE = 60  # with fewer, a validation split or a fold may be empty
+# Matrix products round a batch's leftover rows in another order, and scikit-learn expects a row's last digit to be
+# the same in any company. So batches are whole blocks.
+_BLOCK_ROWS = 16
 _TASK_OF_LOSS = {"squared_error": "regression", "poisson": "poisson", "quantile": "quantile"}
 
 
@@ -103,8 +106,10 @@ class _WideDeep(BaseEstimator):
         """[rows, outputs]: the numbers among the model's predictions."""
         check_is_fitted(self)
         features = read_features(self, X, fitting=False)
+        rows = features.height
+        padded = features[np.arange(rows + -rows % _BLOCK_ROWS).clip(max=rows - 1)]
         with self._voice():
-            return self.model_.predict(features).drop("class", strict=False).to_numpy().astype(np.float64)
+            return self.model_.predict(padded)[:rows].drop("class", strict=False).to_numpy().astype(np.float64)
 
 
 class WideDeepClassifier(ClassifierMixin, _WideDeep):
