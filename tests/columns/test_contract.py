@@ -92,7 +92,10 @@ def test_an_explanation_names_its_inputs_and_tells_its_ids_apart(case):
     config, column, statistics, rows = case
     values = encoded(config, statistics, rows)
     ids = range(values.shape[1]) if column.is_dense else np.unique(values).tolist()
-    names = IdNames(config, statistics, rows)
+    encoder = Encoder(config, statistics, ["it"])
+    encoder(raw_tensors(rows, encoder.inputs))
+    entries = {name: (ids.numpy(), np.arange(len(ids))) for name, (ids, *_) in encoder.entries.items()}
+    names = IdNames(config, statistics, rows, entries)
     named = {names.name_of("it", id_) for id_ in ids}
     assert len(named) == len(ids)
     assert all(source in name for name in named for source in column.sources(config.features.columns))

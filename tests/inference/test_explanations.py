@@ -107,7 +107,7 @@ def test_the_named_wide_weights_of_a_row_add_up_to_its_wide_logit():
     row |= {"tag weights": [1.0, 2.0], "place": [-1.0, 1.0]}
     others = models.examples(200).select(list(row))
     rows = pl.concat([models.canonical(scorer, others), models.canonical(scorer, pl.DataFrame([row]))])
-    found = strongest_wide_weights(scorer.folder, rows, 10_000)
+    found = strongest_wide_weights(scorer, rows, 10_000)
 
     names = ["30 ≤ age < 60", "country=NO", "user=007", "shelf=2", "when.weekday=Saturday", "user=007 × country=NO"]
     for tag in ("red", "blue"):
@@ -119,13 +119,13 @@ def test_the_named_wide_weights_of_a_row_add_up_to_its_wide_logit():
     assert {"age=(missing)", "country=(any other)"} < weights.keys()
     assert found.filter(name="user=007")["rows"][0] == (rows["user"] == "007").sum()
     assert found["weight"].abs().is_sorted(descending=True)
-    assert strongest_wide_weights(scorer.folder, rows, 5).equals(found.head(5))
+    assert strongest_wide_weights(scorer, rows, 5).equals(found.head(5))
 
 
 def test_wide_weights_of_a_regression_are_in_the_labels_unit():
     scorer = models.scorer("regression")
     rows = models.canonical(scorer, pl.DataFrame({"age": [40, 40], "country": "NO", "user": ["7", "007"]}))
-    weights = dict(strongest_wide_weights(scorer.folder, rows, 100).select("name", "weight").iter_rows())
+    weights = dict(strongest_wide_weights(scorer, rows, 100).select("name", "weight").iter_rows())
     first, second = (weights[f"user={user}"] + weights[f"user={user} × country=NO"] for user in rows["user"])
     assert second - first == pytest.approx(np.diff(logits(scorer, rows)[:, 0])[0], abs=1e-3)
     assert "age, per scaled unit" in weights

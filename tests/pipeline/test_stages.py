@@ -66,6 +66,7 @@ EDIT = ("\nfrom ", "\nEDITED = True\nfrom ")
         ("inference/plots.py", EDIT, {"evaluate"}),
         ("columns/fitting.py", EDIT, {"prepare"}),
         ("sources/ingest.py", EDIT, {"ingest"}),
+        ("sources/events/candidates.py", EDIT, set(kit.STAGES[1:])),
         ("sources/formats/cells.py", EDIT, {"ingest"}),
         ("tracking/logged_models.py", EDIT, {"register"}),
         ("cli/main.py", EDIT, set()),

@@ -41,7 +41,7 @@ class Serving:
             spec = assembly(encoder(tf.nest.pack_sequence_as(specs, tensors)), None, Mode.PREDICT)
             return spec.predictions | {f"{part}_logits": logits for part, logits in spec.parts.items()}
 
-        self.from_features = from_features
+        self.from_features = from_features.get_concrete_function()  # or saving would trace it again
 
 
 def export_saved_model(assembly: Assembly, serving: Serving, folder: Path) -> None:

@@ -26,14 +26,14 @@ _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 def write_graph(assembly: Assembly, serving: Serving, path: Path) -> None:
     """Raises a ConversionError, and leaves no file, if the model doesn't convert."""
-    function, types = serving.from_features.get_concrete_function(), serving.encoder.inputs
+    function, types = serving.from_features, serving.encoder.inputs
     if any(op.type in _CALLS for op in function.graph.get_operations()):
         with _functions_inlined():
             serving = Serving(assembly)
-            function = serving.from_features.get_concrete_function()
+            function = serving.from_features
     with atomic_file(path) as draft:
         with _as_conversion_errors():
-            model = convert(function, assembly.config, types)
+            model = convert(function, assembly.config, types, serving.encoder.entries)
         onnx.save_model(model, draft, "protobuf")
         del model  # a copy of all weights
         with _as_conversion_errors():

@@ -17,7 +17,11 @@ from widedeep.config.schema import Config
 
 
 class Encoder:
-    """Encodes the columns in `names`, from the raw inputs in `self.inputs`."""
+    """Encodes the columns in `names`, from the raw inputs in `self.inputs`.
+
+    After a call, `entries` holds what explanations name ids by: for each categorical column and each part of a cross,
+    an id for each raw item, missing ones included, and the row of each unless a row has just one.
+    """
 
     def __init__(self, config: Config, statistics: Statistics, names: Iterable[str]) -> None:
         self.layout = build_layout(config, statistics, names)
@@ -26,6 +30,7 @@ class Encoder:
         used = {n: c for n, c in self._columns.items() if isinstance(c, SourceColumn) and c.source in self.inputs}
         tables = {name: column.lookup_table(self._learned[name]) for name, column in used.items()}
         self.tables = {name: table for name, table in tables.items() if table is not None}
+        self.entries: dict[str, tuple[tf.Tensor, ...]] = {}
 
     def __call__(self, raw: Raw) -> Features:
         first = next(iter(raw.values()))
@@ -64,8 +69,14 @@ class Encoder:
     def _single(self, name: str, raw: Raw, rows: tf.Tensor) -> tf.Tensor:
         column = self._columns[name]
         if isinstance(column, Categorical):
-            return self._ids(name, raw[column.source])
-        assert isinstance(column, Crossed)
+            ids = self._ids(name, raw[column.source])
+        else:
+            assert isinstance(column, Crossed)
+            ids = self._cross_singles(column, raw, rows)
+        self.entries[name] = (ids,)
+        return ids
+
+    def _cross_singles(self, column: Crossed, raw: Raw, rows: tf.Tensor) -> tf.Tensor:
         parts = column.parts(self._columns)
         ids = [self._cross_codes(part, self._single(part, raw, rows)) for part in parts if isinstance(part, str)]
         keys = [raw_key(raw[part.source]) for part in parts if isinstance(part, RawKey)]
@@ -78,7 +89,7 @@ class Encoder:
         codes = self._learned[name].cross_codes
         return tf.where(ids < 0, ids, tf.gather(tf.constant(codes, tf.int64), tf.maximum(ids, 0))) if codes else ids
 
-    def entries(self, name: str, raw: Raw, rows: tf.Tensor) -> Entries:
+    def _entries(self, name: str, raw: Raw, rows: tf.Tensor) -> Entries:
         """A column's ids, one for each raw item. Those of missing items are still among them."""
         column = self._columns[name]
         if isinstance(column, Crossed):
@@ -95,7 +106,7 @@ class Encoder:
         lists, singles = [], []
         for part in column.parts(self._columns):
             if isinstance(part, str):
-                ids, in_rows = self.entries(part, raw, rows)
+                ids, in_rows = self.entries[part] = self._entries(part, raw, rows)
                 lists.append(Entries(self._cross_codes(part, ids), in_rows).keep(ids != ABSENT))
             elif is_bag(part, self._config):
                 values = raw[part.source]
@@ -113,7 +124,7 @@ class Encoder:
                 Values(values, values, type_, self._learned[name], self.tables.get(name))
             )
             return Entries(ids, in_rows), weights
-        entries = self.entries(name, raw, rows)
+        entries = self._entries(name, raw, rows)
         weights = tf.ones_like(entries.values, tf.float32)
         if pair := column.weighted_pair:
             given = raw[pair[1]]
@@ -123,7 +134,7 @@ class Encoder:
 
     def _bag(self, name: str, raw: Raw, rows: tf.Tensor) -> Bag:
         entries, weights = self._weighted_entries(name, raw, rows)
-        kept = entries.values >= 0
+        self.entries[name], kept = entries, entries.values >= 0
         ids, in_rows = entries.keep(kept)
         starts = tf.searchsorted(tf.concat([in_rows, [2**62]], 0), tf.range(tf.cast(rows, tf.int64) + 1), side="left")
         return Bag(tf.cast(ids, tf.int32), tf.boolean_mask(weights, kept), starts)

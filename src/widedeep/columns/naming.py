@@ -4,15 +4,13 @@ from collections import Counter
 
 import numpy as np
 import polars as pl
-import tensorflow as tf
 
 from widedeep.column_kinds.base import ABSENT, RawKey
-from widedeep.columns.encoder import Encoder
-from widedeep.columns.pieces import pieces
-from widedeep.columns.raw import raw_tensors
 from widedeep.columns.statistics import Statistics
 from widedeep.config.schema import Config
 from widedeep.sources.texts import value_text
+
+Entries = dict[str, tuple[np.ndarray, np.ndarray]]  # each categorical column's ids in some rows, and the row of each
 
 _MAX_ENTRIES_READ = 200
 _MAX_NAMES = 3
@@ -21,37 +19,23 @@ _MAX_NAMES = 3
 class IdNames:
     """A hash can't be undone, so hashed ids are named after the values in `rows` that the encoder sends to them."""
 
-    def __init__(self, config: Config, statistics: Statistics, rows: pl.DataFrame) -> None:
+    def __init__(self, config: Config, statistics: Statistics, rows: pl.DataFrame, entries: Entries) -> None:
         self._config, self._learned, self._rows = config, statistics.columns, rows
-        self._columns = config.features.columns
-        self._encoder = Encoder(config, statistics, config.wide_columns)
-        self._encoded: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self._columns, self._entries = config.features.columns, entries
 
     def needs_rows(self, name: str) -> bool:
         return self._columns[name].is_hashed
-
-    def entries(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """The column's ids in the rows, and the row of each."""
-        if name not in self._encoded:
-            found, done = [], 0
-            for piece in pieces(self._rows, self._config, [name]):
-                raw = raw_tensors(piece, self._config.inputs([name]))
-                ids, rows = self._encoder.entries(name, raw, tf.constant(piece.height))
-                found.append((ids.numpy(), rows.numpy() + done))
-                done += piece.height
-            self._encoded[name] = np.concatenate([ids for ids, _ in found]), np.concatenate([rows for _, rows in found])
-        return self._encoded[name]
 
     def name_of(self, name: str, id_: int) -> str:
         """Values that share a bucket are all named, the commonest first."""
         if not self.needs_rows(name):
             return self._fixed_name(name, id_)
-        entries = np.flatnonzero(self.entries(name)[0] == id_)[:_MAX_ENTRIES_READ]
+        entries = np.flatnonzero(self._entries[name][0] == id_)[:_MAX_ENTRIES_READ]
         names = [text for text, _ in Counter(self._entry_name(name, int(entry)) for entry in entries).most_common()]
         return " | ".join(names[:_MAX_NAMES] + ["…"] * (len(names) > _MAX_NAMES))
 
     def _entry_name(self, name: str, entry: int) -> str:
-        column, (ids, rows) = self._columns[name], self.entries(name)
+        column, (ids, rows) = self._columns[name], self._entries[name]
         if not self.needs_rows(name):
             return self._fixed_name(name, int(ids[entry]))
         row = int(rows[entry])
@@ -67,7 +51,7 @@ class IdNames:
     def _choices(self, part: str | RawKey, row: int) -> list[str]:
         if isinstance(part, RawKey):
             return [_value_name(part.source, item) for item in self._items(part.source, row)]
-        ids, rows = self.entries(part)
+        ids, rows = self._entries[part]
         start, stop = np.searchsorted(rows, [row, row + 1])
         return [self._entry_name(part, entry) for entry in range(start, stop) if ids[entry] != ABSENT]
 

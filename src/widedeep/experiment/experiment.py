@@ -11,7 +11,7 @@ from widedeep.artifact.folder import ModelFolder
 from widedeep.columns.encoded import EncodedData
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
-from widedeep.experiment.fingerprints import code_digest, fingerprint
+from widedeep.experiment.fingerprints import fingerprint, remembered_code_digest
 from widedeep.sources.ingest import ingest
 from widedeep.sources.splits import Splits
 from widedeep.support.digests import digest_of
@@ -54,8 +54,8 @@ class Experiment:
         return fingerprint(step, self.config, self.project) | ({"parent": parent.digest} if parent else {})
 
     def ingest(self, out: Path) -> Splits:
-        root, cache = self._root, self.project.cache / "files"
-        self.splits = ingest(self.config.data, root, out, cache=cache, code_version=code_digest("ingest"))
+        cache, code = self.project.cache / "files", remembered_code_digest("ingest", self.project)
+        self.splits = ingest(self.config.data, self._root, out, cache=cache, code_version=code)
         return self.splits
 
     def prepare(self, out: Path) -> EncodedData:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -15,6 +16,7 @@ from widedeep.config.schema import Config
 from widedeep.sources.paths import resolve_files
 from widedeep.support.digests import digest_of, file_digest
 from widedeep.support.errors import InputError
+from widedeep.support.files import write_text
 from widedeep.support.functions import function_file
 
 # Each step's first module, the packages that reach it only through the data that it is given, and its libraries.
@@ -26,6 +28,8 @@ _STEPS = {
     "register": ("experiment.recording", ("sources",), []),
     "baseline": ("baseline.fitting", ("sources", "artifact"), ["numpy", "scikit-learn"]),
 }
+# Later steps look rows up in side tables, and draw negatives and candidates from the event log, themselves.
+_USED_AFTER_INGEST = ("sources.events", "sources.joins", "sources.tables", "sources.timeline")
 _SOURCES = Path(widedeep.__file__).parent
 _PROSE = re.compile(r"[A-Za-z]+,? [A-Za-z]+,? [A-Za-z]+")
 
@@ -40,14 +44,29 @@ def code_digest(step: str) -> str:
         name = pending.pop()
         path = _SOURCES.joinpath(*name.split("."))
         path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-        # Later steps draw negatives and candidates from the event log themselves.
-        is_own = name.startswith("sources.events") or not name.startswith(("support", *upstream))
+        is_own = name.startswith(_USED_AFTER_INGEST) or not name.startswith(("support", *upstream))
         if name not in modules and is_own and path.is_file():
             modules[name], imported = _without_wording(path.read_text(encoding="utf-8"))
             pending += imported
             if name == "sources.formats.registry":  # which imports the formats by name
                 pending += [f"sources.formats.{kind}" for kind in get_args(FileKind)]
     return digest_of(modules, [_installed_version(name) for name in libraries])
+
+
+def remembered_code_digest(step: str, project: Project) -> str:
+    """`code_digest`, which the project's processes work out once between them: parsing the code takes half a second."""
+    libraries = [_installed_version(name) for name in _STEPS[step][2]]
+    memo = project.digest_memo / digest_of(step, _sources_digest(), libraries, sys.version)
+    if not memo.exists():
+        write_text(memo, code_digest(step))
+    return memo.read_text()
+
+
+@cache
+def _sources_digest() -> str:
+    return digest_of(
+        [(path.relative_to(_SOURCES).as_posix(), file_digest(path)) for path in sorted(_SOURCES.rglob("*.py"))]
+    )
 
 
 @cache
@@ -102,7 +121,10 @@ def fingerprint(step: str, config: Config, project: Project) -> dict[str, Any]:
     for place, path in files:
         if not path.is_file():
             raise InputError(f"{place}: there is no file {path}.")
-    found = {"code": code_digest(step), "files": [file_digest(path, project.digest_memo) for _, path in files]}
+    found = {
+        "code": remembered_code_digest(step, project),
+        "files": [file_digest(path, project.digest_memo) for _, path in files],
+    }
     shared = {name: sources for name in config.features.deep if (sources := config.features.counted_together(name))}
     return found | ({"shared": shared} if shared and step == "prepare" else {})
 

@@ -72,11 +72,8 @@ def assist(config: Config, data: EncodedData, *, root: Path, parent: ModelFolder
 def set_up(
     config: Config, data: EncodedData, root: Path, parent: ModelFolder | None, workers: Workers
 ) -> tuple[Learner, InputFn]:
-    settings = config.model_settings()
-    # Machines may differ in their cores, and in where they keep the files.
-    course = settings | {"training": settings["training"] | {"threads": None}, "data": [data.split_digests, data.rows]}
-    workers.agree_on(digest_of(course, parent.digest if parent else None, code_digest("train")))
-
+    if workers.count > 1:
+        workers.agree_on(_course(config, data, parent))
     layout = build_layout(config, data.statistics, config.features.columns)
     xla = wants_xla(config, layout, data.rows["train"])
     if config.data.make_task().is_listwise:
@@ -97,3 +94,10 @@ def set_up(
     if parent or has_pretrained:
         learner.set_rate_factor(1.0)  # which makes FTRL keep the weights that it was given
     return learner, input_fn
+
+
+def _course(config: Config, data: EncodedData, parent: ModelFolder | None) -> str:
+    """What workers must have in common. Machines may differ in their cores, and in where they keep the files."""
+    settings = config.model_settings()
+    settings |= {"training": settings["training"] | {"threads": None}, "data": [data.split_digests, data.rows]}
+    return digest_of(settings, parent.digest if parent else None, code_digest("train"))

@@ -1,14 +1,13 @@
 """What a model as a whole relies on, as tables and pictures."""
 
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
 import polars as pl
 
 from widedeep.explain.importance import importance_measure, permutation_importance
+from widedeep.explain.wide_weights import strongest_wide_weights
 from widedeep.inference.predictor import Predictor
-from widedeep.support.terminal import warn
 
 _MAX_SHOWN = 20
 _MAX_LABEL_LENGTH = 70
@@ -32,13 +31,7 @@ class Summary:
 def summarize(predictor: Predictor, rows: pl.DataFrame) -> Summary:
     """From canonical rows, with their label if there is one."""
     importance = permutation_importance(predictor, rows)
-    if find_spec("tensorflow"):
-        from widedeep.explain.wide_weights import strongest_wide_weights
-
-        weights = strongest_wide_weights(predictor.folder, rows, _MAX_SHOWN)
-    else:
-        warn("The wide weights are left out, as naming them takes TensorFlow, which isn't installed.")
-        weights = pl.DataFrame(schema={"name": pl.String, "output": pl.String, "weight": pl.Float64})
+    weights = strongest_wide_weights(predictor, rows, _MAX_SHOWN)
     if len(predictor.task.outputs) == 1:
         weights = weights.drop("output")
     return Summary(rows.height, importance_measure(predictor, rows), importance, weights)

@@ -10,6 +10,7 @@ import polars as pl
 
 from widedeep.artifact.folder import GRAPH, ModelFolder
 from widedeep.columns.checks import check_lists, combinations, crossed_lists
+from widedeep.columns.naming import Entries
 from widedeep.columns.pieces import pieces
 from widedeep.columns.targets import labels_and_weights
 from widedeep.config.data import InputType
@@ -37,6 +38,9 @@ class Runtime(Protocol):
     keys: list[str]
 
     def __call__(self, rows: pl.DataFrame, keys: list[str]) -> dict[str, np.ndarray]: ...
+
+    def entries(self, rows: pl.DataFrame) -> dict[str, list[np.ndarray]]:
+        """As `Encoder.entries`."""
 
 
 def _load(folder: ModelFolder) -> Runtime:
@@ -77,6 +81,16 @@ class Predictor:
         wanted = self._keys if keys is None else [key for key in keys if key in self._keys]
         batches = [self._runtime(batch, wanted) for batch in self._batches(frame, self._batch_rows)]
         return {key: np.concatenate([batch[key] for batch in batches]) for key in wanted}
+
+    def entries(self, frame: pl.DataFrame) -> Entries:
+        """The ids that the model makes of these rows."""
+        found: dict[str, list[np.ndarray]] = {}
+        done = 0
+        for batch in self._batches(frame, self._batch_rows):
+            for name, (ids, *rows) in self._runtime.entries(batch).items():
+                found.setdefault(name, []).append(np.stack([ids, done + (rows[0] if rows else np.arange(len(ids)))]))
+            done += batch.height
+        return {name: tuple(np.hstack(parts)) for name, parts in found.items()}
 
     def predict(self, frame: pl.DataFrame, locate: Locate = row_number) -> pl.DataFrame:
         return self.prediction_frame(self.outputs(frame, PREDICTION_KEYS, locate))

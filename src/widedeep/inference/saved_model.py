@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from widedeep.artifact.folder import ModelFolder
 from widedeep.artifact.signatures import signature_names
+from widedeep.columns.encoder import Encoder
 from widedeep.columns.raw import raw_tensors
 
 _FEW_ROWS = 512
@@ -15,7 +16,7 @@ _FEW_ROWS = 512
 
 class SavedModel:
     def __init__(self, folder: ModelFolder) -> None:
-        self._inputs = folder.config.inputs()
+        self._folder, self._inputs = folder, folder.config.inputs()
         self._names = signature_names(self._inputs)
         self._loaded = tf.saved_model.load(str(folder.path / "saved_model"))  # which owns the signature's variables
         self._signature = self._loaded.signatures["serving_default"]
@@ -34,3 +35,9 @@ class SavedModel:
         with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR") if is_inline else nullcontext():
             outputs = self._signature(**arguments)
         return {key: outputs[key].numpy() for key in keys}
+
+    def entries(self, rows: pl.DataFrame) -> dict[str, list[np.ndarray]]:
+        config = self._folder.config
+        encoder = Encoder(config, self._folder.statistics, config.used_columns)
+        encoder(raw_tensors(rows, self._inputs))
+        return {name: [tensor.numpy() for tensor in tensors] for name, tensors in encoder.entries.items()}

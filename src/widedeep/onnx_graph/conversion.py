@@ -1,6 +1,8 @@
 """A model's traced function as an ONNX model whose inputs have the columns' names."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from widedeep.column_kinds.text import FreeText
 from widedeep.config.data import InputType
 from widedeep.config.schema import Config
 from widedeep.onnx_graph.builder import ConversionError, Graph, Value, declared
-from widedeep.onnx_graph.interface import METADATA_KEY, Input, Interface, Terms, TextRules
+from widedeep.onnx_graph.interface import ENTRIES_KEY, METADATA_KEY, Input, Interface, Terms, TextRules
 from widedeep.onnx_graph.ops.searching import places_of_range
 from widedeep.onnx_graph.translation import Translation
 
@@ -44,18 +46,27 @@ def with_marked_texts(config: Config) -> Config:
     return config.model_copy(update={"features": config.features.model_copy(update={"columns": columns})})
 
 
-def convert(function: Any, config: Config, types: Mapping[str, InputType]) -> onnx.ModelProto:
-    """`function` is concrete, takes the raw tensors of `types` in order of name, and returns a dict."""
+def convert(
+    function: Any, config: Config, types: Mapping[str, InputType], entries: Mapping[str, Sequence[tf.Tensor]]
+) -> onnx.ModelProto:
+    """`function` is concrete, takes the raw tensors of `types` in order of name, and returns a dict.
+
+    `entries` are those of its encoder. It computes them anyway, and as outputs they let explanations name ids.
+    """
     inputs = _Inputs(types)
     inputs.add_columns(function.inputs)
     inputs.add_terms(function.graph, config)
     graph, keys = inputs.graph, sorted(function.structured_outputs)
-    values = Translation(function.graph, graph, inputs.given, inputs.fingerprint)(function.outputs)
-
-    names, outputs = {key: graph.claim(f"/{key}") for key in keys}, []
-    for key, tensor, value in zip(keys, function.outputs, values, strict=True):
-        graph.name_output(value, names[key])
-        outputs.append(declared(names[key], value.dtype, None if tensor.shape.rank is None else list(tensor.shape)))
+    names = {key: graph.claim(f"/{key}") for key in keys}
+    entry_names = {
+        column: [graph.claim(f"/{part}/{column}") for part in ("ids", "rows")[: len(tensors)]]
+        for column, tensors in entries.items()
+    }
+    tensors, outputs = [*function.outputs, *chain(*entries.values())], []
+    values = Translation(function.graph, graph, inputs.given, inputs.fingerprint)(tensors)
+    for name, tensor, value in zip(chain(names.values(), *entry_names.values()), tensors, values, strict=True):
+        graph.name_output(value, name)
+        outputs.append(declared(name, value.dtype, None if tensor.shape.rank is None else list(tensor.shape)))
     has_terms = any(found.terms for found in inputs.described)
     interface = Interface(
         inputs=inputs.described,
@@ -63,7 +74,8 @@ def convert(function: Any, config: Config, types: Mapping[str, InputType]) -> on
         missing=config.data.missing,
         text_rules=text_rules() if has_terms else None,
     )
-    return graph.model(inputs.declared, outputs, {METADATA_KEY: interface.model_dump_json(exclude_none=True)})
+    metadata = {METADATA_KEY: interface.model_dump_json(exclude_none=True), ENTRIES_KEY: json.dumps(entry_names)}
+    return graph.model(inputs.declared, outputs, metadata)
 
 
 def text_rules() -> TextRules:

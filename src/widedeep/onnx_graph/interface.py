@@ -9,6 +9,7 @@ from widedeep.column_kinds.base import NUMBER_DIGITS
 
 FORMAT_VERSION = 1
 METADATA_KEY = "widedeep"
+ENTRIES_KEY = "widedeep.entries"  # in a model folder's graph: the outputs that hold `Encoder.entries`, by column
 
 
 class Terms(BaseModel, frozen=True):

@@ -1,6 +1,7 @@
 """Running a graph in ONNX Runtime."""
 
 import json
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import onnxruntime
 import polars as pl
 
 from widedeep.onnx_graph.feeds import feeds
-from widedeep.onnx_graph.interface import FORMAT_VERSION, METADATA_KEY, Interface
+from widedeep.onnx_graph.interface import ENTRIES_KEY, FORMAT_VERSION, METADATA_KEY, Interface
 from widedeep.support.environment import usable_cores
 from widedeep.support.errors import InputError
 
@@ -26,7 +27,8 @@ class OnnxModel:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.enable_mem_pattern = False  # which keeps a plan for every size of batch that it has met
         self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-        described = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+        self._metadata = self._session.get_modelmeta().custom_metadata_map
+        described = json.loads(self._metadata[METADATA_KEY])
         if (version := described["format_version"]) > FORMAT_VERSION:
             raise InputError(
                 f"{path} has graph format {version}, and this widedeep reads up to {FORMAT_VERSION}.",
@@ -43,6 +45,11 @@ class OnnxModel:
         return {
             key: _encoded(array) if array.dtype == object else array for key, array in zip(keys, arrays, strict=True)
         }
+
+    def entries(self, rows: pl.DataFrame) -> dict[str, list[np.ndarray]]:
+        outputs = json.loads(self._metadata[ENTRIES_KEY])
+        arrays = iter(self._session.run(list(chain(*outputs.values())), feeds(rows, self.interface)))
+        return {column: [next(arrays) for _ in names] for column, names in outputs.items()}
 
 
 _encoded = np.frompyfunc(str.encode, 1, 1)

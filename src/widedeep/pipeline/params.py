@@ -6,7 +6,6 @@ from typing import Any
 
 from ruamel.yaml import YAMLError
 
-from widedeep.config.composition import compose_settings
 from widedeep.config.project import Project
 from widedeep.config.schema import Config
 from widedeep.config.validation import flatten, validate
@@ -34,6 +33,8 @@ def compose_params(project: Project) -> Config:
     if experiment_name():
         _refuse_credentials(project)
         return read_params(project)
+    from widedeep.config.composition import compose_settings  # which imports Hydra, as the later stages needn't
+
     settings = compose_settings(project)
     config = validate(settings)
     text = _header(settings) + to_yaml(settings)

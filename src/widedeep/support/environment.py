@@ -2,7 +2,7 @@
 
 import os
 
-from widedeep.support.start_up_noise import import_tensorflow_quietly
+from widedeep.support.heavy_imports import lighten_imports
 
 _TELEMETRY_OFF = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -32,8 +32,7 @@ def quieten_libraries() -> None:
     for name, value in _COMMAND_DEFAULTS.items():
         os.environ.setdefault(name, value)
     os.environ["KERAS_BACKEND"] = "tensorflow"  # another one was exported for other programs
-    if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "0":
-        import_tensorflow_quietly()
+    lighten_imports()
 
 
 def usable_cores() -> int:

@@ -5,12 +5,9 @@ They appear on processors for which TensorFlow turns oneDNN on, and the only set
 
 import os
 import re
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from types import ModuleType
 
 _NOTICE = re.compile(rb"^(WARNING: All log messages before absl::InitializeLog|I\d{4} [\d:.]+ +\d+ ).*\n", re.MULTILINE)
 
@@ -26,25 +23,3 @@ def without_notices() -> Iterator[None]:
             os.dup2(terminal.fileno(), 2)
             held.seek(0)
             terminal.write(_NOTICE.sub(b"", held.read()))
-
-
-class _QuietLoader(SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        with without_notices():
-            super().exec_module(module)
-
-
-class _QuietFinder:
-    @staticmethod
-    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name) if name == "tensorflow" and sys.__stderr__ else None
-        if not (spec and isinstance(spec.loader, SourceFileLoader)):
-            return None
-        spec.loader = _QuietLoader(name, spec.loader.path)
-        return spec
-
-
-def import_tensorflow_quietly() -> None:
-    """Filter the notices out of a later `import tensorflow`, which most commands put off or never need."""
-    if _QuietFinder not in sys.meta_path:
-        sys.meta_path.insert(0, _QuietFinder)
