@@ -68,8 +68,8 @@ $(PEERS)/%/.installed: benchmarks/peers/%.txt
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
 
-bench: install $(PEERS)/estimator/.installed $(PEERS)/torch_widedeep/.installed
-	$(BIN)/python -m benchmarks.speed --estimator $(PEERS)/estimator/bin/python --torch $(PEERS)/torch_widedeep/bin/python
+bench: install $(foreach peer,estimator torch_widedeep realmlp sasrec,$(PEERS)/$(peer)/.installed)
+	$(BIN)/python -m benchmarks.speed --peers $(PEERS)
 
 estimator-fixtures: $(PEERS)/estimator/.installed
 	$(PEERS)/estimator/bin/python tests/estimator/record_fixtures.py

@@ -36,13 +36,13 @@ class Cost(NamedTuple):
 
 
 @contextmanager
-def census_project() -> Iterator[Path]:
+def census_project(checkout: Path = REPOSITORY) -> Iterator[Path]:
     """A copy of this project, in which nothing has run."""
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch).resolve() / "census"
         for name in _PROJECT_FILES:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (shutil.copytree if (REPOSITORY / name).is_dir() else shutil.copy)(REPOSITORY / name, root / name)
+            (shutil.copytree if (checkout / name).is_dir() else shutil.copy)(checkout / name, root / name)
         subprocess.run(["git", "init", "--quiet"], cwd=root, check=True)
         yield root
 

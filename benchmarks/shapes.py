@@ -1,4 +1,4 @@
-"""The two shapes that training is timed on. Needs only NumPy, so that every peer's environment can import it."""
+"""The shapes that training is timed on. Needs only NumPy, so that every peer's environment can import it."""
 
 from typing import NamedTuple
 
@@ -14,12 +14,22 @@ class Shape(NamedTuple):
     batch_size: int
     zipf: float | None
     rows: int  # in an epoch
+    members: int = 1
+    negatives: int = 0  # with any, the rows are events, and each is ranked against that many other items
+    further_inputs: int = 0  # of the first layer: waves and curves of the numbers, or the history
+
+    @property
+    def inputs(self) -> int:
+        return self.id_columns * self.width + self.numbers + self.further_inputs
 
 
 # Every id column is in both sides, and the numbers are in the deep side.
 SHAPES = {
     "small": Shape(12, 1_000, 8, 5, (100, 75, 50, 25), 256, None, 256 * 512),
     "clicks": Shape(26, 100_000, 16, 13, (256, 128, 64), 1024, 1.2, 1024 * 128),
+    # These two have the networks that `init` chooses.
+    "ensemble": Shape(8, 100, 8, 16, (128, 128), 256, None, 256 * 128, members=5, further_inputs=16 * 6),
+    "recommender": Shape(1, 5_000, 16, 11, (64, 32), 64, 1.2, 64 * 512, negatives=16, further_inputs=32),
 }
 WIDE_RATE, DEEP_RATE = 0.05, 0.02
 
@@ -32,3 +42,12 @@ def generate(shape: Shape) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     numbers = random.normal(size=(shape.rows, shape.numbers)).astype(np.float32)
     labels = numbers[:, 0] + ids[:, 0] % 2 + random.logistic(size=shape.rows) > 0.5
     return ids, numbers, labels.astype(np.float32)
+
+
+def generate_events(shape: Shape) -> dict[str, np.ndarray]:
+    """Eight events a user, each of an item near the one before."""
+    random = np.random.default_rng(0)
+    steps = random.zipf(shape.zipf, (shape.rows // 8, 8)) % shape.table_rows
+    users, places = np.indices(steps.shape).reshape(2, -1)
+    items = steps.cumsum(axis=1).ravel() % shape.table_rows
+    return {"user": users, "item": items, "time": 1_700_000_000 + 86_400 * (places + users % 100) + users}

@@ -13,6 +13,14 @@ from benchmarks.harness import REPOSITORY, interleave, median_and_range, verdict
 from benchmarks.shapes import SHAPES
 
 AHEAD_OF_ESTIMATOR = {"small": 2, "clicks": 4}
+_LIMIT = "dense layers alone"
+# Those with an environment of their own: the module, and the shapes that it can train.
+_PEERS = {
+    "Estimator": ("estimator", ("small", "clicks")),
+    "pytorch-widedeep": ("torch_widedeep", ("small", "clicks")),
+    "RealMLP": ("realmlp", ("ensemble",)),
+    "SASRec": ("sasrec", ("recommender",)),
+}
 
 
 class Contender:
@@ -45,17 +53,17 @@ def compare(shape: str, options: argparse.Namespace) -> None:
     with ExitStack() as stack:
         contenders = {
             "widedeep": Contender(stack, sys.executable, "product", shape),
-            "widedeep, bfloat16": Contender(stack, sys.executable, "product_bfloat16", shape),
-            "dense layers alone": Contender(stack, sys.executable, "dense_only", shape),
-            "Keras 3 fit": Contender(stack, sys.executable, "plain_keras", shape),
+            _LIMIT: Contender(stack, sys.executable, "dense_only", shape),
         }
-        if shape == "clicks":
+        if shape in AHEAD_OF_ESTIMATOR and not options.quick:
+            contenders["widedeep, bfloat16"] = Contender(stack, sys.executable, "product_bfloat16", shape)
+            contenders["Keras 3 fit"] = Contender(stack, sys.executable, "plain_keras", shape)
+        if shape == "clicks" and not options.quick:
             for rows in (10_000, 1_000_000):
                 contenders[f"widedeep, tables of {rows:,}"] = Contender(stack, sys.executable, "product", shape, rows)
-        if options.estimator:
-            contenders["Estimator"] = Contender(stack, options.estimator, "estimator", shape)
-        if options.torch:
-            contenders["pytorch-widedeep"] = Contender(stack, options.torch, "torch_widedeep", shape)
+        for name, (module, shapes) in _PEERS.items():
+            if shape in shapes and options.peers and (python := options.peers / module / "bin" / "python").exists():
+                contenders[name] = Contender(stack, python, module, shape)
         for contender in contenders.values():
             contender.result()
         results = interleave(contenders, options.rounds)
@@ -64,14 +72,14 @@ def compare(shape: str, options: argparse.Namespace) -> None:
     speeds = {name: statistics.median(speed for speed, _ in runs) for name, runs in results.items()}
     for name, runs in results.items():
         print(f"  {name:32}{median_and_range([speed for speed, _ in runs]):26}{runs[-1][1]:8,.0f}")
-    targets = {
-        "Keras 3 fit": 6 if shape == "clicks" else 1,
-        "Estimator": AHEAD_OF_ESTIMATOR[shape],
-        "pytorch-widedeep": 1,
-    }
-    for name in filter(speeds.__contains__, targets):
-        verdict(f"times {name}", speeds["widedeep"] / speeds[name], at_least=targets[name])
-    if shape == "clicks":
+    targets = {_LIMIT: 0.75, "Keras 3 fit": 6 if shape == "clicks" else 1, "pytorch-widedeep": 1}
+    targets = targets | {"Estimator": AHEAD_OF_ESTIMATOR[shape]} if shape in AHEAD_OF_ESTIMATOR else {}
+    for name in filter(lambda name: not name.startswith("widedeep"), speeds):
+        if name in targets:
+            verdict(f"times {name}", speeds["widedeep"] / speeds[name], at_least=targets[name])
+        else:
+            print(f"times {name}: {speeds['widedeep'] / speeds[name]:.3g}", flush=True)
+    if shape == "clicks" and not options.quick:
         slowdown = speeds["widedeep, tables of 10,000"] / speeds["widedeep, tables of 1,000,000"]
         verdict("time of a step with tables 100 times larger", slowdown, at_most=2)
 
@@ -80,8 +88,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--estimator", type=Path, help="a Python that has tensorflow-cpu 2.15.1")
-    parser.add_argument("--torch", type=Path, help="a Python that has pytorch-widedeep")
+    parser.add_argument("--peers", type=Path, help="a folder with an environment for any of peers/*.txt, by its name")
+    parser.add_argument("--quick", action="store_true", help="without Keras, bfloat16 and the other sizes of tables")
     arguments = parser.parse_args()
     for name in arguments.shapes:
         compare(name, arguments)

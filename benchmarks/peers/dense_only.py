@@ -11,11 +11,11 @@ from widedeep.training.threads import use_threads
 
 def trainer(shape):
     use_threads(None)
-    sizes = [shape.id_columns * shape.width + shape.numbers, *shape.hidden_units, 1]
-    inputs = tf.random.normal([shape.batch_size, sizes[0]])
-    labels = tf.cast(inputs[:, :1] + tf.random.normal([shape.batch_size, 1]) > 0, tf.float32)
-    kernels = [tf.Variable(tf.random.normal(pair, stddev=pair[0] ** -0.5)) for pair in itertools.pairwise(sizes)]
-    biases = [tf.Variable(tf.zeros([size])) for size in sizes[1:]]
+    sizes, members = [shape.inputs, *shape.hidden_units, 1], [shape.members] if shape.members > 1 else []
+    inputs = tf.random.normal([*members, shape.batch_size * (1 + shape.negatives), sizes[0]])
+    labels = tf.cast(inputs[..., :1] + tf.random.normal(inputs[..., :1].shape) > 0, tf.float32)
+    kernels = [tf.Variable(tf.random.normal([*members, a, b], stddev=a**-0.5)) for a, b in itertools.pairwise(sizes)]
+    biases = [tf.Variable(tf.zeros([*members, 1, size] if members else [size])) for size in sizes[1:]]
     variables = kernels + biases
     accumulators = [tf.Variable(tf.fill(variable.shape, 0.1)) for variable in variables]
 
@@ -24,13 +24,13 @@ def trainer(shape):
             tape.watch(inputs)  # embeddings would need this gradient
             hidden = inputs
             for kernel, bias in zip(kernels, biases, strict=True):
-                hidden = tf.nn.bias_add(hidden @ kernel, bias)
+                hidden = hidden @ kernel + bias if members else tf.nn.bias_add(hidden @ kernel, bias)
                 hidden = hidden if kernel is kernels[-1] else tf.nn.relu(hidden)
             loss = tf.reduce_mean(tf.nn.softplus(hidden) - labels * hidden)
         to_inputs, *gradients = tape.gradient(loss, [inputs, *variables])
         for variable, accumulator, gradient in zip(variables, accumulators, gradients, strict=True):
             tf.raw_ops.ResourceApplyAdagrad(var=variable.handle, accum=accumulator.handle, lr=DEEP_RATE, grad=gradient)
-        return done + shape.batch_size, total + to_inputs[0, 0]
+        return done + shape.batch_size, total + tf.reshape(to_inputs, [-1])[0]
 
     @tf.function(autograph=False)
     def two_epochs():

@@ -7,7 +7,10 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.peers import serve, timed
-from benchmarks.shapes import DEEP_RATE, WIDE_RATE, generate
+from benchmarks.shapes import DEEP_RATE, WIDE_RATE, generate, generate_events
+from widedeep.autoconfig.planning import make_plan, role_settings
+from widedeep.autoconfig.presets import Preset
+from widedeep.autoconfig.sampling import sample_frames
 from widedeep.config.validation import validate
 from widedeep.experiment.prepare import prepare
 from widedeep.experiment.train import set_up
@@ -16,33 +19,46 @@ from widedeep.training.loop import train_steps
 from widedeep.training.workers import ALONE
 
 
-def trainer(shape, scratch, workers=ALONE, **training):
+def table_and_settings(shape):
     ids, numbers, labels = generate(shape)
     categories = {f"c{index:02}": column for index, column in enumerate(ids.T)}
     values = {f"n{index:02}": column for index, column in enumerate(numbers.T)}
-    types = dict.fromkeys(categories, "integer") | dict.fromkeys(values, "number")
-    config = validate(
-        {
-            "data": {"types": types, "label": "y", "split": {"validation": 0, "test": 0}},
-            "features": {
-                "columns": dict.fromkeys(categories, {"kind": "identity", "buckets": shape.table_rows})  # noqa: RUF024
-                | {name: {"kind": "numeric", "normalize": "raw"} for name in values},
-                "wide": list(categories),
-                "deep": {name: {"as": "embedding", "dimension": shape.width} for name in categories}
-                | {name: {"as": "value"} for name in values},
-            },
-            "model": {
-                "hidden_units": shape.hidden_units,
-                "loss_reduction": "mean",
-                "wide_optimizer": {"name": "ftrl", "learning_rate": WIDE_RATE},
-                "deep_optimizer": {"name": "adagrad", "learning_rate": DEEP_RATE},
-            },
-            "training": {"batch_size": shape.batch_size, **training},
-        }
-    )
-    splits = ingest_frames(config.data, scratch / "splits", [pl.DataFrame(categories | values | {"y": labels})])
-    data = prepare(config, splits, scratch / "encoded", root=scratch)
+    number = {"kind": "numeric", "normalize": "raw"}
+    model = {
+        "hidden_units": shape.hidden_units,
+        "loss_reduction": "mean",
+        "wide_optimizer": {"name": "ftrl", "learning_rate": WIDE_RATE},
+        "deep_optimizer": {"name": "adagrad", "learning_rate": DEEP_RATE},
+    }
+    if shape.members > 1:
+        number, model = {"kind": "numeric", "normalize": "robust", "pieces": 48}, Preset("balanced", shape.rows).model()
+    features = {
+        "columns": dict.fromkeys(categories, {"kind": "identity", "buckets": shape.table_rows})  # noqa: RUF024
+        | dict.fromkeys(values, number),
+        "wide": list(categories),
+        "deep": {name: {"as": "embedding", "dimension": shape.width} for name in categories}
+        | {name: {"as": "value"} for name in values},
+    }
+    data = {"types": dict.fromkeys(categories, "integer") | dict.fromkeys(values, "number"), "label": "y"}
+    return pl.DataFrame(categories | values | {"y": labels}), {"data": data, "features": features, "model": model}
+
+
+def events_and_settings(shape):
+    events = pl.DataFrame(generate_events(shape))
+    roles = role_settings(None, None, None, "time", None, "user", "item")
+    return events, make_plan(sample_frames([events]), roles).settings
+
+
+def trainer(shape, scratch, workers=ALONE, **training):
+    frame, settings = (events_and_settings if shape.negatives else table_and_settings)(shape)
+    settings["data"]["split"] = {"validation": 0, "test": 0}
+    # The rate falls towards the last epoch, which is never reached.
+    config = validate(settings | {"training": {"batch_size": shape.batch_size, "max_epochs": 100, **training}})
+    data = prepare(config, ingest_frames(config.data, scratch / "splits", [frame]), scratch / "encoded", root=scratch)
     learner, input_fn = set_up(config, data, scratch, None, workers)
+    built = sum(learner.assembly.network.inputs.widths.values()), tuple(config.model.hidden_units), config.members
+    if built != (shape.inputs, shape.hidden_units, shape.members):
+        raise SystemExit(f"The limit is that of another network than {built}. Update benchmarks/shapes.py.")
     starts = itertools.count(0, 2 * input_fn.steps_per_epoch)
 
     def two_epochs():
