@@ -44,6 +44,8 @@ def test_a_model_carries_its_table_and_a_callers_value_wins(tmp_path, empty_stor
     widedeep.load(root / "model").save(tmp_path / "alone")
     (root / "data").rename(tmp_path / "gone")
     model, sku = widedeep.load(tmp_path / "alone"), int(PRICES["price"].diff(40).abs().arg_max()) - 40
+    errors = model.predict(SALES)["prediction"] - SALES["total"]
+    assert model.evaluate(SALES)["mae"] == pytest.approx(errors.abs().mean(), 1e-4)
     rows = pl.DataFrame({"sku": sku, "count": 2, "day": ["2026-01-15", "2026-02-15", "2026-02-15"]})
     old, new, _ = by_key = model.predict(rows)["prediction"]
     assert (new - old) * (PRICES["price"][sku + 40] - PRICES["price"][sku]) > 100

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from sklearn.metrics import log_loss
 
 import widedeep
 from tests import kit
@@ -179,8 +180,10 @@ def test_the_gate_a_sweep_and_a_model_without_users(shop, tmp_path, capsys):
     assert "mrr" in "".join(capsys.readouterr())
 
 
-def test_with_a_label_it_is_a_calibrated_click_model(tmp_path):
+@pytest.fixture(scope="module")
+def ads(tmp_path_factory):
     """Each event is a click, beside three items that were shown with it and passed over."""
+    tmp_path = tmp_path_factory.mktemp("ads")
     others = ITEMS["item"].sample(3 * EVENTS.height, with_replacement=True, seed=0)
     shown = pl.concat([EVENTS.with_columns(click=1), pl.concat([EVENTS] * 3).with_columns(item=others, click=0)])
     shown.with_columns(device=pl.Series(["app", "web"]).sample(shown.height, with_replacement=True, seed=1)).write_csv(
@@ -204,16 +207,26 @@ def test_with_a_label_it_is_a_calibrated_click_model(tmp_path):
         )
         == 0
     )
-    kit.run_stages(root := tmp_path / "ads", kit.STAGES[:-1])
-    reported = json.loads((root / "reports/metrics.json").read_text())["test"]
+    kit.run_stages(tmp_path / "ads", kit.STAGES[:-1])
+    return tmp_path / "ads"
+
+
+def test_with_a_label_it_is_a_calibrated_click_model(ads, tmp_path):
+    reported = json.loads((ads / "reports/metrics.json").read_text())["test"]
     assert reported["gauc"] > 0.85
     assert reported["prediction/mean"] == pytest.approx(0.25, abs=0.04)
     assert reported["catalogue/ndcg_at_10"] > 3 * reported["popularity/ndcg_at_10"]
 
-    top = output(root, tmp_path, "recommend", users={"user": ["u1"]})
-    np.testing.assert_allclose(output(root, tmp_path, "predict", rows=top)["probability"], top["score"], atol=1e-6)
+    top = output(ads, tmp_path, "recommend", users={"user": ["u1"]})
+    np.testing.assert_allclose(output(ads, tmp_path, "predict", rows=top)["probability"], top["score"], atol=1e-6)
     passed_over = {"user": ["u1"], "item": top["item"][:1], "click": [0]}
-    assert output(root, tmp_path, "recommend", users={"user": ["u1"]}, events=passed_over).equals(top)
+    assert output(ads, tmp_path, "recommend", users={"user": ["u1"]}, events=passed_over).equals(top)
+
+
+def test_python_evaluates_a_click_model(ads):
+    model, rows = widedeep.load(ads / "model"), pl.read_csv(ads.parent / "shown.csv").sample(500, seed=0)
+    expected = log_loss(rows["click"], model.predict(rows)["probability"])
+    assert model.evaluate(rows)["average_loss"] == pytest.approx(expected, 1e-4)
 
 
 @pytest.mark.parametrize(

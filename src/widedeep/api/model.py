@@ -148,7 +148,8 @@ class Model:
             examples, problems = parse_examples(frame, config, types, self._scorer.classes or None, ".")
             refuse(problems, partial(_row_after, done))
             done += frame.height
-            yield self._scorer.complete(examples)
+            rows = self._scorer.complete(examples)  # which leaves out the labels and the weight
+            yield rows.hstack([column for column in examples if column.name not in rows])
 
 
 class ModelInMemory(Model):
