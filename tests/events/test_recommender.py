@@ -229,6 +229,22 @@ def test_python_evaluates_a_click_model(ads):
     assert model.evaluate(rows)["average_loss"] == pytest.approx(expected, 1e-4)
 
 
+def test_a_model_of_several_classes_is_reported_on_but_recommends_nothing(tmp_path, capsys):
+    rows = EVENTS.head(600).with_columns(event=pl.Series(["view", "cart", "buy"] * 200))
+    rows.write_csv(tmp_path / "rows.csv")
+    roles = [part for role in ROLES for part in (f"--{role}", role)]
+    small = ("--preset", "quick", "-S", "training.max_epochs=1", "-S", "training.threads=1")
+    assert kit.cli(tmp_path, "init", "kinds", "--data", "rows.csv", "--label", "event", *roles, *small) == 0
+    kit.run_stages(root := tmp_path / "kinds", kit.STAGES[:-1])
+    reported = json.loads((root / "reports/metrics.json").read_text())["test"]
+    assert "accuracy" in reported
+    assert "catalogue/ndcg_at_10" not in reported
+    assert "The catalogue's metrics are left out" in (root / "reports/warnings.txt").read_text()
+    capsys.readouterr()
+    assert kit.cli(root, "recommend", "model") == 2
+    assert "no one score ranks items" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -21,6 +21,12 @@ def test_the_loss_is_scikit_learns_pinball_loss_of_the_sorted_logits(seed):
     assert metrics["average_loss"] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("levels", "median"), [([0.1, 0.5, 0.9], 2), ([0.1, 0.4, 0.8], 3), ([0.6, 0.7, 0.9], 1)])
+def test_items_are_ranked_by_the_median(levels, median):
+    task = kit.task_named("quantile", quantiles=levels)
+    assert task.ranking_scores(np.array([[6.0, 1.0, 2.0]])) == pytest.approx([median])
+
+
 def test_coverage_by_hand():
     labels, weights = np.array([[0.0], [2.0], [3.0], [9.0]]), np.array([1.0, 1.0, 2.0, 1.0])
     metrics = kit.task_named("quantile", quantiles=[0.1, 0.9]).evaluate(labels, np.tile([1.0, 3.0], (4, 1)), weights)

@@ -39,6 +39,15 @@ def test_a_missing_label_masks_only_its_own_target():
     assert found["average_loss"] == pytest.approx((-np.log(0.75 * 0.25) + 3 * (1 + 9) / 4) / 4)  # b's variance is 4
 
 
+def test_items_are_ranked_by_the_first_target_if_it_has_one_score():
+    amount, kind = {"task": "quantile"}, {"task": "multiclass", "classes": ["x", "y", "z"]}
+    task = DataConfig(types={}, targets={"a": amount, "b": kind}).make_task()
+    assert (task.why_no_ranking, *task.ranking_scores(np.array([[5.0, 1, 2, 7, 8, 9]]))) == ("", 2)
+    assert (
+        "several numbers for 'b'" in DataConfig(types={}, targets={"b": kind, "a": amount}).make_task().why_no_ranking
+    )
+
+
 @pytest.fixture(scope="module")
 def project(tmp_path_factory, empty_store):
     folder = tmp_path_factory.mktemp("several")

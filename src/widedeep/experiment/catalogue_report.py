@@ -53,16 +53,15 @@ class CatalogueReport:
         return metrics | {"ranked_events": self.events.height}
 
     def _scored(self, predictor: Predictor, rows: pl.DataFrame) -> LabelledLogits:
-        logits = predictor.outputs(rows, ["logits"])["logits"][:, :1]
-        listed = pl.DataFrame({"list": rows[LIST], "item": rows[self._settings.item], "score": logits[:, 0]}).filter(
-            rows[MISSED] == 0
-        )
+        scores = predictor.task.ranking_scores(predictor.outputs(rows, ["logits"])["logits"].astype(np.float64))
+        listed = pl.DataFrame({"list": rows[LIST], "item": rows[self._settings.item], "score": scores})
+        listed = listed.filter(rows[MISSED] == 0)
         ranks = listed.select(pl.col("score").rank("ordinal", descending=True).over("list")).to_series()
         for k, items in self._shown.items():
             items.update(listed["item"].filter(ranks <= k))
         weight = self._tables.config.weight
         return LabelledLogits(
-            logits, self._task.encode_rows(rows), rows[weight].to_numpy() if weight else np.ones(rows.height)
+            scores[:, None], self._task.encode_rows(rows), rows[weight].to_numpy() if weight else np.ones(rows.height)
         )
 
     def _baselines(self) -> Iterator[tuple[str, LabelledLogits]]:

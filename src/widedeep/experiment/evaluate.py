@@ -33,7 +33,9 @@ def evaluate(model: ModelFolder, splits: Splits, out: Path) -> dict[str, dict[st
             curve.write_csv(draft / "learning.csv")
             draw_learning_curve(curve, history.metric, history.best.epoch, draft / "plots" / "learning.png")
         if splits.rows("test"):
-            catalogue = CatalogueReport(scorer, splits) if model.config.data.events else None
+            if why := model.config.data.events and model.task.why_no_ranking:
+                warnings.append(f"The catalogue's metrics are left out, and recommend refuses this model. {why}")
+            catalogue = CatalogueReport(scorer, splits) if model.config.data.events and not why else None
             scored = catalogue.scored if catalogue and model.task.is_listwise else scorer.score(splits.batches("test"))
             if scored:
                 metrics["test"] = scorer.metrics(scored) | (catalogue.write(draft) if catalogue else {})

@@ -61,6 +61,8 @@ def own_events(rows: pl.DataFrame, config: Config) -> pl.DataFrame:
 def recommendations(predictor: Predictor, users: pl.DataFrame, options: Options) -> Iterator[pl.DataFrame]:
     """For canonical rows of `user_types`, in order: the user, `rank`, the item and `score`. At least one table."""
     tables, settings = predictor.tables, events_of(predictor.config)
+    if why := predictor.task.why_no_ranking:
+        raise InputError(why)
     log, count = tables.log, max(settings.candidates, options.k)
     allowed = None if options.items is None else np.setdiff1d(codes_of(options.items, log.items), [-1])
     size = max(1, _BATCH_ROWS // (count if allowed is None else len(allowed) + 1))
@@ -78,7 +80,8 @@ def recommendations(predictor: Predictor, users: pl.DataFrame, options: Options)
             is_new = find(seen, paired(queries, items)) < 0
             queries, items = queries[is_new], items[is_new]
         logits = predictor.outputs(tables.with_items(batch, histories, queries, items), ["logits"])["logits"]
-        order = np.lexsort((items, -logits[:, 0], queries))
+        scores = predictor.task.ranking_scores(logits.astype(np.float64))  # in float32, high probabilities would tie
+        order = np.lexsort((items, -scores, queries))
         ranks = np.arange(len(order)) - np.searchsorted(queries[order], queries[order]) + 1
         best = order[ranks <= options.k]
         yield pl.DataFrame(
@@ -86,7 +89,7 @@ def recommendations(predictor: Predictor, users: pl.DataFrame, options: Options)
                 batch[settings.user].gather(queries[best]),
                 pl.Series(_free("rank", settings), ranks[ranks <= options.k]),
                 log.items.gather(items[best]).alias(settings.item),
-                pl.Series(_free("score", settings), predictor.task.expectations(logits[best])[:, 0]),
+                pl.Series(_free("score", settings), scores[best].astype(logits.dtype)),
             ]
         )
 

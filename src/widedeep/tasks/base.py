@@ -143,6 +143,20 @@ class Task(ABC):
         """The position of each row's predicted class."""
         return logits.argmax(axis=1)
 
+    @property
+    def why_no_ranking(self) -> str:
+        """Empty if `ranking_scores` can order a user's items."""
+        if len(self.outputs) == 1:
+            return ""
+        return (
+            f"The {self.data.task} task predicts several numbers for {self.data.label!r}, so no one score ranks items. "
+            "Use the regression task for grades, or the binary task with the wanted class as data.positive."
+        )
+
+    def ranking_scores(self, logits: np.ndarray) -> np.ndarray:
+        """[rows]: higher for an item that should be recommended sooner."""
+        return self.expectations(logits)[:, 0]
+
     def evaluate(
         self, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray, also: Sequence[str] = ()
     ) -> dict[str, float]:

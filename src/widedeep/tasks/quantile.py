@@ -75,6 +75,14 @@ class Quantile(Task):
     def expectations(self, logits: np.ndarray) -> np.ndarray:
         return np.sort(logits, axis=1)
 
+    @property
+    def why_no_ranking(self) -> str:
+        return ""
+
+    def ranking_scores(self, logits: np.ndarray) -> np.ndarray:
+        """The median: between the two levels beside it, or the nearest if all lie on one side."""
+        return self.expectations(logits) @ [np.interp(0.5, self.levels, unit) for unit in np.eye(len(self.levels))]
+
     def losses(self, labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
         return (self.residuals(labels, logits) * (labels - self.expectations(logits))).mean(axis=1)
 

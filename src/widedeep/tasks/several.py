@@ -138,6 +138,15 @@ class Several(Task):
     def expectations(self, logits: np.ndarray) -> np.ndarray:
         return np.hstack([part.task.expectations(logits[:, part.logits]) for part in self.parts])
 
+    @property
+    def why_no_ranking(self) -> str:
+        why = self.parts[0].task.why_no_ranking
+        return why and f"{why} Or put another of data.targets first."
+
+    def ranking_scores(self, logits: np.ndarray) -> np.ndarray:
+        """The first target's, as its labels make the histories."""
+        return self.parts[0].task.ranking_scores(logits[:, self.parts[0].logits])
+
     def losses(self, labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
         """The weighted sum of the targets'. One with a unit counts as a share of a constant's, which has none."""
         total = np.zeros(len(labels))
