@@ -178,6 +178,9 @@ def test_the_gate_a_sweep_and_a_model_without_users(shop, tmp_path, capsys):
     search = ("sweep=default", "hydra.sweeper.n_trials=1", "hydra.sweeper.metric=mrr", "training.max_steps=5")
     assert kit.cli(root, "train", "-m", *search) == 0
     assert "mrr" in "".join(capsys.readouterr())
+    for sweeper, setting in (([], "training.metric"), (["sweep=default"], "hydra.sweeper.metric")):
+        assert kit.cli(root, "train", "-m", *sweeper, "data.events.candidates=10,40") == 2
+        assert f"Set {setting}=ndcg_at_10" in capsys.readouterr().err
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 from sklearn.metrics import ndcg_score, roc_auc_score
 
+from widedeep.artifact.history import is_better
 from widedeep.config.data import DataConfig
 from widedeep.config.promotion import PromotionConfig
 from widedeep.promotion.estimates import Sample, gain_interval
@@ -64,6 +65,17 @@ def test_a_missed_item_counts_as_a_miss_and_a_users_events_are_averaged_first():
             "average_loss": (np.log(7 / 2) + np.log(4 / 3)) / 2,
         }
     )
+
+
+def test_the_ranking_loss_is_a_weighted_mean_over_the_found_items_and_undefined_without_any():
+    # A's item is one of two candidates, B's is one of three, and C's is missed.
+    columns = {"u": list("AABBBCC"), "relevant": [1, 0, 1, 0, 0, 0, 1], LIST: [0, 0, 1, 1, 1, 2, 2]}
+    labels = RANKING.encode_rows(pl.DataFrame(columns | {MISSED: [0] * 6 + [1], UNSCORED: [8] * 7}))
+    found = RANKING.evaluate(labels, np.zeros((7, 1)), np.array([3, 3, 1, 1, 1, 9, 9]))
+    assert found["average_loss"] == pytest.approx((3 * np.log(2) + np.log(3)) / 4)
+    missed = RANKING.evaluate(labels[5:], np.zeros((2, 1)), np.ones(2))
+    assert np.isnan(missed["average_loss"])
+    assert all(is_better(missed, missed, metric) for metric in ("average_loss", "mrr"))  # so training goes on
 
 
 def test_the_ranking_loss_takes_each_draws_chance_off_its_logit():

@@ -60,5 +60,6 @@ def is_better(metrics: Mapping[str, float], earlier: Mapping[str, float], metric
     score, best = metrics[metric], earlier[metric]
     # As when both rank every row right, and only one has learned the probabilities.
     if score == best or math.isnan(score):
-        return metrics["average_loss"] < earlier["average_loss"]
+        loss = metrics["average_loss"]  # where even that is undefined, nothing speaks against more training
+        return math.isnan(loss) or loss < earlier["average_loss"]
     return score > best if higher_is_better(metric) else score < best

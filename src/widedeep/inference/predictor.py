@@ -120,7 +120,8 @@ class Predictor:
 
         metrics = Head(self.config, self.folder.statistics.label).metrics(*scored)
         if undefined := [name for name, value in metrics.items() if math.isnan(value)]:
-            warn(f"Undefined on these rows, as those with a weight hold one class or none: {', '.join(undefined)}.")
+            why = "no item is a candidate" if self.task.is_listwise else "those with a weight hold one class or none"
+            warn(f"Undefined on these rows, as {why}: {', '.join(undefined)}.")
         return metrics
 
     def _batches(self, frame: pl.DataFrame, rows: int) -> Iterator[pl.DataFrame]:

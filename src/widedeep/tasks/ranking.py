@@ -30,7 +30,17 @@ class ListLoss(Metric):
     name, higher_is_better = "average_loss", False
 
     def of_weights(self, scored: Scored) -> OfWeights:
-        return mean_of(scored.task.losses(np.hstack([scored.labels, scored.keys]), scored.logits))
+        return mean_of(*_list_losses(np.hstack([scored.labels, scored.keys]), scored.logits))
+
+
+def _list_losses(labels: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's cross-entropy within its list, and whether it counts: as its event's item, and a candidate."""
+    lists, scores = np.unique(labels[:, 1 + USER_WIDTH], return_inverse=True)[1], logits[:, 0]
+    highest = np.full(len(lists), -np.inf)
+    np.maximum.at(highest, lists, scores)
+    scores = scores - highest[lists]
+    is_found = (labels[:, 0] > 0) & (labels[:, 2 + USER_WIDTH] == 0)
+    return np.log(np.bincount(lists, np.exp(scores)))[lists] - scores, is_found
 
 
 class Ranking(Task):
@@ -68,12 +78,8 @@ class Ranking(Task):
 
     def losses(self, labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
         """Their mean is the cross-entropy among the candidates, of the events whose item is one of them."""
-        lists = np.unique(labels[:, 1 + USER_WIDTH], return_inverse=True)[1]
-        is_found, scores = (labels[:, 0] > 0) & (labels[:, 2 + USER_WIDTH] == 0), logits[:, 0]
-        highest = np.full(len(lists), -np.inf)
-        np.maximum.at(highest, lists, scores)
-        scores = scores - highest[lists]
-        return (np.log(np.bincount(lists, np.exp(scores)))[lists] - scores) * is_found / max(is_found.mean(), 1e-12)
+        losses, is_found = _list_losses(labels, logits)
+        return losses * is_found / max(is_found.mean(), 1e-12)
 
     def constant_logits(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.zeros(1)

@@ -28,7 +28,7 @@ from widedeep.tracking.store import Store
 from widedeep.tuning.jobs import Job, Outcome, run_job
 from widedeep.tuning.launching import Launcher, open_launcher, with_share_of_cores
 from widedeep.tuning.naming import describe_values
-from widedeep.tuning.planning import base_of
+from widedeep.tuning.planning import base_of, refuse_unfair_metric
 from widedeep.tuning.space import Values
 from widedeep.tuning.summary import mark_best, print_best, summarize
 from widedeep.tuning.trainers import WorkerLostError
@@ -45,6 +45,7 @@ class _Point(NamedTuple):
 def run_grid(context: HydraContext, master: DictConfig, arguments: Sequence[str]) -> None:
     project, points = Project.find(), _points(context, master, arguments)
     store, first, identity = Store.of(project), points[0].config, uuid.uuid4().hex
+    refuse_unfair_metric(points[0].values, first, first.metric, "training.metric")
     reach_store(project)
     with open_launcher(context, master, None) as launcher:
         _ = Experiment(project, first).splits  # bad data is refused once, not by every job

@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -12,6 +12,7 @@ from hydra.errors import HydraException
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
+from widedeep.config.schema import Config
 from widedeep.config.validation import STUDY_MARK, flatten
 from widedeep.support.errors import InputError, located, suggest
 from widedeep.support.settings import as_list
@@ -24,6 +25,7 @@ _UNSEARCHABLE = {
     "training.threads": "a process can set its threads only once",
 }
 _CONTEXTS_TRIED = 20
+_RETRIEVAL_KEYS = ("data.events.candidates", "data.events.attributes", "data.events.history")
 
 
 def plan_space(context: HydraContext, master: DictConfig, params: Mapping[str, Any], arguments: Sequence[str]) -> Space:
@@ -71,6 +73,15 @@ def base_of(composed: DictConfig) -> Base:
     content.pop(STUDY_MARK, None)
     choices = content.pop("hydra")["runtime"]["choices"]
     return Base(content, {group: option for group, option in choices.items() if not group.startswith("hydra/")})
+
+
+def refuse_unfair_metric(keys: Iterable[str], config: Config, metric: str, place: str) -> None:
+    """The ranking loss is among the candidates, so it falls as retrieval finds fewer. `place` names the metric."""
+    if (task := config.data.make_task()).is_listwise and metric in ("loss", "average_loss"):
+        for key in keys:
+            if key == "data.events" or key.startswith(_RETRIEVAL_KEYS):
+                cause = f"this changes the candidates, and {metric} favours those that are fewer or worse."
+                raise InputError(cause, place=key, setting=f"{place}={task.metrics[0].name}")
 
 
 def _key(override: Override) -> str:

@@ -20,7 +20,7 @@ from widedeep.support.terminal import say, warn
 from widedeep.tasks import comparable_metrics, watched_metric
 from widedeep.tracking.store import Store
 from widedeep.tuning.launching import Launcher, open_launcher
-from widedeep.tuning.planning import plan_space
+from widedeep.tuning.planning import plan_space, refuse_unfair_metric
 from widedeep.tuning.settings import SweeperSettings, sweeper_settings
 from widedeep.tuning.space import Space
 from widedeep.tuning.storage import storage_at
@@ -45,6 +45,7 @@ def run_study(context: HydraContext, master: DictConfig, arguments: Sequence[str
         raise InputError(
             f"hydra.sweeper.metric: training doesn't report {metric}.", setting=f"training.metric={metric}"
         )
+    refuse_unfair_metric((parameter.key for parameter in space.parameters), current, metric, "hydra.sweeper.metric")
     storage = storage_at(settings.storage, project)
     storage.check()
     reach_store(project)

@@ -1,5 +1,6 @@
 """A study's worker: the job that a launcher runs. It takes one trial after another, so that none waits for a batch."""
 
+import math
 import time
 from dataclasses import dataclass
 
@@ -87,8 +88,9 @@ class Worker:
             trainer=self.trainer,
         )
         outcome = run_job(self.project, self.group, job)
-        if outcome.history and self.metric in outcome.history.best.metrics:
-            claim.finish(outcome.history.best.metrics[self.metric], is_pruned=outcome.is_pruned)
+        score = outcome.history.best.metrics.get(self.metric, math.nan) if outcome.history else math.nan
+        if not math.isnan(score):
+            claim.finish(score, is_pruned=outcome.is_pruned)
         else:
             claim.fail(outcome.error or f"{self.metric} is undefined on the validation split. Choose another metric.")
         with study.lock():
