@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -18,6 +19,38 @@ def test_a_failed_write_leaves_the_earlier_output_and_no_draft(tmp_path):
         raise ZeroDivisionError
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["file", "folder"]
     assert (tmp_path / "folder/file").read_text() == "earlier"
+
+
+@pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
+def test_a_folder_that_cannot_take_its_place_leaves_the_earlier_one(error, tmp_path, monkeypatch):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/earlier").touch()
+    rename = Path.rename
+
+    def fail_for_the_draft(source, target):
+        if source == draft:
+            raise error
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", fail_for_the_draft)
+    with pytest.raises(error), atomic_folder(tmp_path / "folder") as draft:
+        (draft / "later").touch()
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["earlier", "folder"]
+
+
+def test_a_folder_that_a_killed_process_had_moved_aside_comes_back(tmp_path):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/earlier").touch()
+    code = """
+import os, pathlib
+from widedeep.support.files import atomic_folder
+pathlib.Path.rename = lambda source, target: os.rename(source, target) or os.kill(os.getpid(), 9)
+with atomic_folder(pathlib.Path("folder")): pass
+"""
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=False).returncode == -9
+    with atomic_file(tmp_path / "other") as draft:
+        draft.touch()
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["earlier", "folder", "other"]
 
 
 def test_an_edit_that_keeps_the_size_and_the_time_changes_the_digest(tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 _UNUSED_AFTER_SECONDS = 14 * 86_400
-_DRAFT = re.compile(r"\..+\.(?P<machine>[0-9a-f]{6})-(?P<pid>\d+)-[0-9a-f]{8}\.partial")
+_DRAFT = re.compile(r"\.(?P<name>.+)\.(?P<machine>[0-9a-f]{6})-(?P<pid>\d+)-[0-9a-f]{8}(?P<old>\.old)?\.partial")
 
 
 def _draft_beside(path: Path) -> Path:
@@ -34,12 +34,12 @@ def _machine() -> str:
 
 @cache  # once for each folder is enough
 def _remove_orphaned_drafts(folder: Path) -> None:
-    """Remove the partial outputs that killed processes left in `folder`."""
+    """Remove the partial outputs that killed processes left in `folder`, and put back what they moved aside."""
     for entry in folder.glob(".*.partial"):
         with suppress(OSError):  # another process may be doing the same
             match = _DRAFT.fullmatch(entry.name)
             if match and (_has_ended(int(match["pid"])) if match["machine"] == _machine() else _is_unused(entry)):
-                _remove(entry)
+                _restore_or_remove(entry, folder / match["name"]) if match["old"] else _remove(entry)
 
 
 def _has_ended(pid: int) -> bool:
@@ -65,7 +65,8 @@ def atomic_file(path: Path) -> Iterator[Path]:
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder to fill, which replaces `path` if the block succeeds."""
-    draft, previous = _draft_beside(path), _draft_beside(path)
+    draft = _draft_beside(path)
+    previous = draft.with_suffix(".old.partial")
     draft.mkdir()
     try:
         yield draft
@@ -73,8 +74,17 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             path.rename(previous)
         draft.rename(path)
     finally:
+        if previous.exists():
+            _restore_or_remove(previous, path)
         shutil.rmtree(draft, ignore_errors=True)
-        shutil.rmtree(previous, ignore_errors=True)
+
+
+def _restore_or_remove(previous: Path, path: Path) -> None:
+    """A folder that was moved aside goes back, unless another has taken its place."""
+    if path.exists():  # renamed first, so that a half-removed one is never put back
+        shutil.rmtree(previous.rename(_draft_beside(path)), ignore_errors=True)
+    else:
+        previous.rename(path)
 
 
 def write_text(path: Path, text: str) -> None:
