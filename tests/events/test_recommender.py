@@ -232,6 +232,25 @@ def test_python_evaluates_a_click_model(ads):
     assert model.evaluate(rows)["average_loss"] == pytest.approx(expected, 1e-4)
 
 
+def monitored(model, rows, tmp_path, capsys):
+    rows.write_csv(tmp_path / "rows.csv")
+    capsys.readouterr()
+    assert kit.cli(tmp_path, "monitor", model, "rows.csv", "--json") in (0, 1)
+    return json.loads(capsys.readouterr().out)
+
+
+def test_monitor_computes_any_cutoff_and_says_that_it_has_no_earlier_figure(ads, tmp_path, capsys):
+    (tmp_path / "conf").mkdir()
+    (tmp_path / "conf/config.yaml").write_text("monitoring: {metric: hit_rate_at_1}")
+    shutil.copy(ads / "dvc.yaml", tmp_path)
+    rows = pl.read_csv(ads.parent / "shown.csv").filter(pl.col("user").str.contains("^u1"))
+    scored = rows.hstack(widedeep.load(ads / "model").predict(rows)).sort("probability", -pl.col("click"))
+    report = monitored(ads / "model", rows, tmp_path, capsys)
+    expected = scored.group_by("user").last()["click"].mean()
+    assert report["realised"]["metrics"]["hit_rate_at_1"] == pytest.approx(expected, abs=0.02)
+    assert any("no hit_rate_at_1 from validation" in note for note in report["notes"])
+
+
 def test_a_model_of_several_classes_is_reported_on_but_recommends_nothing(tmp_path, capsys):
     rows = EVENTS.head(600).with_columns(event=pl.Series(["view", "cart", "buy"] * 200))
     rows.write_csv(tmp_path / "rows.csv")

@@ -76,7 +76,7 @@ def monitor(subject: Monitored, rows: MonitoredRows, labels: OwnLabels, rules: M
         inputs=sorted((drift for drift, _ in inputs), key=lambda drift: ranks.get(drift.column, len(ranks))),
         predictions=[drift for drift, _ in predictions],
         realised=found,
-        days=[_day(day, tally, reference, model.task, outcomes) for day, tally in survey.days.items()],
+        days=[_day(day, tally, reference, model.task, outcomes, metric) for day, tally in survey.days.items()],
         notes=[*notes, *_notes(survey, model, labels, rules, outcomes)],
         rules=dict(rules),
     )
@@ -97,13 +97,13 @@ def _realised(
     subject: Monitored, survey: Survey, outcomes: Outcomes, metric: str, rules: MonitoringConfig, notes: list[str]
 ) -> tuple[Realised, list[Alarm]]:
     task, expected = subject.model.task, subject.expected()
-    sample, logits = realised.subset(task, outcomes)
+    sample, logits = realised.subset(task, outcomes, metric)
     latest = int(outcomes.days.max())  # that has labels
     has_days = latest != NO_DAY and (outcomes.days != latest).any()
     chance = rules.false_alarms / (4 if has_days else 2)
     alarms = list(realised.label_alarms(sample, logits, metric, expected, rules, chance))
     if has_days:
-        of_day = realised.subset(task, outcomes, outcomes.days == latest)
+        of_day = realised.subset(task, outcomes, metric, outcomes.days == latest)
         alarms = _with_latest(alarms, list(realised.label_alarms(*of_day, metric, expected, rules, chance)), latest)
 
     shadows = []
@@ -114,6 +114,11 @@ def _realised(
             shadows.append(realised.compare_shadow(shadow, task, outcomes, metric))
     if not expected:
         notes.append("This model has no figures from a promotion or from validation to compare its metrics with.")
+    elif metric not in expected.metrics:
+        notes.append(
+            f"This model has no {metric} from {expected.source} to compare with, so the rule on metrics goes by "
+            f"{task.baseline_metric}. Name {metric} in promotion.metric, and the next promotion records it."
+        )
     found = Realised(
         rows=len(logits),
         metric=metric,
@@ -125,7 +130,7 @@ def _realised(
     return found, alarms
 
 
-def _day(day: int, tally: Tally, reference: Reference, task: Task, outcomes: Outcomes | None) -> Day:
+def _day(day: int, tally: Tally, reference: Reference, task: Task, outcomes: Outcomes | None, metric: str) -> Day:
     counts = {name: Counts(*found.tolist()) for name, found in tally.counts.items()}
     predicted = [jensen_shannon(np.array(h.counts), tally.predictions[n]) for n, h in reference.predictions.items()]
     rows = np.flatnonzero(outcomes.days == day) if outcomes else np.zeros(0, np.int64)
@@ -142,7 +147,7 @@ def _day(day: int, tally: Tally, reference: Reference, task: Task, outcomes: Out
         prediction_distance=max(map(float, predicted), default=None),
         prediction_mean=tally.prediction_sum / tally.rows,
         labelled_rows=len(rows),
-        metrics=realised.figures(*realised.subset(task, outcomes, rows)) if outcomes and len(rows) else {},
+        metrics=realised.figures(*realised.subset(task, outcomes, metric, rows)) if outcomes and len(rows) else {},
     )
 
 

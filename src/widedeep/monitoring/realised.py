@@ -23,10 +23,12 @@ _CONFIDENCE = 0.95
 _CALIBRATION_BINS = 10
 
 
-def subset(task: Task, outcomes: Outcomes, rows: np.ndarray | slice = slice(None)) -> tuple[Sample, np.ndarray]:
-    """Some of the labelled rows, and the model's logits for them."""
+def subset(
+    task: Task, outcomes: Outcomes, metric: str, rows: np.ndarray | slice = slice(None)
+) -> tuple[Sample, np.ndarray]:
+    """Some of the labelled rows, and the model's logits for them. `metric` may have a cut-off that the task lacks."""
     units = np.unique(outcomes.units[rows], return_inverse=True)[1]
-    return Sample(task, outcomes.labels[rows], outcomes.weights[rows], units), outcomes.logits[rows]
+    return Sample(task, outcomes.labels[rows], outcomes.weights[rows], units, [metric]), outcomes.logits[rows]
 
 
 def figures(sample: Sample, logits: np.ndarray) -> dict[str, float]:
@@ -65,7 +67,7 @@ def label_alarms(
     # The AUC of three clicks says nothing, and a bootstrap can't tell. The loss is a mean over all rows.
     counts = np.unique(sample.labels[sample.weights > 0, : sample.task.label_width], axis=0, return_counts=True)[1]
     is_varied = counts.sum() - counts.max() >= _MIN_UNUSUAL_LABELS
-    metric = metric if is_varied and metric in found else sample.task.baseline_metric
+    metric = metric if is_varied and metric in found and metric in before else sample.task.baseline_metric
     if expected and metric in before and metric in found:
         loss = (before[metric] - found[metric]) * (1 if higher_is_better(metric) else -1)
         allowed = PromotionConfig(margin=rules.margin).allowed_loss(metric, before[metric])
@@ -110,7 +112,7 @@ def compare_shadow(shadow: Shadowed, task: Task, outcomes: Outcomes, metric: str
     is_finite = np.isfinite(theirs).all(axis=1)
     if not is_finite.any():
         return None
-    sample, ours = subset(task, outcomes, rows[is_finite])
+    sample, ours = subset(task, outcomes, metric, rows[is_finite])
     theirs = theirs[is_finite][:, [shadow.model.outputs.index(name) for name in task.outputs]]
     found = Shadow(
         **shadow.model.model_dump(include={"name", "version", "digest"}),
