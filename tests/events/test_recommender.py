@@ -200,6 +200,8 @@ def ads(tmp_path_factory):
         "-S",
         "training.metric=gauc",
         "-S",
+        "data.label_aliases={clicked: '1'}",
+        "-S",
         "training.max_epochs=3",
         "-S",
         "training.threads=1",
@@ -224,6 +226,18 @@ def test_with_a_label_it_is_a_calibrated_click_model(ads, tmp_path):
     np.testing.assert_allclose(output(ads, tmp_path, "predict", rows=top)["probability"], top["score"], atol=1e-6)
     passed_over = {"user": ["u1"], "item": top["item"][:1], "click": [0]}
     assert output(ads, tmp_path, "recommend", users={"user": ["u1"]}, events=passed_over).equals(top)
+
+
+def test_a_callers_labels_are_read_as_in_training(ads, tmp_path, capsys):
+    def offered(label):
+        events = {"user": ["new"], "item": ["i3"], "click": [label]}
+        asked = {"users": {"user": ["new"]}, "items": {"item": ["i3", "i4"]}}
+        return sorted(output(ads, tmp_path, "recommend", events=events, **asked)["item"])
+
+    assert (offered("Clicked"), offered("0")) == (["i4"], ["i3", "i4"])
+    (tmp_path / "events.csv").write_text("user,item,click\nnew,i3,1\nnew,i4,clikced\n")
+    assert kit.cli(ads, "recommend", "model", "--events", tmp_path / "events.csv") == 2
+    assert "events.csv: row 2, column 'click': the label 'clikced' is not one" in capsys.readouterr().err
 
 
 def test_python_evaluates_a_click_model(ads):

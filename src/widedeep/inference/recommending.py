@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from widedeep.artifact.folder import ModelFolder
 from widedeep.config.data import InputType
 from widedeep.config.events import Events
 from widedeep.config.schema import Config
 from widedeep.inference.inputs import with_missing
 from widedeep.inference.predictor import Predictor
 from widedeep.sources.events.log import are_events, codes_of
+from widedeep.sources.labels import parse_labels
+from widedeep.sources.problems import refuse, row_number
 from widedeep.sources.timeline import find, paired
 from widedeep.support.errors import InputError
 
@@ -48,14 +51,15 @@ def event_types(config: Config) -> dict[str, InputType]:
     return types | ({data.label: InputType(type="text")} if data.event_class else {})
 
 
-def own_events(rows: pl.DataFrame, config: Config) -> pl.DataFrame:
+def own_events(rows: pl.DataFrame, model: ModelFolder) -> pl.DataFrame:
     """Of canonical rows of `event_types`, those that go into histories: all but the ones with a negative label."""
-    rows = with_missing(rows, event_types(config)).drop_nulls(events_of(config).user)
-    return (
-        rows.filter(are_events(rows, config.data) | rows[config.data.label].is_null())
-        if config.data.event_class
-        else rows
-    )
+    data, rows = model.config.data, with_missing(rows, event_types(model.config))
+    if data.event_class:
+        own = data.of_target(data.label) if data.targets else data
+        labels, problems = parse_labels(rows[data.label], own, model.task.classes, ".", optional=True)
+        refuse(problems, row_number)
+        rows = rows.filter(are_events(labels.alias(data.label).to_frame(), data) | labels.is_null())
+    return rows.drop_nulls(events_of(model.config).user)
 
 
 def recommendations(predictor: Predictor, users: pl.DataFrame, options: Options) -> Iterator[pl.DataFrame]:

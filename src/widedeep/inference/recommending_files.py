@@ -14,7 +14,7 @@ from widedeep.inference.predictor import Predictor
 from widedeep.inference.recommending import Options, event_types, events_of, own_events, recommendations, user_types
 from widedeep.sources.events.log import codes_of
 from widedeep.sources.reading import read_for_scoring
-from widedeep.support.errors import InputError
+from widedeep.support.errors import InputError, located
 from widedeep.support.terminal import progress, warn
 
 Files = Mapping[Path, str]
@@ -47,11 +47,17 @@ def recommend_for_files(
             raise for_commands(error) from None
         return pl.concat(batches) if batches else None
 
+    def read_events(path: Path) -> pl.DataFrame:
+        rows = read({path: events[path]}, event_types(config), [settings.user, settings.item])
+        assert rows is not None
+        with located(events[path]):
+            return own_events(rows, model)
+
     asked = read(users, user_types(config), [settings.user])
-    brought = read(events, event_types(config), [settings.user, settings.item])
+    brought = pl.concat(map(read_events, events)) if events else None
     listed = read(items, {settings.item: InputType(type="text")}, [settings.item])
     predictor = Predictor(model)
-    log, brought = predictor.tables.log, None if brought is None else own_events(brought, config)
+    log = predictor.tables.log
     if asked is None:
         names = log.users if brought is None else pl.concat([log.users, brought[settings.user]]).unique().sort()
         if names.is_empty():

@@ -60,5 +60,7 @@ def recommend(scorer: Predictor, body: bytes) -> pl.DataFrame:
     items = (
         None if given.items is None else table("items", given.items, event_types(config), settings.item)[settings.item]
     )
-    options = Options(given.k, None if events is None else own_events(events, config), items, given.include_seen)
+    with located("events"):
+        events = None if events is None else own_events(events, scorer.folder)
+    options = Options(given.k, events, items, given.include_seen)
     return pl.concat(recommendations(scorer, asked, options))
