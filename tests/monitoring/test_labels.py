@@ -92,6 +92,23 @@ def test_weights_and_decimal_commas_are_read_as_in_training(monitor, tmp_path):
     assert "were given the weight 1" in unweighted["notes"][-1]
 
 
+def test_the_rows_of_a_group_are_resampled_together(monitor, tmp_path):
+    split = {"by": "group", "column": "shop", "validation": 0.2, "test": 0}
+    config = kit.config(data__split=split, training__max_epochs=1)
+    model = kit.fit(tmp_path / "fit", config, ROWS.with_columns(shop=pl.col("id") % 300)).path
+    # Four shops in forty have the other label. That is chance among shops, but not among their rows.
+    rows = ROWS.with_columns(shop=pl.col("id") % 40)
+    rows = pl.concat([rows.with_columns(bought=pl.when(pl.col("shop") < 4).then(OTHER).otherwise("bought"))] * 2)
+    grouped, apart = monitor(rows, model=model), monitor(rows.drop("shop"), model=model)
+    assert ("bought", "metric") not in grouped["broken"]
+    assert ("bought", "metric") in apart["broken"]
+    assert not grouped["notes"]
+    assert "without the column 'shop'" in apart["notes"][-1]
+    rows.select("id", "bought").write_csv(tmp_path / "labels.csv")
+    few = monitor(rows.filter(pl.col("shop") < 20), "--labels", "labels.csv", "--key", "id", model=model)
+    assert "Under 30 values of 'shop'" in few["notes"][-1]
+
+
 def test_the_standard_error_of_a_mean_counts_units_and_not_their_repeats():
     errors = np.random.default_rng(0).exponential(size=500)
     labels, units = np.repeat(errors, 4)[:, None], np.repeat(np.arange(500), 4)

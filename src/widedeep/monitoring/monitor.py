@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 
 from widedeep.artifact.folder import ModelFolder
+from widedeep.config.data import InputType
 from widedeep.config.monitoring import MonitoringConfig
 from widedeep.inference.drift import Counts
 from widedeep.inference.inputs import check_exported
@@ -33,7 +34,8 @@ def monitor(subject: Monitored, rows: MonitoredRows, labels: OwnLabels, rules: M
     model, reference = subject.model, reference_of(subject.model)
     metric = comparable_metric(model.task, rules.metric, "monitoring.metric")
     check_exported(model)
-    batches = (batch for batch in rows.batches(labels.keys, labels.optional) if batch.frame.height)
+    groups = {unit: InputType(type="text")} if (unit := model.config.data.unit_column) else {}
+    batches = (batch for batch in rows.batches(labels.keys, groups | labels.optional) if batch.frame.height)
     if (first := next(batches, None)) is None:  # most bad files are refused here, before the model is loaded
         raise InputError("There are no rows to monitor.", fix="Give a file that has some")
     predictor = Predictor(model)
@@ -166,7 +168,12 @@ def _notes(
         )
     if labels.keys and not outcomes:
         yield f"No row's {', '.join(labels.keys)} is among the labels' keys, so there are no realised metrics."
-    if outcomes and len(np.unique(outcomes.units[outcomes.weights > 0])) < realised.MIN_JUDGED_ROWS:
-        yield f"Under {realised.MIN_JUDGED_ROWS} rows have a label, which is too few for the rules on metrics."
+    if outcomes and (few := realised.too_few(outcomes.units[outcomes.weights > 0], model.task)):
+        yield f"Under {few} have a label, which is too few for the rules on metrics."
+    if survey.lacks_groups:
+        yield (
+            f"Labelled rows without the column {model.config.data.unit_column!r} were resampled one by one, so chance "
+            "may be underrated. Add the column, to a log with serve --keep."
+        )
     if survey.lacks_weights:
         yield f"Labelled rows without the column {model.config.data.weight!r} were given the weight 1."

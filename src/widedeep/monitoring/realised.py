@@ -56,11 +56,23 @@ def calibration_curve(sample: Sample, logits: np.ndarray) -> list[tuple[float, f
     ]
 
 
+def too_few(units: np.ndarray, task: Task) -> str:
+    """What the rules need more of, given the units of the rows that have a weight. Empty if there are enough."""
+    if _row_count(units, task) < MIN_JUDGED_ROWS:
+        return f"{MIN_JUDGED_ROWS} rows"
+    return f"{MIN_UNITS} values of {task.data.unit_column!r}" if len(np.unique(units)) < MIN_UNITS else ""
+
+
+def _row_count(units: np.ndarray, task: Task) -> int:
+    """Without groups, a unit's rows are repeats of one."""
+    return len(units if task.data.unit_column else np.unique(units))
+
+
 def label_alarms(
     sample: Sample, logits: np.ndarray, metric: str, expected: Expected | None, rules: MonitoringConfig, chance: float
 ) -> Iterator[Alarm]:
     """`chance` is that of a false alarm from either rule."""
-    if (units := len(np.unique(sample.units[sample.weights > 0]))) < MIN_JUDGED_ROWS:
+    if too_few(units := sample.units[sample.weights > 0], sample.task):
         return
     found, before, label = figures(sample, logits), expected.metrics if expected else {}, sample.task.data.label
     deviations = NormalDist().inv_cdf(1 - chance)
@@ -71,7 +83,8 @@ def label_alarms(
     if expected and metric in before and metric in found:
         loss = (before[metric] - found[metric]) * (1 if higher_is_better(metric) else -1)
         allowed = PromotionConfig(margin=rules.margin).allowed_loss(metric, before[metric])
-        both = (1 + units / (expected.rows or np.inf)) ** 0.5  # the earlier figure came from a sample too
+        # The earlier figure came from a sample too.
+        both = (1 + _row_count(units, sample.task) / (expected.rows or np.inf)) ** 0.5
         if loss > allowed and loss > deviations * both * metric_error(sample, logits, metric):
             detail = f"{metric} is {found[metric]:.4g}, against {before[metric]:.4g} at {expected.source}"
             yield Alarm(rule="metric", column=label, detail=f"{detail}; it may be {allowed:.3g} worse")

@@ -14,6 +14,7 @@ from widedeep.monitoring.labels import Labelled, OwnLabels
 from widedeep.monitoring.reference import Reference
 from widedeep.monitoring.rows import Batch
 from widedeep.server.log_format import SHADOW_LOGITS, LoggedModel
+from widedeep.sources.hashing import row_hashes
 from widedeep.support.errors import WideDeepError
 
 MAX_DAYS = 90  # the latest ones are reported one by one
@@ -53,7 +54,7 @@ class Outcomes(NamedTuple):
     labels: np.ndarray
     logits: np.ndarray
     weights: np.ndarray
-    units: np.ndarray
+    units: np.ndarray  # equal for rows that are resampled together: those of one user, group or label
     days: np.ndarray
 
 
@@ -71,7 +72,7 @@ class Survey:
         self.days: dict[int, Tally] = {}  # by days since 1970, in UTC
         self.shadows: dict[str, Shadowed] = {}  # by digest
         self.answered_by: Counter[str] = Counter()  # the rows of a log, by the digest of the model that was served
-        self.lacks_weights = False
+        self.lacks_weights = self.lacks_groups = False
         self._outcomes: list[Outcomes] = []
         self._labelled_rows = 0
 
@@ -142,6 +143,12 @@ class Survey:
         self.lacks_weights |= labelled.weights is None and self._predictor.task.data.weight is not None
         weights = np.ones(len(logits)) if labelled.weights is None else labelled.weights
         units = places if labelled.units is None else labelled.units
+        if column := self._predictor.task.data.unit_column:
+            self.lacks_groups |= column not in batch.frame
+            if column in batch.frame:  # by hashes, as a group spans batches. They are negative, unlike the places.
+                groups = batch.frame[column].gather(labelled.rows)
+                hashes = (row_hashes(groups.to_frame(), [column]) >> np.uint64(1)).astype(np.int64)
+                units = np.where(groups.is_null().to_numpy(), units, -1 - hashes)
         self._outcomes.append(Outcomes(labelled.labels, logits, weights, units, days))
         if batch.header and (model := batch.header.shadow) and (cells := batch.kept(SHADOW_LOGITS)) is not None:
             cells, shadow = cells.gather(labelled.rows), self.shadows.setdefault(model.digest, Shadowed(model))
