@@ -86,6 +86,11 @@ class Value:
             return self.graph.value(self.constant, dtype)
         return self.graph.op("Cast", self, dtype=dtype, to=helper.np_dtype_to_tensor_dtype(dtype))
 
+    astype = cast  # this and `argmax` have NumPy's names, so that `Task.called` serves both
+
+    def argmax(self, axis: int) -> Value:
+        return self.graph.op("ArgMax", self, dtype=np.int64, axis=axis, keepdims=0)
+
     def known(self) -> Any:
         """Its Python value, for what ONNX takes only as an attribute."""
         if self.constant is None:

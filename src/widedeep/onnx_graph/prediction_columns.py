@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import onnx
 from onnx import helper
 
@@ -30,21 +29,11 @@ def with_prediction_columns(model: onnx.ModelProto, task: Task, digest: str) -> 
 
 def _columns(task: Task, outputs: Any) -> list[Value]:
     numbers: Any = task.predicted_numbers(outputs)  # which only picks one of them
-    # A task with several targets has a part for each.
-    targets = [(part.task, part.logits) for part in getattr(task, "parts", ())] or [(task, slice(None))]
     columns = []
-    for target, logits in targets:
+    for target, logits in task.targets:
         places = range(len(task.outputs))[logits]
         if target.class_columns:
-            columns.append(_class(outputs["logits"].gather(places, axis=1), target))
+            ids = target.called(outputs["logits"].gather(places, axis=1))
+            columns.append(numbers.graph.value(target.classes, object).gather(ids))
         columns += [numbers.gather(place, axis=1) for place in places]
     return columns
-
-
-def _class(logits: Value, task: Task) -> Value:
-    graph = logits.graph
-    if task.has_positive_class:
-        ids = logits.gather(0, axis=1) > 0
-    else:
-        ids = graph.op("ArgMax", logits, dtype=np.int64, axis=1, keepdims=0)
-    return graph.value(task.classes, object).gather(ids)

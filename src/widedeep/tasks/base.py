@@ -71,6 +71,11 @@ class Task(ABC):
         """What each logit is of."""
         return self.classes or [str(place) for place in range(self.data.label_dimension)]
 
+    @property
+    def targets(self) -> list[tuple[Task, slice]]:
+        """Each label's own task, and which of the logits are its."""
+        return [(self, slice(None))]
+
     def describe(self) -> dict[str, object]:
         """What two models must have in common, besides their classes, for their predictions to mean the same."""
         return {"task": self.data.task, "label dimension": self.data.label_dimension}
@@ -140,7 +145,7 @@ class Task(ABC):
         return self.truths(labels) - self.expectations(logits)
 
     def called(self, logits: np.ndarray) -> np.ndarray:
-        """The position of each row's predicted class."""
+        """The position of each row's predicted class. It is also given an ONNX graph's `Value`, for export."""
         return logits.argmax(axis=1)
 
     @property

@@ -54,7 +54,7 @@ class Binary(Logistic):
         return {"logistic": tf.sigmoid(logits), **class_predictions(scores, self.classes)}
 
     def called(self, logits: np.ndarray) -> np.ndarray:
-        return (logits[:, 0] > 0).astype(np.int64)
+        return (logits > 0).astype(np.int64).reshape([-1])
 
     def curves(self, scored: Scored, weights: np.ndarray) -> dict[str, Table]:
         return super().curves(scored, weights) | {"confusion": confusion(scored)}

@@ -89,6 +89,10 @@ class Several(Task):
     def outputs(self) -> list[str]:
         return [part.prefix + name for part in self.parts for name in part.task.outputs]
 
+    @property
+    def targets(self) -> list[tuple[Task, slice]]:
+        return [(part.task, part.logits) for part in self.parts]
+
     def metric(self, name: str) -> Metric | None:
         for part in self.parts:
             if name.startswith(part.prefix) and (metric := part.task.metric(name.removeprefix(part.prefix))):
