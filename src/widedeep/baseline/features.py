@@ -12,6 +12,7 @@ import polars as pl
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
+from widedeep.column_kinds.base import SPACELESS
 from widedeep.config.schema import Config
 
 MAX_CATEGORIES = 254  # the trees take 255, and the last is for unknown and missing values
@@ -21,8 +22,7 @@ _MAX_TERMS, _MARKED_TERMS = 200_000, 100
 _MANY_VALUES = 32  # beyond which trees that split on categories overfit
 _PRIOR_ROWS = 10
 _INNER_FOLDS = 5
-_SPACELESS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
-_WORD = rf"[{_SPACELESS}]|[\w--[{_SPACELESS}]]+"
+_WORD = rf"[{SPACELESS}]|[\w--[{SPACELESS}]]+"
 _CUT = f"Boosting could use only the first {MAX_POSITIONS} numbers of {{}}."
 _TOO_MANY = "Boosting can't split on as many categories as in {}. It got each value's count and mean label."
 _NO_TERMS = "Boosting could use only the length of {}, where no term recurs."
@@ -162,7 +162,7 @@ def _date_parts(seconds: pl.Series) -> np.ndarray:
 def _is_prose(texts: pl.Series) -> bool:
     if texts.n_unique() <= _MANY_VALUES:
         return False
-    return bool(texts.drop_nulls().head(1000).str.count_matches(rf"\s|[{_SPACELESS}]").to_numpy().mean() >= 2)
+    return bool(texts.drop_nulls().head(1000).str.count_matches(rf"\s|[{SPACELESS}]").to_numpy().mean() >= 2)
 
 
 def _items(lists: pl.Series) -> Iterator[list[str]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from widedeep.columns.targets import labels_and_weights
 from widedeep.inference.predictor import LabelledLogits, Predictor
 from widedeep.sources.events.lists import baseline_lists, candidate_lists, judged_events
 from widedeep.sources.events.log import are_events
@@ -59,19 +60,14 @@ class CatalogueReport:
         ranks = listed.select(pl.col("score").rank("ordinal", descending=True).over("list")).to_series()
         for k, items in self._shown.items():
             items.update(listed["item"].filter(ranks <= k))
-        weight = self._tables.config.weight
-        return LabelledLogits(
-            scores[:, None], self._task.encode_rows(rows), rows[weight].to_numpy() if weight else np.ones(rows.height)
-        )
+        return LabelledLogits(scores[:, None], *labels_and_weights(rows, self._task))
 
     def _baselines(self) -> Iterator[tuple[str, LabelledLogits]]:
-        weight = self._tables.config.weight
         for name, rule in self._tables.retriever.baselines.items():
             rows = pl.concat(baseline_lists(self._tables, self.events, rule))
-            weights = (
-                self.events[weight].gather(rows[LIST].cast(pl.Int64)).to_numpy() if weight else np.ones(rows.height)
-            )
-            yield name, LabelledLogits(-np.arange(rows.height)[:, None], self._task.encode_rows(rows), weights)
+            if weight := self._tables.config.weight:
+                rows = rows.with_columns(self.events[weight].gather(rows[LIST].cast(pl.Int64)))
+            yield name, LabelledLogits(-np.arange(rows.height)[:, None], *labels_and_weights(rows, self._task))
 
     def _draw(self, curves: dict[str, list[float]], path: Path) -> None:
         from widedeep.inference.plots import picture

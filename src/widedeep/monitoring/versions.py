@@ -48,12 +48,14 @@ class Monitored:
         change = next((c for c in changes if c.version == self.version and "candidate" in c.figures), None)
         if not change:
             return None
-        metrics = self._calibration(change.figures["candidate"]) | change.figures["candidate"]
+        metrics = change.figures["candidate"]
+        if CALIBRATION not in metrics:
+            metrics = self._calibration(metrics) | metrics
         count = re.match(r"the ([\d,]+) rows", change.rows or "")
         return Expected(source="promotion", rows=int(count[1].replace(",", "")) if count else None, metrics=metrics)
 
     def _calibration(self, metrics: dict[str, float]) -> dict[str, float]:
-        """The history lacks it, but the verdict with these metrics has it if the gate measured it."""
+        """Older histories lack it, but the verdict with these metrics has it if the gate measured it."""
         assert self.store
         run_id = self.store.client.get_model_version(self.name, self.version).run_id
         with tempfile.TemporaryDirectory() as scratch:
