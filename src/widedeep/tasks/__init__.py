@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from widedeep.config.data import DataConfig
 
 __all__ = [
+    "ALL_TASKS",
     "COMPARABLE",
     "TASKS",
     "Task",
@@ -40,6 +41,8 @@ TASKS: dict[str, type[Task]] = {
     "poisson": Poisson,
     "quantile": Quantile,
 }
+# TASKS are those of one label. Ranking has none, Several is made of the others, and Clicks is binary with events.
+ALL_TASKS: dict[str, type[Task]] = TASKS | {"ranking": Ranking, "several": Several, "clicks": Clicks}
 COMPARABLE = {
     metric.name: metric
     for metrics in (*(task.metrics for task in TASKS.values()), user_metrics([10]))
@@ -49,9 +52,7 @@ COMPARABLE = {
 
 
 def make_task(data: "DataConfig", classes: Sequence[str] = ()) -> Task:
-    """TASKS are those of one label. Ranking has none, and Several is made of the others."""
-    kinds = TASKS | {"ranking": Ranking, "several": Several} | ({"binary": Clicks} if data.events else {})
-    return kinds[data.task](data, classes)
+    return ALL_TASKS["clicks" if data.task == "binary" and data.events else data.task](data, classes)
 
 
 def comparable_metrics(task: Task) -> list[str]:
