@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from sklearn.metrics import log_loss
 
 import widedeep
 from tests import kit
@@ -177,10 +178,15 @@ def test_the_gate_a_sweep_and_a_model_without_users(shop, tmp_path, capsys):
     search = ("sweep=default", "hydra.sweeper.n_trials=1", "hydra.sweeper.metric=mrr", "training.max_steps=5")
     assert kit.cli(root, "train", "-m", *search) == 0
     assert "mrr" in "".join(capsys.readouterr())
+    for sweeper, setting in (([], "training.metric"), (["sweep=default"], "hydra.sweeper.metric")):
+        assert kit.cli(root, "train", "-m", *sweeper, "data.events.candidates=10,40") == 2
+        assert f"Set {setting}=ndcg_at_10" in capsys.readouterr().err
 
 
-def test_with_a_label_it_is_a_calibrated_click_model(tmp_path):
+@pytest.fixture(scope="module")
+def ads(tmp_path_factory):
     """Each event is a click, beside three items that were shown with it and passed over."""
+    tmp_path = tmp_path_factory.mktemp("ads")
     others = ITEMS["item"].sample(3 * EVENTS.height, with_replacement=True, seed=0)
     shown = pl.concat([EVENTS.with_columns(click=1), pl.concat([EVENTS] * 3).with_columns(item=others, click=0)])
     shown.with_columns(device=pl.Series(["app", "web"]).sample(shown.height, with_replacement=True, seed=1)).write_csv(
@@ -194,6 +200,8 @@ def test_with_a_label_it_is_a_calibrated_click_model(tmp_path):
         "-S",
         "training.metric=gauc",
         "-S",
+        "data.label_aliases={clicked: '1'}",
+        "-S",
         "training.max_epochs=3",
         "-S",
         "training.threads=1",
@@ -204,16 +212,73 @@ def test_with_a_label_it_is_a_calibrated_click_model(tmp_path):
         )
         == 0
     )
-    kit.run_stages(root := tmp_path / "ads", kit.STAGES[:-1])
-    reported = json.loads((root / "reports/metrics.json").read_text())["test"]
+    kit.run_stages(tmp_path / "ads", kit.STAGES[:-1])
+    return tmp_path / "ads"
+
+
+def test_with_a_label_it_is_a_calibrated_click_model(ads, tmp_path):
+    reported = json.loads((ads / "reports/metrics.json").read_text())["test"]
     assert reported["gauc"] > 0.85
     assert reported["prediction/mean"] == pytest.approx(0.25, abs=0.04)
     assert reported["catalogue/ndcg_at_10"] > 3 * reported["popularity/ndcg_at_10"]
 
-    top = output(root, tmp_path, "recommend", users={"user": ["u1"]})
-    np.testing.assert_allclose(output(root, tmp_path, "predict", rows=top)["probability"], top["score"], atol=1e-6)
+    top = output(ads, tmp_path, "recommend", users={"user": ["u1"]})
+    np.testing.assert_allclose(output(ads, tmp_path, "predict", rows=top)["probability"], top["score"], atol=1e-6)
     passed_over = {"user": ["u1"], "item": top["item"][:1], "click": [0]}
-    assert output(root, tmp_path, "recommend", users={"user": ["u1"]}, events=passed_over).equals(top)
+    assert output(ads, tmp_path, "recommend", users={"user": ["u1"]}, events=passed_over).equals(top)
+
+
+def test_a_callers_labels_are_read_as_in_training(ads, tmp_path, capsys):
+    def offered(label):
+        events = {"user": ["new"], "item": ["i3"], "click": [label]}
+        asked = {"users": {"user": ["new"]}, "items": {"item": ["i3", "i4"]}}
+        return sorted(output(ads, tmp_path, "recommend", events=events, **asked)["item"])
+
+    assert (offered("Clicked"), offered("0")) == (["i4"], ["i3", "i4"])
+    (tmp_path / "events.csv").write_text("user,item,click\nnew,i3,1\nnew,i4,clikced\n")
+    assert kit.cli(ads, "recommend", "model", "--events", tmp_path / "events.csv") == 2
+    assert "events.csv: row 2, column 'click': the label 'clikced' is not one" in capsys.readouterr().err
+
+
+def test_python_evaluates_a_click_model(ads):
+    model, rows = widedeep.load(ads / "model"), pl.read_csv(ads.parent / "shown.csv").sample(500, seed=0)
+    expected = log_loss(rows["click"], model.predict(rows)["probability"])
+    assert model.evaluate(rows)["average_loss"] == pytest.approx(expected, 1e-4)
+
+
+def monitored(model, rows, tmp_path, capsys):
+    rows.write_csv(tmp_path / "rows.csv")
+    capsys.readouterr()
+    assert kit.cli(tmp_path, "monitor", model, "rows.csv", "--json") in (0, 1)
+    return json.loads(capsys.readouterr().out)
+
+
+def test_monitor_computes_any_cutoff_and_says_that_it_has_no_earlier_figure(ads, tmp_path, capsys):
+    (tmp_path / "conf").mkdir()
+    (tmp_path / "conf/config.yaml").write_text("monitoring: {metric: hit_rate_at_1}")
+    shutil.copy(ads / "dvc.yaml", tmp_path)
+    rows = pl.read_csv(ads.parent / "shown.csv").filter(pl.col("user").str.contains("^u1"))
+    scored = rows.hstack(widedeep.load(ads / "model").predict(rows)).sort("probability", -pl.col("click"))
+    report = monitored(ads / "model", rows, tmp_path, capsys)
+    expected = scored.group_by("user").last()["click"].mean()
+    assert report["realised"]["metrics"]["hit_rate_at_1"] == pytest.approx(expected, abs=0.02)
+    assert any("no hit_rate_at_1 from validation" in note for note in report["notes"])
+
+
+def test_a_model_of_several_classes_is_reported_on_but_recommends_nothing(tmp_path, capsys):
+    rows = EVENTS.head(600).with_columns(event=pl.Series(["view", "cart", "buy"] * 200))
+    rows.write_csv(tmp_path / "rows.csv")
+    roles = [part for role in ROLES for part in (f"--{role}", role)]
+    small = ("--preset", "quick", "-S", "training.max_epochs=1", "-S", "training.threads=1")
+    assert kit.cli(tmp_path, "init", "kinds", "--data", "rows.csv", "--label", "event", *roles, *small) == 0
+    kit.run_stages(root := tmp_path / "kinds", kit.STAGES[:-1])
+    reported = json.loads((root / "reports/metrics.json").read_text())["test"]
+    assert "accuracy" in reported
+    assert "catalogue/ndcg_at_10" not in reported
+    assert "The catalogue's metrics are left out" in (root / "reports/warnings.txt").read_text()
+    capsys.readouterr()
+    assert kit.cli(root, "recommend", "model") == 2
+    assert "no one score ranks items" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
