@@ -119,7 +119,10 @@ def test_a_new_day_moves_the_periods_and_only_its_file_is_read(run, tmp_path, fi
 def test_changed_bytes_settings_or_code_and_a_damaged_cache_are_read_again(run, tmp_path, files_read):
     path = tmp_path / "a.csv"
     first = contents(run().folder)
-    next((tmp_path / "cache").rglob("*.parquet")).write_bytes(b"damaged")
+    part = tmp_path / "out/train/000000.parquet"  # which is the cache's file too
+    assert not part.stat().st_mode & 0o222
+    part.chmod(0o644)
+    part.write_bytes(b"damaged")
     assert contents(run().folder) == first
     status = path.stat()
     path.write_text(path.read_text().replace("\n999,", "\n-99,"))

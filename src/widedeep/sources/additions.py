@@ -1,8 +1,8 @@
 """Ingest's work for `data.joins` and `data.events`: storing the tables, and adding their inputs to the stored rows."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,22 +10,26 @@ import polars as pl
 
 from widedeep.config.data import DataConfig
 from widedeep.sources.assembly import Stored
+from widedeep.sources.cache import RowCache
 from widedeep.sources.events.log import EventLog, are_events, codes_of, moments
-from widedeep.sources.parts import Part, by_split, stored_types, write_part
+from widedeep.sources.parts import StoredRows, by_split, stored_types, write_part
 from widedeep.sources.problems import shown
 from widedeep.sources.side_files import read_side_table, side_files
 from widedeep.sources.splits import TABLES, read_part
 from widedeep.sources.splitting import TEST, TRAIN, VALIDATION
 from widedeep.sources.tables import EVENTS, Tables, side_table_file
 from widedeep.sources.timeline import LAST_TICK
+from widedeep.support.digests import digest_of, file_digest
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import warn
 
 _PART_ROWS = 65_536
 
 
-def with_additions(stored: Sequence[Stored], config: DataConfig, root: Path, out: Path, scratch: Path) -> list[Stored]:
-    """Write the tables into `out`. Returns the same rows with their added inputs, in parts under `scratch`."""
+def with_additions(
+    stored: Sequence[Stored], config: DataConfig, root: Path, out: Path, scratch: Path, cache: RowCache
+) -> list[Stored]:
+    """Write the tables into `out`. Returns the same rows with their added inputs."""
     if not (config.joins or config.events) or not all(item.source.parts for item in stored):
         return list(stored)
     (out / TABLES).mkdir()
@@ -37,41 +41,48 @@ def with_additions(stored: Sequence[Stored], config: DataConfig, root: Path, out
     if config.events:
         _index_events(stored, tables, out / TABLES / EVENTS, scratch)
 
-    unmatched = Counter[int]()
-    examples: dict[int, tuple[object, ...]] = {}
+    # Any new event may change any history, so rows with histories aren't kept.
+    cache = RowCache(scratch) if config.events else cache
+    sides = [file_digest(out / TABLES / side_table_file(place)) for place in range(len(config.joins))]
+    given, added = {item.split for item in stored}, []
+    for item in stored:
+        build = partial(_store_completed, item, tables, given)
+        folder, source = cache.fetch(f"{item.name} with additions", digest_of(item.folder.name, sides), build)
+        added.append(replace(item, folder=folder, source=source))
 
-    def completed(rows: pl.DataFrame) -> pl.DataFrame:
-        for place, side in enumerate(tables.sides):
-            if (found := side.find(rows)).has_nulls():
-                unmatched[place] += found.null_count()
-                examples.setdefault(place, rows.filter(found.is_null()).select(side.join.key).row(0))
-            rows = side.fill(rows, found)
-        rows = tables.with_histories(rows) if config.events else rows
-        return pl.DataFrame([rows[name] for name in stored_types(config)])
-
-    def parts_of(number: int, item: Stored) -> Iterator[Part]:
-        for part in item.source.parts:
-            for index, rows in enumerate(map(completed, read_part(item.folder / part.file).iter_slices(_PART_ROWS))):
-                is_last = config.split.by == "last" and not part.split
-                given = {other.split for other in stored}
-                pieces = (
-                    by_split(rows, _last_events(rows, tables.log, config, given)) if is_last else [(part.split, rows)]
-                )
-                for split, piece in pieces:
-                    yield write_part(piece, scratch / f"{number}-{index}-{split}-{part.file}", split, config)
-
-    added = [
-        replace(item, folder=scratch, source=replace(item.source, parts=list(parts_of(number, item))))
-        for number, item in enumerate(stored)
-    ]
     total = sum(part.rows for item in stored for part in item.source.parts)
-    for place, count in sorted(unmatched.items()):
-        join, name = config.joins[place], ", ".join(files[place].values())
-        example = ", ".join(f"{key} {shown(value)}" for key, value in zip(join.key, examples[place], strict=True))
+    for place, names in enumerate(files):
+        if not (count := sum(item.source.unmatched[place] for item in added)):
+            continue
+        name, example = ", ".join(names.values()), next(filter(None, (i.source.first_unmatched[place] for i in added)))
         if count == total:
             raise InputError(f"No row has a match in {name}. The first has {example}.", fix="Check the join's key")
         warn(f"{count:,} of {total:,} rows have no match in {name}, such as {example}. They get missing values.")
     return added
+
+
+def _store_completed(item: Stored, tables: Tables, given: set[str | None], folder: Path) -> StoredRows:
+    config, joins = tables.config, len(tables.sides)
+    source = replace(item.source, parts=[], unmatched=[0] * joins, first_unmatched=[""] * joins)
+
+    def completed(rows: pl.DataFrame) -> pl.DataFrame:
+        for place, side in enumerate(tables.sides):
+            if (found := side.find(rows)).has_nulls():
+                first = rows.filter(found.is_null()).select(side.join.key).row(0, named=True)
+                example = ", ".join(f"{key} {shown(value)}" for key, value in first.items())
+                source.unmatched[place] += found.null_count()
+                source.first_unmatched[place] = source.first_unmatched[place] or example
+            rows = side.fill(rows, found)
+        rows = tables.with_histories(rows) if config.events else rows
+        return pl.DataFrame([rows[name] for name in stored_types(config)])
+
+    for part in item.source.parts:
+        is_last = config.split.by == "last" and not part.split
+        for index, rows in enumerate(map(completed, read_part(item.folder / part.file).iter_slices(_PART_ROWS))):
+            pieces = by_split(rows, _last_events(rows, tables.log, config, given)) if is_last else [(part.split, rows)]
+            for split, piece in pieces:
+                source.parts.append(write_part(piece, folder / f"{index}-{split}-{part.file}", split, config))
+    return source
 
 
 def _index_events(stored: Sequence[Stored], tables: Tables, out: Path, scratch: Path) -> None:

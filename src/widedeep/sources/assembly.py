@@ -1,5 +1,6 @@
-"""Gathering the sources' parts into checked splits. A part is copied as it is, unless some of its rows must change."""
+"""Gathering the sources' parts into checked splits. A part is linked as it is, unless some of its rows must change."""
 
+import os
 import shutil
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from widedeep.config.data import DataConfig
+from widedeep.sources.cache import RowCache
 from widedeep.sources.classes import class_of, count_by_class, settle_classes
 from widedeep.sources.examples import implied_labels
 from widedeep.sources.labels import parse_labels
@@ -37,31 +39,35 @@ class Stored:
     source: StoredRows
 
 
-def assemble(stored: Sequence[Stored], config: DataConfig, out: Path, digests: dict[str, str]) -> None:
-    """Fill the empty folder `out` with the splits and their summary."""
+def assemble(
+    stored: Sequence[Stored], config: DataConfig, out: Path, digests: dict[str, str], cache: RowCache, replaced: Path
+) -> None:
+    """Fill the folder `out` with the splits and their summary. It will take the place of `replaced`."""
     for item in stored:
         _report_skipped(item)
     given = {item.split for item in stored if item.split}
     cutoffs = _cutoffs(stored, config, given) if config.split.by == "time" else None
-    parts: dict[str, list[Part]] = {split: [] for split in SPLITS}
+    parts: dict[str, list[Part]] = {split: [] for split in SPLITS}  # each `file` is a whole path here
     for split in SPLITS:
         (out / split).mkdir()
     for item in stored:
         for part in item.source.parts:
             for split, rows in _pieces(item.folder / part.file, part, config, cutoffs):
-                path = out / split / part_name(len(parts[split]))
-                if rows is None:
-                    shutil.copyfile(item.folder / part.file, path)
-                parts[split].append(
-                    replace(part, file=path.name) if rows is None else write_part(rows, path, split, config)
-                )
+                path = item.folder / part.file if rows is None else out / split / part_name(len(parts[split]))
+                piece = part if rows is None else write_part(rows, path, split, config)
+                parts[split].append(replace(piece, file=str(path)))
 
     _refuse_empty_splits(parts, config, given)
     classes = _classes(stored, parts["train"], config)
+    # DVC copies and hashes anew any output that has a second link, and these will have none once `replaced` is gone.
+    in_place = {cache.part_digest(file): file for file in replaced.glob("*/*.parquet") if not file.is_symlink()}
     for split in SPLITS:
         if classes:
-            parts[split] = [_with_class_names(out / split / part.file, part, config, classes) for part in parts[split]]
+            parts[split] = [_with_class_names(part, config, classes, cache, out) for part in parts[split]]
         _check_labels(split, parts[split], config, classes)
+        for number, part in enumerate(parts[split]):
+            if not (path := out / split / part_name(number)).exists():
+                _link(in_place.pop(part.digest, Path(part.file)), path)
         if not parts[split]:  # so that an empty split still has its columns
             schema = {name: dtype_of(kind) for name, kind in stored_types(config).items()}
             parts[split] = [write_part(pl.DataFrame(schema=schema), out / split / part_name(0), split, config)]
@@ -81,6 +87,13 @@ def assemble(stored: Sequence[Stored], config: DataConfig, out: Path, digests: d
         write_json(out / SUMMARY_FILE, summary | {"warnings": warnings})
     for warning in warnings:
         warn(warning)
+
+
+def _link(file: Path, path: Path) -> None:
+    try:
+        os.link(file, path)
+    except OSError:  # another disk, or one without hard links
+        shutil.copyfile(file, path)
 
 
 def _report_skipped(item: Stored) -> None:
@@ -136,14 +149,24 @@ def _classes(stored: Sequence[Stored], train: list[Part], config: DataConfig) ->
     return classes
 
 
-def _with_class_names(path: Path, part: Part, config: DataConfig, classes: list[str]) -> Part:
+def _with_class_names(part: Part, config: DataConfig, classes: list[str], cache: RowCache, out: Path) -> Part:
     """The part with each label spelt as its class is."""
     if part.label_counts.keys() <= set(classes):
         return part
-    frame = read_part(path)
-    labels, _ = parse_labels(frame[config.label], config.model_copy(update={"label_aliases": {}}), classes, ".")
-    frame.replace_column(frame.get_column_index(config.label), labels)
-    return write_part(frame, path, part.split, config)
+    file = Path(part.file)
+
+    def respell(folder: Path) -> StoredRows:
+        frame = read_part(file)
+        labels, _ = parse_labels(frame[config.label], config.model_copy(update={"label_aliases": {}}), classes, ".")
+        frame.replace_column(frame.get_column_index(config.label), labels)
+        (folder / file.name).unlink(missing_ok=True)
+        return StoredRows([write_part(frame, folder / file.name, part.split, config)])
+
+    if file.is_relative_to(out):  # made for this run alone, so not worth keeping
+        folder, rows = file.parent, respell(file.parent)
+    else:
+        folder, rows = cache.fetch_variant(file, digest_of(sorted(classes)), respell)
+    return replace(rows.parts[0], file=str(folder / file.name))
 
 
 def _refuse_empty_splits(parts: dict[str, list[Part]], config: DataConfig, given: Collection[str]) -> None:

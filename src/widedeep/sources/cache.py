@@ -29,19 +29,27 @@ class RowCache:
     def digest(self, path: Path) -> str:
         return file_digest(path, self._digests)
 
+    def part_digest(self, path: Path) -> str:
+        return file_digest(path, self._digests, is_linked=True)
+
     def fetch(self, name: str, key: str, build: Callable[[Path], StoredRows]) -> tuple[Path, StoredRows]:
         """The folder and description of a file's rows, which `build` writes unless they are there, undamaged."""
         entry = self._entries / f"{digest_of(name)}-{key}"
         self._used.add(entry)
         with suppress(OSError, ValueError, TypeError, KeyError):
             source = StoredRows.from_plain(read_json(entry / _ENTRY_FILE))
-            if all(self.digest(entry / part.file) == part.digest for part in source.parts):
+            if all(self.part_digest(entry / part.file) == part.digest for part in source.parts):
                 entry.touch()
                 return entry, source
         with atomic_folder(entry) as draft:
             source = build(draft)
             write_json(draft / _ENTRY_FILE, source.plain())
         return entry, source
+
+    def fetch_variant(self, file: Path, key: str, build: Callable[[Path], StoredRows]) -> tuple[Path, StoredRows]:
+        """The same for rows that are made from one part of an entry."""
+        file_id, _, version = file.parent.name.partition("-")
+        return self.fetch(f"{file_id}/{file.name}", digest_of(version, key), build)
 
     def prune(self) -> None:
         """Keep what this run used and, for a week, one other version of each file. Remove killed runs' drafts."""

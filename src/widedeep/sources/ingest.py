@@ -52,7 +52,7 @@ def ingest(config: DataConfig, root: Path, out: Path, *, cache: Path | None = No
                 update(done, name)
         digests |= {name: rows.digest(path) for table in side_files(config, root) for path, name in table.items()}
         stored = [item for item in stored if not _is_empty_part(item)] or stored
-        assemble(with_additions(stored, config, root, draft, scratch), config, draft, digests)
+        assemble(with_additions(stored, config, root, draft, scratch, rows), config, draft, digests, rows, out)
     return Splits(out)
 
 
@@ -67,21 +67,22 @@ def ingest_frames(
     runs = {split: run for split, run in ((None, train), ("validation", validation), ("test", test)) if run is not None}
     shares = _shares(config, {split for split in runs if split})
     with _drafting(out) as (draft, scratch):
-        stored = []
+        stored, rows = [], RowCache(scratch)
         for split, tables in runs.items():
             name, folder = f"The {split or 'training'} data", scratch / str(split)
             folder.mkdir(parents=True)
             batches = _table_batches(tables, _request(config, split, name), config.total_row)
             source = store_source(batches, folder, config, split, shares)
             stored.append(Stored(name, split, folder, source))
-        assemble(with_additions(stored, config, Path.cwd(), draft, scratch), config, draft, {})
+        assemble(with_additions(stored, config, Path.cwd(), draft, scratch, rows), config, draft, {}, rows, out)
     return Splits(out)
 
 
 @contextmanager
 def _drafting(out: Path) -> Iterator[tuple[Path, Path]]:
     """Yield the folder that will become `out`, and a scratch folder on the same disk."""
-    if out.exists() and not (out.is_dir() and {path.name for path in out.iterdir()} <= {SUMMARY_FILE, TABLES, *SPLITS}):
+    names = {path.name for path in out.glob("*") if path.is_dir() or not path.name.startswith(".")}  # as .DS_Store
+    if out.is_file() or not names <= {SUMMARY_FILE, TABLES, *SPLITS}:
         raise InputError(f"{out} holds something other than splits, which they would replace. Move it away.")
     with atomic_folder(out) as draft:
         yield draft, draft / "scratch"

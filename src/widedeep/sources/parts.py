@@ -47,6 +47,8 @@ class StoredRows:
     first_places: dict[str, str] = field(default_factory=dict)  # of each label
     skipped: int = 0
     first_skipped: str = ""
+    unmatched: list[int] = field(default_factory=list)  # rows without a match, for each side table
+    first_unmatched: list[str] = field(default_factory=list)
 
     def plain(self) -> dict[str, Any]:
         return asdict(self)
@@ -102,6 +104,7 @@ def by_split(frame: pl.DataFrame, places: np.ndarray) -> Iterator[tuple[str, pl.
 
 
 def write_part(frame: pl.DataFrame, path: Path, split: str | None, config: DataConfig) -> Part:
+    """The file is read-only, since the cache and any number of splits may share it."""
     parquet.write_table(
         frame.rechunk().to_arrow(),
         path,
@@ -110,6 +113,7 @@ def write_part(frame: pl.DataFrame, path: Path, split: str | None, config: DataC
         use_dictionary=False,
         store_schema=False,
     )
+    path.chmod(path.stat().st_mode & ~0o222)
     labels = _label_items(frame[config.label])
     named = labels.dtype == pl.String
     return Part(
