@@ -13,7 +13,8 @@ stages:
     cmd: widedeep stage ingest
     deps: [.stamps/ingest.json, data/raw]
     params: [data]
-    outs: [data/splits]
+    outs:
+      - data/splits: {persist: true}  # so that the earlier days' files stay as they are
 
   prepare:
     cmd: widedeep stage prepare

@@ -61,7 +61,7 @@ def fill_the_disk(disk):
     leave_free(disk, 200_000)
     done = subprocess.run(["dvc", "repro"], cwd=root, capture_output=True, text=True, check=False)
     assert "The disk is full" in done.stderr, done.stderr
-    assert not (root / "data/splits").exists()
+    assert outputs(root) == earlier
     leave_free(disk)
     dvc(root, "checkout", "--force")
     assert outputs(root) == earlier

@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from tests import kit
+from tests.pipeline.test_dvc import dvc
 from tests.sources.test_ingest import contents, settings, table
 from widedeep.sources import parts
 from widedeep.sources.ingest import ingest
@@ -77,3 +79,14 @@ def test_a_cache_on_another_disk_is_copied_from(tmp_path):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as cache:
         ingest(settings(), tmp_path, tmp_path / "out", cache=Path(cache))
     assert contents(tmp_path / "out") == contents(ingest(settings(), tmp_path, tmp_path / "fresh").folder)
+
+
+def test_dvc_leaves_the_earlier_parts_where_they_are(project):
+    kit.replace_in(project / "conf/data/shop.yaml", "shop.csv", "*.csv")
+    kit.run_stages(project, ["compose"])
+    dvc(project, "repro", "--single-item", "ingest")
+    earlier = files_of(project / "data/splits")
+    kit.examples(seed=5).write_csv(project / "data/raw/today.csv")
+    (project / "data/splits/.DS_Store").touch()
+    dvc(project, "repro", "--single-item", "ingest")
+    assert earlier.keys() < files_of(project / "data/splits").keys()
