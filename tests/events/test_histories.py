@@ -126,8 +126,9 @@ def test_a_callers_events_extend_the_history_unless_the_log_has_them(small):
 @pytest.mark.parametrize(("user", "time"), [("A", 15.0), ("B", 30.0), ("nobody", 0.0)])
 def test_negatives_are_drawn_as_often_as_their_chances_say(user, time, small):
     log, attributes = small[2].log, list(small[2].attributes.values())
-    negatives = Negatives(log, attributes, log.histories(pl.DataFrame({"user": [user], "time": [time]})))
-    chances = negatives.chances(np.zeros(9, np.int64), np.arange(9))
+    histories = log.histories(pl.DataFrame({"user": [user], "time": [time]}))
+    negatives, queries, items = Negatives(log, attributes, histories), np.zeros(9, np.int64), np.arange(9)
+    chances = negatives.chances(queries, items, log.links(histories, queries, items))
     drawn = np.bincount(negatives.draw(100_000, np.random.default_rng(0))[0], minlength=9)
     np.testing.assert_allclose(drawn / 100_000, chances / chances.sum(), atol=0.005)
 

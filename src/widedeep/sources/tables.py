@@ -13,7 +13,7 @@ from widedeep.sources.events.attributes import Attribute
 from widedeep.sources.events.candidates import Retriever
 from widedeep.sources.events.inputs import made_inputs
 from widedeep.sources.events.lists import VALIDATED_SHARE, candidate_lists, judged_events
-from widedeep.sources.events.log import EventLog, Histories, codes_of
+from widedeep.sources.events.log import EventLog, Histories, Links, codes_of
 from widedeep.sources.joins import SideTable
 from widedeep.sources.splits import TABLES, Splits, read_part
 
@@ -71,7 +71,12 @@ class Tables:
         return self._with_made(rows, self.log.histories(rows), np.arange(rows.height), items)
 
     def with_items(
-        self, rows: pl.DataFrame, histories: Histories, queries: np.ndarray, items: np.ndarray
+        self,
+        rows: pl.DataFrame,
+        histories: Histories,
+        queries: np.ndarray,
+        items: np.ndarray,
+        links: Links | None = None,
     ) -> pl.DataFrame:
         """A complete row for each candidate: the row of its query, with the candidate as its item."""
         replaced = {*self.config.of_item, *self.log.settings.inputs}
@@ -79,13 +84,19 @@ class Tables:
         candidates = pl.DataFrame(kept)[queries].hstack(self.catalogue[items])
         for side in self.sides:
             candidates = candidates if side.join.inputs[0] in self.catalogue.columns else side.fill(candidates)
-        return self._with_made(candidates, histories, queries, items)
+        return self._with_made(candidates, histories, queries, items, links)
 
     def _with_made(
-        self, rows: pl.DataFrame, histories: Histories, queries: np.ndarray, items: np.ndarray
+        self,
+        rows: pl.DataFrame,
+        histories: Histories,
+        queries: np.ndarray,
+        items: np.ndarray,
+        links: Links | None = None,
     ) -> pl.DataFrame:
+        links = links or self.log.links(histories, queries, items)
         return rows.with_columns(
-            made_inputs(self.log, self.attributes, histories, queries, items, rows, self.config.types)
+            made_inputs(self.log, self.attributes, histories, queries, items, links, rows, self.config.types)
         )
 
 

@@ -27,6 +27,11 @@ class Timeline(NamedTuple):
         starts[found], stops[found] = self.at(places[found], ticks[found])
         return starts, stops
 
+    def counts(self, keys: np.ndarray, ticks: np.ndarray) -> np.ndarray:
+        """How many entries with an earlier tick each key has."""
+        starts, stops = self.before(keys, ticks)
+        return stops - starts
+
     def at(self, places: np.ndarray, ticks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same for the keys at these places."""
         stops = self.starts[places + 1]

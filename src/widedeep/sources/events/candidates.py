@@ -68,7 +68,7 @@ class Retriever:
         strengths = (links.forward + links.backward / 2) * log.reach(histories)[links.places]
         keys, sums = summed(paired(histories.queries[links.places], links.rows), strengths)
         return Scores(
-            keys, sums * np.maximum(log.item_counts(keys & LAST_TICK, histories.ticks[keys >> 32]), 1) ** -0.25
+            keys, sums * np.maximum(log.by_item.counts(keys & LAST_TICK, histories.ticks[keys >> 32]), 1) ** -0.25
         )
 
     def popular(self, histories: Histories, seen: np.ndarray, count: int) -> Scores:
@@ -97,4 +97,6 @@ class Retriever:
             keys.append(paired(wanted[owners] >> 32, attribute.owners[entries]))
             products.append(weights[owners] * attribute.weights[entries])
         found, sums = summed(np.concatenate(keys), np.concatenate(products))
-        return Scores(found, sums * (2 + self._log.item_counts(found & LAST_TICK, histories.ticks[found >> 32])) ** 0.5)
+        return Scores(
+            found, sums * (2 + self._log.by_item.counts(found & LAST_TICK, histories.ticks[found >> 32])) ** 0.5
+        )

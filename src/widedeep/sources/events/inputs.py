@@ -7,9 +7,8 @@ import polars as pl
 
 from widedeep.config.events import PREFIX
 from widedeep.sources.events.attributes import Attribute
-from widedeep.sources.events.log import EventLog, Histories
+from widedeep.sources.events.log import EventLog, Histories, Links
 from widedeep.sources.frames import as_lists, list_items
-from widedeep.sources.timeline import Timeline
 
 _RECENT_SHARE = 0.2  # of all earlier events, over which an item's trend is counted
 _PRIOR_ROWS = 10  # negative ones that a rate starts with, so that one click in one row isn't a rate of 1
@@ -21,6 +20,7 @@ def made_inputs(
     histories: Histories,
     queries: np.ndarray,
     items: np.ndarray,
+    links: Links,
     rows: pl.DataFrame,
     wanted: Collection[str],
 ) -> list[pl.Series]:
@@ -36,17 +36,17 @@ def made_inputs(
         "item_events": counts,
         "item_recency": histories.times[queries] - last,
         "repeats": log.repeats(histories, queries, items),
-        **_of_links(log, histories, queries, items, counts),
+        **_of_links(log, histories, links, counts),
     }
     totals = log.totals(histories.ticks)
     if "item_trend" in wanted:
         since = np.zeros(len(histories), np.int64)
         since[totals > 0] = log.all.ticks((totals[totals > 0] * (1 - _RECENT_SHARE)).astype(np.int64))
-        recent = counts - log.item_counts(items, since[queries])
+        recent = counts - log.by_item.counts(items, since[queries])
         numbers["item_trend"] = 1e5 * recent / np.maximum(totals - log.totals(since), 1)[queries]
     for name, timeline, keys in (("user", log.user_rows, histories.users[queries]), ("item", log.item_rows, items)):
         if wanted & {f"{name}_rows", f"{name}_rate"}:
-            numbers[f"{name}_rows"] = shown = _counts(timeline, keys, ticks)
+            numbers[f"{name}_rows"] = shown = timeline.counts(keys, ticks)
             numbers[f"{name}_rate"] = numbers[f"{name}_events"] / (shown + _PRIOR_ROWS)
 
     of_queries["items"] = as_lists(log.items.gather(histories.items), np.diff(histories.starts))
@@ -69,13 +69,10 @@ def made_inputs(
     ]
 
 
-def _of_links(
-    log: EventLog, histories: Histories, queries: np.ndarray, items: np.ndarray, counts: np.ndarray
-) -> dict[str, np.ndarray]:
-    links = log.links(histories, queries, items)
+def _of_links(log: EventLog, histories: Histories, links: Links, counts: np.ndarray) -> dict[str, np.ndarray]:
     reach, damping = log.reach(histories)[links.places], np.maximum(counts, 1) ** -0.25
     follows, precedes, follows_last = (
-        np.bincount(links.rows, values * reach, len(items)) * damping
+        np.bincount(links.rows, values * reach, len(counts)) * damping
         for values in (
             links.forward,
             links.backward,
@@ -87,10 +84,5 @@ def _of_links(
         "follows": follows,
         "precedes": precedes,
         "follows_last": follows_last,
-        "links": np.bincount(links.rows, minlength=len(items)),
+        "links": np.bincount(links.rows, minlength=len(counts)),
     }
-
-
-def _counts(timeline: Timeline, keys: np.ndarray, ticks: np.ndarray) -> np.ndarray:
-    starts, stops = timeline.before(keys, ticks)
-    return stops - starts

@@ -30,8 +30,9 @@ def training_lists(
         [codes_of(events[log.settings.item], log.items), negatives.draw(log.settings.negatives, random)]
     )
     queries, places = np.divmod(np.arange(items.size), items.shape[1])
-    labels = np.column_stack([places == 0, np.log(negatives.chances(queries, items.ravel()))])
-    return tables.with_items(events, histories, queries, items.ravel()), labels
+    links = log.links(histories, queries, items.ravel())
+    labels = np.column_stack([places == 0, np.log(negatives.chances(queries, items.ravel(), links))])
+    return tables.with_items(events, histories, queries, items.ravel(), links), labels
 
 
 def judged_events(tables: "Tables", batches: Iterable[pl.DataFrame], share: float = 1.0) -> pl.DataFrame:

@@ -141,9 +141,9 @@ class EventLog:
 
     def repeats(self, histories: Histories, queries: np.ndarray, items: np.ndarray) -> np.ndarray:
         """How often each query's user has had each item."""
-        starts, stops = self._seen.before(paired(histories.users[queries], items), histories.ticks[queries])
+        logged = self._seen.counts(paired(histories.users[queries], items), histories.ticks[queries])
         keys, counts = histories.brought
-        return stops - starts + np.append(counts, 0)[find(keys, paired(queries, items))]
+        return logged + np.append(counts, 0)[find(keys, paired(queries, items))]
 
     def seen(self, histories: Histories) -> np.ndarray:
         """`paired` query and item, in order, for all that each user has had."""
@@ -151,10 +151,6 @@ class EventLog:
         queries, places = spread(*bounds)
         is_earlier = self._seen.ticks(self._seen.starts[places]) < histories.ticks[queries]
         return np.union1d(paired(queries, self._seen.keys[places] & LAST_TICK)[is_earlier], histories.brought[0])
-
-    def item_counts(self, items: np.ndarray, ticks: np.ndarray) -> np.ndarray:
-        starts, stops = self.by_item.before(items, ticks)
-        return stops - starts
 
     def totals(self, ticks: np.ndarray) -> np.ndarray:
         """How many events came before each tick."""
@@ -181,7 +177,7 @@ class EventLog:
     def reach(self, histories: Histories) -> np.ndarray:
         """What a link from each of the histories' items is multiplied by: less for an old or a popular item."""
         return histories.weights / np.sqrt(
-            np.maximum(self.item_counts(histories.items, histories.ticks[histories.queries]), 1)
+            np.maximum(self.by_item.counts(histories.items, histories.ticks[histories.queries]), 1)
         )
 
 

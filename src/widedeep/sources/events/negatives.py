@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from widedeep.sources.events.attributes import Attribute
-from widedeep.sources.events.log import EventLog, Histories
+from widedeep.sources.events.log import EventLog, Histories, Links
 from widedeep.sources.timeline import LAST_TICK
 
 _NEIGHBOUR, _ALIKE, _POPULAR, _ANY = _SHARES = (0.55, 0.25, 0.12, 0.08)
@@ -31,13 +31,12 @@ class Negatives:
             items[slots] = self._try(slots // count, random)
         return items.reshape(-1, count)
 
-    def chances(self, queries: np.ndarray, items: np.ndarray) -> np.ndarray:
+    def chances(self, queries: np.ndarray, items: np.ndarray, links: Links) -> np.ndarray:
         """That one try gives each item."""
         log, histories = self._log, self._histories
-        links = log.links(histories, queries, items)
         of_entries = self._shares / np.maximum(self._last - self._first, 1)
         chances = _NEIGHBOUR * np.bincount(links.rows, links.counts * of_entries[links.places], len(items))
-        chances += _POPULAR * log.item_counts(items, histories.ticks[queries]) / np.maximum(self._totals, 1)[queries]
+        chances += _POPULAR * log.by_item.counts(items, histories.ticks[queries]) / np.maximum(self._totals, 1)[queries]
         for attribute in self._attributes:
             of_values = 1 / (np.diff(attribute.starts)[attribute.owners] * attribute.sizes[attribute.values])
             profiles = attribute.profiles(histories, self._shares, of_values)
