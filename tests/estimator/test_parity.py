@@ -57,7 +57,8 @@ def chunk_of(rows, encoder, task):
 
 
 @pytest.mark.parametrize(
-    ("name", "xla"), [*((name, False) for name in cases.TRAINED), ("binary", True), ("lists", True)]
+    ("name", "xla"),
+    [*((name, None) for name in cases.TRAINED), ("binary", "rows"), ("binary", "steps"), ("lists", "rows")],
 )
 def test_twenty_steps_end_where_the_estimators_did(name, xla, tmp_path):
     case, before, after = cases.TRAINED[name], imported(tmp_path, name, "before"), imported(tmp_path, name)

@@ -14,7 +14,7 @@ SCHEDULES = keras.optimizers.schedules
 
 def stepped(start, gradient, table_l2=0.0, steps=1, xla=False, **settings):
     table = tf.Variable(start, dtype=tf.float32)
-    optimizer = Optimizer(OptimizerConfig(**settings), {"table": table}, table_l2, xla=xla)
+    optimizer = Optimizer(OptimizerConfig(**settings), {"table": table}, table_l2, xla="rows" if xla else None)
 
     def update(step):
         optimizer.apply({"table": sum_repeated_rows(gradient, xla=xla)}, step, tf.constant(1.0))

@@ -6,11 +6,9 @@ import pytest
 from tensorflow.core.protobuf import saved_model_pb2
 
 from tests import kit
-from widedeep.columns.layout import build_layout
 from widedeep.experiment.train import set_up, train
 from widedeep.inference.predictor import Predictor
 from widedeep.sources.splits import Splits
-from widedeep.training.learner import wants_xla
 from widedeep.training.loop import train_steps
 from widedeep.training.workers import ALONE
 
@@ -44,10 +42,13 @@ def test_the_seed_alone_decides_the_result(data, tmp_path):
     assert not np.array_equal(first.state()["wide/table"], other.state()["wide/table"])
 
 
-@pytest.mark.parametrize(("plateau", "decay", "xla"), [(None, 0, False), ({"factor": 0.5}, 0.3, True)])
+@pytest.mark.parametrize(
+    ("plateau", "decay", "xla"), [(None, 0, None), ({"factor": 0.5}, 0.3, "rows"), (None, 0, "steps")]
+)
 def test_a_killed_run_ends_where_an_unbroken_one_does(data, tmp_path, plateau, decay, xla):
     changes = NOISY | {
-        "training__xla": xla,
+        "training__xla": bool(xla),
+        "model__batch_norm": xla != "steps",
         "training__plateau": plateau,
         "training__average_weights": decay,
         "training__patience": 6,
@@ -106,28 +107,6 @@ def test_averaged_weights_are_a_moving_average_of_the_plain_runs(data, tmp_path)
 
     first, second, third = (kernel(epochs, 0) for epochs in (1, 2, 3))
     np.testing.assert_allclose(kernel(3, 0.4), 0.4 * (first / 3 + second * 2 / 3) + 0.6 * third, atol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("batch_size", "rows", "given", "expected"),
-    [
-        (4096, 10**6, None, True),
-        (256, 10**6, None, False),
-        (4096, 10**4, None, False),
-        (4096, 10**6, False, False),
-        (256, 10**4, True, True),
-    ],
-)
-def test_xla_is_for_large_steps_on_large_data_unless_it_is_set(data, batch_size, rows, given, expected):
-    config = kit.config(training__batch_size=batch_size, training__xla=given)
-    assert wants_xla(config, build_layout(config, data.statistics, config.features.columns), rows) is expected
-
-
-def test_a_model_that_was_trained_with_xla_is_exported_without_it(data, tmp_path):
-    plain, compiled = (trained(data, tmp_path / str(xla), {"export": xla}, training__xla=xla) for xla in (False, True))
-    for name, values in plain.state().items():
-        np.testing.assert_allclose(compiled.state()[name], values, rtol=1e-4, atol=1e-5, err_msg=name)
-    assert b"_XlaMustCompile" not in (compiled.path / "saved_model" / "saved_model.pb").read_bytes()
 
 
 def test_bfloat16_changes_only_the_rounding_of_training(data, tmp_path):

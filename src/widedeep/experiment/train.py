@@ -16,8 +16,9 @@ from widedeep.experiment.predicted import with_predictions
 from widedeep.support.digests import digest_of
 from widedeep.support.terminal import say
 from widedeep.tasks.baseline import no_better_than_constant
+from widedeep.training.compiling import what_to_compile
 from widedeep.training.input_fn import InputFn
-from widedeep.training.learner import Learner, wants_xla
+from widedeep.training.learner import Learner
 from widedeep.training.loop import OnValidation, run_loop
 from widedeep.training.pretrained import load_pretrained
 from widedeep.training.sampled_input_fn import SampledInputFn
@@ -75,7 +76,7 @@ def set_up(
     if workers.count > 1:
         workers.agree_on(_course(config, data, parent))
     layout = build_layout(config, data.statistics, config.features.columns)
-    xla = wants_xla(config, layout, data.rows["train"])
+    xla = what_to_compile(config, layout, data.rows["train"], workers.count)
     if config.data.make_task().is_listwise:
         input_fn: InputFn = SampledInputFn(data, layout, config, workers)
     else:

@@ -29,14 +29,18 @@ class Optimizer:
         variables: Mapping[str, tf.Variable],
         table_l2: float = 0.0,
         *,
-        xla: bool = False,
+        xla: xla_rows.Compiled = None,
         last_step: int = 1,
     ) -> None:
         """`table_l2` adds (table_l2 / 2)·‖row‖² to the loss for each row of a table that a step updates."""
         self.variables = {name: variable for name, variable in variables.items() if variable.trainable}
         self._settings, self._table_l2, self._last_step = settings, table_l2, last_step
-        self._rule = RULES[settings.name](settings)
-        self._update_rows = self._rule.update_rows_in_xla if xla else self._rule.update_rows
+        self._rule = rule = RULES[settings.name](settings)
+        self._update_rows = {
+            "rows": rule.update_rows_in_kernel,
+            "steps": rule.update_rows_in_xla,
+            None: rule.update_rows,
+        }[xla]
         self._slots = {
             name: {
                 slot: tf.Variable(tf.fill(variable.shape, value)) for slot, value in self._rule.initial_slots().items()

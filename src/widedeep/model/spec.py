@@ -20,10 +20,11 @@ class Mode(StrEnum):
 
 @dataclass(frozen=True)
 class RunConfig:
-    """Randomness in training follows from these two alone, so a resumed run repeats an unbroken one."""
+    """Randomness in training follows from the seed and the step alone, so a resumed run repeats an unbroken one."""
 
     seed: int
     step: tf.Tensor  # int64
+    is_compiled: bool = False  # whether XLA compiles the whole step, as it never does a user's model_fn
 
     def random_seed(self, stream: int) -> tf.Tensor:
         """A seed for tf.random.stateless_* ops, different for each step and each `stream`."""

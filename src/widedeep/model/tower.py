@@ -54,8 +54,19 @@ def dropped_out(hidden: tf.Tensor, rate: float, mode: Mode, config: RunConfig | 
         return hidden
     if config is None:
         raise ValueError("Dropout needs the model_fn's `config`. Pass it on to the deep side.")
-    draws = tf.random.stateless_uniform(tf.shape(hidden), config.random_seed(stream))
+    draws = (_hashed_uniform if config.is_compiled else tf.random.stateless_uniform)(
+        tf.shape(hidden), config.random_seed(stream)
+    )
     return hidden * (tf.cast(draws >= rate, tf.float32) * (1 / (1 - rate)))
+
+
+def _hashed_uniform(shape: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    """Uniform draws by MurmurHash3's finalizer, which XLA fuses into a layer. Its own generator is far slower."""
+    start, salt = tf.unstack(tf.random.stateless_uniform([2], seed, minval=None, maxval=None, dtype=tf.uint32))
+    bits = (tf.cast(tf.range(tf.reduce_prod(shape)), tf.uint32) + start) * 0x9E3779B1 ^ salt
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        bits = (bits ^ tf.bitwise.right_shift(bits, shift)) * factor
+    return tf.reshape(tf.cast(tf.cast(tf.bitwise.right_shift(bits, 8), tf.int32), tf.float32) / 2**24, shape)
 
 
 def layer_variables(prefix: str, layer: keras.Layer) -> dict[str, tf.Variable]:

@@ -4,6 +4,7 @@ The formulas are those of the Keras 2 optimizers that Estimator used.
 """
 
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -45,11 +46,15 @@ class Rule(ABC):
     def update_rows_in_xla(
         self, variable: tf.Variable, slots: Slots, gradient: tf.IndexedSlices, info: StepInfo
     ) -> None:
-        def update(rows: tf.Tensor, values: tf.Tensor, info: StepInfo) -> None:
-            change = self._step_rows(tf.gather(variable, rows), slots, rows, values, info)
-            tf.raw_ops.ResourceScatterSub(resource=variable.handle, indices=rows, updates=change)
+        """For a function that XLA compiles, which drops the writes to rows beyond the table."""
+        rows = gradient.indices
+        change = self._step_rows(tf.gather(variable, rows), slots, rows, gradient.values, info)
+        tf.raw_ops.ResourceScatterSub(resource=variable.handle, indices=rows, updates=change)
 
-        xla_rows.update(update, gradient, info)
+    def update_rows_in_kernel(
+        self, variable: tf.Variable, slots: Slots, gradient: tf.IndexedSlices, info: StepInfo
+    ) -> None:
+        xla_rows.update(partial(self.update_rows_in_xla, variable, slots), gradient, info)
 
     def reconcile(self, variable: tf.Variable, slots: Slots, rate: tf.Tensor) -> None:  # noqa: B027
         """Make the slots agree with weights, or a rate, that were set from outside."""

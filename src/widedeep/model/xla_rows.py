@@ -7,8 +7,11 @@ the table, where XLA drops a write. The dense layers are left to TensorFlow, who
 
 from collections.abc import Callable
 from functools import partial
+from typing import Literal
 
 import tensorflow as tf
+
+Compiled = Literal["rows", "steps"] | None  # what XLA compiles: these kernels, whole training steps, or nothing
 
 _NOWHERE = 2**31 - 1
 _SIZES = sorted({min(lead << shift, _NOWHERE) for lead in range(8, 16) for shift in range(5, 29)})
@@ -49,5 +52,18 @@ def segment_sum(values: tf.Tensor, segments: tf.Tensor, count: tf.Tensor) -> tf.
 
 
 def update(change: Callable[..., None], gradient: tf.IndexedSlices, *others: object) -> None:
-    """Run `change(rows, values, *others)`, which gathers those rows of variables and scatters to them."""
-    _kernel(change)(_padded(gradient.indices, _NOWHERE), _padded(gradient.values, 0), *others)
+    """Run `change(gradient, *others)`, which gathers those rows of variables and scatters to them."""
+    kernel = _kernel(lambda values, rows, *others: change(tf.IndexedSlices(values, rows), *others))
+    kernel(_padded(gradient.values, 0), _padded(gradient.indices, _NOWHERE), *others)
+
+
+def summed_in_place(gradient: tf.IndexedSlices, places: tf.Variable) -> tf.IndexedSlices:
+    """For a function that XLA compiles, where shapes are fixed: one of a row's entries gets the sum of them all.
+
+    The others become zeros that point beyond the table. `places` is scratch space, an integer for each of its rows.
+    """
+    rows, entries = gradient.indices, tf.range(tf.size(gradient.indices))
+    tf.raw_ops.ResourceScatterUpdate(resource=places.handle, indices=rows, updates=entries)
+    chosen = tf.gather(places, rows)  # of several writes to a row, one stays
+    sums = tf.math.unsorted_segment_sum(gradient.values, chosen, tf.size(rows))
+    return tf.IndexedSlices(sums, tf.where(chosen == entries, rows, _NOWHERE))

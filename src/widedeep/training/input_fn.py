@@ -51,6 +51,13 @@ class Chunk(NamedTuple):
         features = Features(layout, self.ids[start:stop], self.floats[start:stop], bags, weights, folds)
         return features, self.labels[start:stop]
 
+    def filled_up(self, start: tf.Tensor, stop: tf.Tensor, size: int) -> "Chunk":
+        """Some rows without bags, and copies of them with no weight up to `size`. Those touch no other ids."""
+        places = tf.range(size)
+        rows = tf.nest.map_structure(lambda matrix: tf.gather(matrix, start + places % (stop - start)), self)
+        weights = tf.cast(places < stop - start, tf.float32)[:, None]
+        return rows._replace(weights=weights * rows.weights if rows.weights.shape[1] else weights)
+
 
 class Batches(NamedTuple):
     """The rows of consecutive steps."""
@@ -58,6 +65,16 @@ class Batches(NamedTuple):
     rows: Chunk  # those that this worker reads
     starts: np.ndarray  # int32 [steps + 1], where each step's begin
     shares: np.ndarray  # float32 [steps], of the whole batch
+
+    def padded(self, rows: int, steps: int) -> "Batches":
+        """With zeros after the rows, which have no bags, and with more steps, which have no share."""
+        chunk = tf.nest.map_structure(lambda matrix: _padded(matrix, rows), self.rows)
+        return Batches(chunk, _padded(self.starts, steps + 1), _padded(self.shares, steps))
+
+
+def _padded(array: np.ndarray, length: int) -> np.ndarray:
+    missing = length - len(array)
+    return np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1)) if missing else array
 
 
 class _Window(NamedTuple):

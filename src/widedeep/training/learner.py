@@ -8,33 +8,23 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from widedeep.columns.batch import Features
 from widedeep.columns.layout import Layout
-from widedeep.config.schema import Config
 from widedeep.model.assembly import Assembly
-from widedeep.model.optimizers import Optimizer, sum_repeated_rows
+from widedeep.model.optimizers import Gradient, Optimizer, sum_repeated_rows
 from widedeep.model.spec import Mode, RunConfig
+from widedeep.model.xla_rows import Compiled, summed_in_place
 from widedeep.training.input_fn import Batches, Chunk
 from widedeep.training.workers import ALONE, Workers
 
 State = dict[str, np.ndarray]
-
-# With fewer ids in a step, XLA's kernels are no faster. With fewer in an epoch, they save less than compiling takes.
-_XLA_STEP_IDS, _XLA_EPOCH_IDS = 8192, 2_000_000
-
-
-def wants_xla(config: Config, layout: Layout, training_rows: int) -> bool:
-    if config.training.xla is not None:
-        return config.training.xla
-    columns = sum(layout[name].form != "values" for name in config.used_columns)
-    is_large = columns * config.training.batch_size >= _XLA_STEP_IDS and columns * training_rows >= _XLA_EPOCH_IDS
-    return is_large and not tf.config.get_visible_devices("GPU")
 
 
 class Learner:
     """A model, both of its optimizers and its step count. `layout` is that of the chunks it will be given."""
 
     def __init__(
-        self, assembly: Assembly, layout: Layout, workers: Workers = ALONE, *, xla: bool = False, last_step: int = 1
+        self, assembly: Assembly, layout: Layout, workers: Workers = ALONE, *, xla: Compiled = None, last_step: int = 1
     ) -> None:
         self.assembly, self.workers, self._xla = assembly, workers, xla
         self._layout, self._config = layout, assembly.config
@@ -56,11 +46,18 @@ class Learner:
             "step": self._step,
             "rate_factor": self._rate_factor,
         }
+        tables = {name: table for name, table in network.variables().items() if "/table" in name and xla == "steps"}
+        self._places = {name: tf.Variable(tf.zeros([table.shape[0]], tf.int32)) for name, table in tables.items()}
+        self._most_rows = self._most_steps = 0
         self._compiled: dict[Callable[[Any], tf.Tensor], Any] = {}
 
     def train(self, batches: Batches) -> float:
         """One step for each batch. Returns the sum of their losses."""
-        return float(self._run(self._train_steps, batches))
+        if self._xla == "steps":  # which would be compiled again for each shape
+            self._most_rows = max(self._most_rows, len(batches.rows.labels))
+            self._most_steps = max(self._most_steps, len(batches.shares))
+            batches = batches.padded(self._most_rows, self._most_steps)
+        return float(self._run(self._train_steps, batches, xla=self._xla == "steps"))
 
     def logits(self, chunk: Chunk) -> np.ndarray:
         return self._run(self._evaluate, chunk).numpy()
@@ -89,10 +86,12 @@ class Learner:
         for optimizer in self._optimizers:
             optimizer.reconcile(self._step.read_value(), self._rate_factor.read_value())
 
-    def _run(self, function: Callable[[Any], tf.Tensor], arrays: Chunk | Batches) -> tf.Tensor:
+    def _run(self, function: Callable[[Any], tf.Tensor], arrays: Chunk | Batches, *, xla: bool = False) -> tf.Tensor:
         if function not in self._compiled:
             specs = tf.nest.map_structure(lambda array: tf.TensorSpec([None, *array.shape[1:]], array.dtype), arrays)
-            self._compiled[function] = tf.function(function, autograph=False).get_concrete_function(specs)
+            self._compiled[function] = tf.function(
+                function, autograph=False, jit_compile=xla or None
+            ).get_concrete_function(specs)
         return self._compiled[function](tf.nest.map_structure(tf.convert_to_tensor, arrays))
 
     def _train_steps(self, batches: Batches) -> tf.Tensor:
@@ -102,23 +101,41 @@ class Learner:
         moving = [variable for name, variable in self.assembly.network.variables().items() if "/moving_" in name]
 
         def train_step(index: tf.Tensor, step: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            features, labels = batches.rows.batch(self._layout, batches.starts[index], batches.starts[index + 1])
-            features, share = replace(features, xla=self._xla), batches.shares[index]
-            loss = self.assembly(features, labels, Mode.TRAIN, RunConfig(seed, step)).loss
+            features, labels, share = self._batch(batches, index)
+            loss = self.assembly(features, labels, Mode.TRAIN, RunConfig(seed, step, self._xla == "steps")).loss
             loss = loss * (share * members) if self._config.model.loss_reduction == "mean" else loss
             for penalty in self.assembly.network.penalties():
                 loss += share * penalty  # the workers' shares add up to one
             found = zip(trained, tf.gradients(loss, list(trained.values())), strict=True)
-            own = {name: sum_repeated_rows(gradient, xla=self._xla) for name, gradient in found if gradient is not None}
+            own = {name: self._summed(name, gradient) for name, gradient in found if gradient is not None}
             loss, gradients = self.workers.combine(loss, own, moving, share)
             for optimizer in self._optimizers:
                 optimizer.apply(gradients, step, rate_factor)
             return index + 1, step + 1, total + loss / members
 
-        first, steps = (tf.constant(0), self._step.read_value(), tf.constant(0.0)), tf.size(batches.shares)
+        steps = (
+            tf.math.count_nonzero(batches.shares, dtype=tf.int32) if self._xla == "steps" else tf.size(batches.shares)
+        )
+        first = (tf.constant(0), self._step.read_value(), tf.constant(0.0))
         _, step, total = tf.while_loop(lambda index, *_: index < steps, train_step, first, parallel_iterations=1)
         self._step.assign(step, read_value=False)
         return total
+
+    def _batch(self, batches: Batches, index: tf.Tensor) -> tuple[Features, tf.Tensor, tf.Tensor]:
+        """A step's features and labels, and their share of the whole batch."""
+        start, stop = batches.starts[index], batches.starts[index + 1]
+        if self._xla == "steps":
+            size = self._config.training.batch_size
+            return *batches.rows.filled_up(start, stop, size).batch(self._layout, 0, size), size / tf.cast(
+                stop - start, tf.float32
+            )
+        features, labels = batches.rows.batch(self._layout, start, stop)
+        return replace(features, xla=self._xla == "rows"), labels, batches.shares[index]
+
+    def _summed(self, name: str, gradient: Gradient) -> Gradient:
+        if name in self._places:
+            return summed_in_place(gradient, self._places[name])
+        return sum_repeated_rows(gradient, xla=self._xla == "rows")
 
     def _evaluate(self, chunk: Chunk) -> tf.Tensor:
         features, labels = chunk.batch(self._layout, tf.constant(0), tf.shape(chunk.labels)[0])

@@ -1,0 +1,33 @@
+"""What of training XLA compiles. That takes a few seconds, which the steps must repay."""
+
+import tensorflow as tf
+
+from widedeep.columns.layout import Layout
+from widedeep.config.schema import Config
+from widedeep.model.xla_rows import Compiled
+
+# With fewer ids in a step, the row kernels are no faster. With fewer in an epoch, they save less than compiling takes.
+_STEP_IDS, _EPOCH_IDS = 8192, 2_000_000
+_EPOCH_ROWS = 100_000  # from which whole steps pay for one network, which may stop early
+_MEMBER_ROWS = 600_000  # and for members, over the whole run
+
+
+def what_to_compile(config: Config, layout: Layout, training_rows: int, workers: int) -> Compiled:
+    """Whole steps fuse a small network's many ops. A large one's matrix products are faster in TensorFlow."""
+
+    training, members = config.training, config.members
+    if training.xla is False or (training.xla is None and tf.config.get_visible_devices("GPU")):
+        return None
+    columns = sum(layout[name].form != "values" for name in config.used_columns)
+    has_many_ids = columns * training.batch_size >= _STEP_IDS
+    if workers == 1 and _fits_one_shape(config, layout) and (members > 1 or not has_many_ids):
+        seen = training.last_step(-(-training_rows // training.batch_size)) * training.batch_size
+        pays = members * seen >= _MEMBER_ROWS if members > 1 else training_rows >= _EPOCH_ROWS
+        return "steps" if training.xla or pays else None
+    return "rows" if training.xla or (has_many_ids and columns * training_rows >= _EPOCH_IDS) else None
+
+
+def _fits_one_shape(config: Config, layout: Layout) -> bool:
+    """Lists vary in length, and the weightless rows that fill up a last batch must change nothing."""
+    model, is_listwise = config.model, config.data.make_task().is_listwise
+    return not (layout.named("bag") or is_listwise or model.batch_norm or model.model_fn or config.training.bfloat16)
