@@ -145,7 +145,7 @@ def make_plan(
     if events:
         data["events"] = events = {"attributes": choose_attributes(joins, inputs, events["item"])} | events
         data["types"] |= add_histories(features, events["item"], events["attributes"], has_label=bool(targets))
-        features.uses |= dict.fromkeys(roles[1:], "for the histories")
+        features.uses |= dict.fromkeys(roles[1:], "builds the histories")
     settings = merged({"features": {} if own_features else features.settings(), **settings}, overrides) | {"data": data}
     plan = Plan(settings, sample.rows, columns, {} if own_features else features.uses, target.reasons)
     plan.reasons["total_row"] = "a last row that holds the sums of the others is left out; keep trains on it"

@@ -33,7 +33,7 @@ def add_histories(features: Features, item: str, attributes: Sequence[str], *, h
     name = features.add(item, "", vocabulary, None, wide=False)
     features.deep[name] = embedding
     features.deep[features.add(f"{PREFIX}items", "", vocabulary, None, wide=False)] = embedding | {"attend": name}
-    features.uses[item] = "one embedding with the history, to which it attends"
+    features.uses[item] = "embedded, and compared with the user's earlier items"
     types[f"{PREFIX}items"] = "text_list"
 
     numbers = ["user_events", "user_recency", "item_events", "item_recency", "item_trend", *PAIR_NUMBERS]

@@ -14,7 +14,7 @@ from widedeep.sources.repeats import MIN_COPIED_SHARE, copied_rows, max_copies
 from widedeep.sources.values import parse_column
 
 _FEW_DISTINCT_ROWS = 5000
-_LAST = "each user's last events are held out: that share of them, and at least one"
+_LAST = "each user's newest events are held out, at least one for each split"
 
 
 def choose_split(given: Settings, columns: Sequence[Profile], sample: Sample, label: pl.Series) -> tuple[Settings, str]:

@@ -14,7 +14,10 @@ def adopt(
         str | None, typer.Option("--as", metavar="NAME", help="Write experiments/NAME.yaml, and leave the defaults.")
     ] = None,
 ) -> None:
-    """Write the settings of a study's best trial, or of a run, into conf/."""
+    """Write a run's settings into conf/.
+
+    Given a study or a grid, it takes the best run.
+    """
     from widedeep.config.composition import project_name
     from widedeep.config.project import Project
     from widedeep.support.terminal import say, warn

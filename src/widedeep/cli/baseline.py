@@ -19,7 +19,10 @@ def baseline(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Train gradient boosting and a constant on the model's splits, and say who is ahead."""
+    """Compare the model with gradient boosting.
+
+    It trains boosted trees and a constant on the model's splits, and says which is ahead.
+    """
     import math
     from dataclasses import asdict
 

@@ -18,7 +18,10 @@ def suggest_crosses(
     write: Annotated[bool, typer.Option("--write", help="Add the crosses to the features config.")] = False,
     most: Annotated[int, typer.Option(min=1, help="How many to suggest at most.")] = 10,
 ) -> None:
-    """Find crosses that the current model misses, judged on validation rows."""
+    """Find crosses that would improve the model.
+
+    They are judged on the validation rows.
+    """
     from widedeep.config.project import Project
 
     show_crosses(Project.find(), overrides or [], write=write, most=most)

@@ -27,7 +27,10 @@ def explain(
         typer.Option("--summary", help="Explain the model, not each row: permutation importance and wide weights."),
     ] = False,
 ) -> None:
-    """Say why: each row's wide and deep logits, and what each column contributes to them."""
+    """Show how each column moves each prediction.
+
+    It writes each row's wide and deep logits, and what each column contributes to them.
+    """
     from widedeep.config.project import Project
     from widedeep.explain.contributions import explanations
     from widedeep.inference.files import FileRows, files_to_score

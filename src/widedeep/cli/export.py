@@ -28,7 +28,10 @@ def export(
     ] = None,
     settings: SetOption = None,
 ) -> None:
-    """Write one ONNX file that takes the raw columns and gives the predictions, checked against the SavedModel."""
+    """Write a model as one ONNX file.
+
+    The file takes the raw columns and gives the predictions. It is checked against the SavedModel.
+    """
     from widedeep.config.project import Project
     from widedeep.inference.inputs import check_exported
     from widedeep.support.files import atomic_file

@@ -28,7 +28,10 @@ def import_estimator(
     lists: Annotated[str, typer.Option(metavar="A,B", help="Inputs with several values a row, or fed sparse.")] = "",
     integers: Annotated[str, typer.Option(metavar="A,B", help="Raw keys of crosses that are integers.")] = "",
 ) -> None:
-    """Turn a trained tf.estimator into a model folder, with the configs to go on training it."""
+    """Import a trained tf.estimator.
+
+    It writes a model folder, with the configs to go on training it.
+    """
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} exists already. Name a new folder with -o.")
     from widedeep.estimator import importing

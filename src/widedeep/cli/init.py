@@ -70,7 +70,9 @@ def init(
         ),
     ] = None,
 ) -> None:
-    """Start a project on your own data, with settings that suit it.
+    """Start a project on your own data.
+
+    It reads the data, and writes settings that suit it.
 
     \b
     widedeep init churn --data customers.csv --label Churn

@@ -49,7 +49,8 @@ _NOT_FOR_SCORING = (
 )
 
 app = typer.Typer(
-    help="From a table of examples to a promoted Wide & Deep model. In a project, start with: dvc repro",
+    help="From a table of examples to a promoted Wide & Deep model. "
+    "Make a project with widedeep init, and train in it with: dvc repro",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

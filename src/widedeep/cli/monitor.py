@@ -24,12 +24,15 @@ def monitor(
         str | None, typer.Option(metavar="COLUMN", help="The rows' times. By default, the log's or the split's.")
     ] = None,
     last: Annotated[
-        str | None, typer.Option(metavar="PERIOD", help="Only the rows of such as 7d, back from the newest.")
+        str | None, typer.Option(metavar="PERIOD", help="Only the last 7d, 12h, ..., back from the newest row.")
     ] = None,
     settings: SetOption = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare rows, or a server's log, with what a model was trained on. A broken rule has exit status 1."""
+    """Check new rows for drift.
+
+    It compares files, or a server's log, with what a model was trained on. A broken rule has exit status 1.
+    """
     from widedeep.config.project import Project
     from widedeep.inference.files import files_to_score
     from widedeep.monitoring.labels import JoinedLabels, OwnLabels

@@ -25,7 +25,10 @@ def register(
     ],
     name: Name = None,
 ) -> None:
-    """Make a version of a run, a study's winner or a model folder. No alias moves."""
+    """Add a model to the registry as a new version.
+
+    It takes a run, a study's best trial or a model folder. No alias moves.
+    """
     from widedeep.config.project import Project
 
     project = Project.find(required=False)

@@ -14,7 +14,10 @@ def runs(
     limit: Annotated[int | None, typer.Option(min=1, help="By default 20 runs, and all with --json.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Rank runs by a validation metric, and show the settings in which they differ."""
+    """Rank runs by a validation metric.
+
+    It also shows the settings in which they differ.
+    """
     from widedeep.config.composition import compose_config
     from widedeep.config.project import Project
     from widedeep.experiment.deferring import reach_store
