@@ -10,6 +10,8 @@ import sys
 import pytest
 
 from tests import kit
+from tests.docs import pages
+from tests.services.processes import free_ports
 from widedeep import __version__
 
 pytestmark = pytest.mark.installed
@@ -53,12 +55,21 @@ def repository(tmp_path_factory):
     return copy
 
 
+def tutorial():
+    """Its commands as one script, in which the server runs in the background and on a free port."""
+    (port,) = free_ports(1)
+    waiting = f"trap 'kill $!; wait' EXIT; until curl -sf localhost:{port}/ping; do kill -0 $!; sleep 0.2; done"
+    steps = [f"{step} &\n{waiting}" if step.startswith("widedeep serve") else step for step in pages.to_run("tutorial")]
+    return "\n".join(["export no_proxy=localhost", *steps]).replace("8000", str(port))
+
+
 def test_the_tutorial_runs_from_a_wheel(repository, tmp_path):
     uv("build", "--out-dir", tmp_path / "dist", folder=repository)  # by way of the source distribution
     install(next(tmp_path.glob("dist/*.whl")), tmp_path)
     (tmp_path / "gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
-    steps = re.findall(r"^```sh\n(.*?)^```", (kit.REPOSITORY / "docs/tutorial.md").read_text(), re.M | re.S)
-    assert f"widedeep {__version__}" in shell("".join(steps), tmp_path)
+    printed = shell(tutorial(), tmp_path)
+    assert f"widedeep {__version__}" in printed
+    assert re.search(r'"predictions": ?\[\{"class": ?"Yes"', printed)
     assert json.loads((tmp_path / "churn/reports/metrics.json").read_text())["test"]["auc"] > 0.85
     assert len((tmp_path / "scores.csv").read_text().splitlines()) == 3001
     ranked = json.loads((tmp_path / "library/reports/metrics.json").read_text())["test"]
