@@ -60,6 +60,13 @@ def test_values_are_written_where_they_stand_and_comments_stay(root, capsys):
     assert "already" in capsys.readouterr().err
 
 
+def test_settings_that_spell_out_their_default_stay(root):
+    kit.replace_in(root / "conf/model/wide_deep.yaml", "hidden_units:", "cross_layers: 2\nhidden_units:")
+    before = files(root)
+    assert kit.cli(root, "adopt", logged(root)[0].id) == 0
+    assert files(root) == before
+
+
 @pytest.mark.parametrize("known", [True, False])
 def test_an_overlay_and_groups_are_carried_and_their_files_left_alone(with_overlay, known):
     _, settings = logged(with_overlay, "experiments=small", "model=deep", known=known, dvc_experiment="oval-taco")

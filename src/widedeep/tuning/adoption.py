@@ -143,7 +143,8 @@ def _edits(settings: dict[str, Any], target: Config, sections: Sequence[str] = _
 
 def _compare(edits: _Edits, path: Keys, written: Any, meant: Any, wanted: Any, essential: Any) -> None:
     """`meant` is `written` with the defaults filled in, and `essential` is `wanted` without them."""
-    edits.removals += [(*path, key) for key in written if key not in wanted]
+    # A `later` setting at its default is in neither.
+    edits.removals += [(*path, key) for key in written if key in meant and key not in wanted]
     for key, value in wanted.items():
         if meant.get(key, ...) == value or (key not in meant and key not in essential):
             continue
