@@ -143,6 +143,11 @@ def test_bad_input_is_named_and_the_earlier_output_stays(tmp_path, run, command,
     assert message in err
 
 
+def test_an_empty_folder_is_called_that(tmp_path, run):
+    (tmp_path / "log").mkdir()
+    assert "That folder holds no data yet." in run("predict", "log")[2]
+
+
 def test_a_list_of_the_wrong_length_is_named_by_its_row_in_the_file(tmp_path, run, monkeypatch):
     monkeypatch.setattr("widedeep.inference.files._MAX_OUTPUT_CELLS", 40)
     pl.concat([ROWS, ROWS[:1].with_columns(place=pl.Series([[1.0]]))]).write_parquet(tmp_path / "rows.parquet")

@@ -57,5 +57,7 @@ def _is_hidden(relative: Path) -> bool:
 def _way_out(path: Path) -> str:
     if any(Path(f"{place}.dvc").is_file() for place in (path, *path.parents)):
         return "DVC tracks it: run `dvc pull` or `dvc checkout`."
+    if path.is_dir():
+        return "That folder holds no data yet."
     neighbours = sorted(file.name for file in path.parent.glob("[!.]*"))
     return suggest(path.name, neighbours) if neighbours else "Check the path."

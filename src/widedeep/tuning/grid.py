@@ -82,10 +82,10 @@ def _run_points(project: Project, group: Group, launcher: Launcher, points: Sequ
                 outcome = run_job(project, group, job)
                 break
             except WorkerLostError as error:
-                warn(f"{error} Job {number + 1} was interrupted.")
+                warn(f"{error} Job #{number} was interrupted.")
         with group.parent.store.lock("groups"):
             mark_best(group, metric)
-        say(f"Job {number + 1} of {len(points)}, {name}: {outcome.describe(metric)}")
+        say(f"Job #{number} ({number + 1} of {len(points)}), {name}: {outcome.describe(metric)}")
         return outcome.error
 
     try:
