@@ -9,7 +9,7 @@ import polars as pl
 
 from widedeep.autoconfig.joining import SideFile
 from widedeep.autoconfig.profiling import NUMBER, TEXT, Profile, profile_column
-from widedeep.autoconfig.roles import exact
+from widedeep.autoconfig.roles import exact, time_column
 from widedeep.autoconfig.sampling import Sample
 from widedeep.autoconfig.target import Target, acts_as_ids
 from widedeep.config.data import InputType
@@ -34,7 +34,7 @@ def choose_inputs(
 ) -> tuple[list[Profile], list[Settings]]:
     """A profile of every column but the labels, and `data.joins`."""
     frame, events, split = sample.frame, given.get("events", {}), given.get("split", {})
-    time = events.get("time") or (split.get("column") if split.get("by") == "time" else None)
+    time = time_column(given)
     joined: list[tuple[Settings, list[Profile]]] = []
     names = frame.columns
     for side in sides:

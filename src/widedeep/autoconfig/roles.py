@@ -88,3 +88,9 @@ def combined(targets: dict[str, Target], given: Settings, names: Sequence[str]) 
         }
     why = "; ".join(f"{name!r} is {own['task']}" for name, own in settings.items())
     return Target({"label": label, "task": "several", "targets": settings}, {"task": why})
+
+
+def time_column(given: Settings) -> str | None:
+    """The column that tells when a row happened: the events', or that of a split by time."""
+    events, split = given.get("events", {}), given.get("split", {})
+    return events.get("time") or (split.get("column") if split.get("by") == "time" else None)

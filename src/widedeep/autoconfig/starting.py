@@ -11,7 +11,7 @@ from widedeep.autoconfig.data_files import RAW, DataFiles
 from widedeep.autoconfig.joining import SideFile
 from widedeep.autoconfig.names import plain_name
 from widedeep.autoconfig.planning import Plan, make_plan, total_row_setting
-from widedeep.autoconfig.roles import with_exact_names
+from widedeep.autoconfig.roles import time_column, with_exact_names
 from widedeep.autoconfig.sampling import Sample, sample_files, with_rare_labels
 from widedeep.autoconfig.template import project_files
 from widedeep.config.overrides import Settings, merged
@@ -76,8 +76,7 @@ def _side_files(
 ) -> list[SideFile]:
     """Each with its place in the project, which is added to `places`."""
     given, sides = with_exact_names(data | {"types": {}}, sample.frame.columns), list[SideFile]()
-    events, split = given.get("events", {}), given.get("split", {})
-    time = events.get("time") or (split.get("column") if split.get("by") == "time" else None)
+    events, time = given.get("events", {}), time_column(given)
     names = [name for name in sample.frame.columns if name not in (given.get("label"), *given.get("targets", ()))]
     for argument in joins:
         side = SideFile.find(argument, names, [events.get("user"), events.get("item")], time)

@@ -14,7 +14,6 @@ _MEMBER_ROWS = 600_000  # and for members, over the whole run
 
 def what_to_compile(config: Config, layout: Layout, training_rows: int, workers: int) -> Compiled:
     """Whole steps fuse a small network's many ops. A large one's matrix products are faster in TensorFlow."""
-
     training, members = config.training, config.members
     if training.xla is False or (training.xla is None and tf.config.get_visible_devices("GPU")):
         return None
