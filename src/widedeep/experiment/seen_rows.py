@@ -69,7 +69,7 @@ def _with_inherited(seen: SeenRows, inherited: Sequence[SeenRows]) -> SeenRows:
 def save_seen_rows(seen: Sequence[SeenRows], path: Path) -> None:
     sets = [{"columns": item.columns, "limit": item.limit, "is_complete": item.is_complete} for item in seen]
     about = json.dumps({"format_version": FORMAT_VERSION, "sets": sets})
-    np.savez(path, *(item.hashes for item in seen), about=np.array(about), allow_pickle=False)
+    np.savez(path, *(item.hashes for item in seen), about=np.array(about))
 
 
 def load_seen_rows(path: Path | None) -> list[SeenRows]:

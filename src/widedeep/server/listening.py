@@ -40,6 +40,8 @@ def listening(
         listener = config.bind_socket()  # first, so that a taken port is refused at once
     except (SystemExit, TypeError):  # uvicorn has printed the reason, or the host's name can't be encoded
         raise refusal from None
+    # Connections inherit this. Before uvicorn 0.58, each answer would wait 40 ms for Nagle's algorithm.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with listener, (follower := load()).following(), ExitStack() as stack:
         if (log := open_log()) and log.shadow:
             stack.enter_context(log.shadow.following())

@@ -1,10 +1,13 @@
 """What every section of the schema shares."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_serializer, model_validator
 
 from widedeep.support.errors import suggest
+
+_LATER: dict[str, Any] = {"later": True}
 
 
 class Section(BaseModel):
@@ -21,6 +24,15 @@ class Section(BaseModel):
                 raise ValueError(f"unknown key {key!r}. {suggest(key, known)}")
         return given
 
+    @model_serializer(mode="wrap")
+    def _leave_out_later_defaults(self, dump: Callable[..., Any]) -> Any:
+        """What a field's `exclude_if` does from pydantic 2.12 on."""
+        dumped = dump(self)
+        for name, field in type(self).model_fields.items():
+            if field.json_schema_extra == _LATER and getattr(self, name) == field.default:
+                dumped.pop(field.alias or name, None)
+        return dumped
+
     def plain(self) -> dict[str, Any]:
         """These settings as JSON-like values, with every default filled in."""
         return self.model_dump(mode="json")
@@ -31,7 +43,7 @@ def later(default: Any, **constraints: Any) -> Any:
 
     At its default it is left out of dumps, so the digests that name older studies and checkpoints stay the same.
     """
-    return Field(default, exclude_if=lambda value: value == default, **constraints)
+    return Field(default, json_schema_extra=_LATER, **constraints)
 
 
 def _as_text(value: Any) -> Any:
