@@ -6,7 +6,7 @@ export DVC_NO_ANALYTICS := 1
 # The full path, because some makes look commands up in the PATH that they started with.
 BIN := $(VENV)/bin
 
-.PHONY: all install test test-installed test-browser test-services test-sklearn lint
+.PHONY: all install test test-installed test-browser test-services test-sklearn test-versions lint
 
 all: install
 	$(BIN)/dvc repro
@@ -47,6 +47,12 @@ test-browser: install
 # Then installs only what scoring needs, and has MLflow serve a model in an environment of its own.
 test-installed: install
 	$(BIN)/pytest -m installed --numprocesses 2 tests/autoconfig/test_installed.py tests/tracking/test_travelling.py
+
+# Runs `make` and a few commands in copies of this folder: on Python 3.13 with the pinned versions, and on 3.11 with the
+# lowest that pyproject.toml allows. Scoring alone is tried on 3.11 and 3.14, and ARM's wheels are looked up.
+# Needs python3.11, python3.13 and python3.14 on the PATH, or their paths in PYTHON_3_11, PYTHON_3_13 and PYTHON_3_14.
+test-versions: install
+	$(BIN)/pytest -m versions --numprocesses 2 --dist loadgroup tests/versions
 
 # Needs PostgreSQL, SeaweedFS's weed, util-linux and iproute2. The tests start and stop the servers.
 test-services: install
