@@ -18,7 +18,7 @@ from tests.versions import ranges
 pytestmark = pytest.mark.versions
 OLDEST, *_, NEWEST = ranges.pythons()
 NEWEST_FOR_SCORING = "3.14"
-# No wheels are published for these. The first is plain Python, and the second one C++ library.
+# These have no wheels for ARM. The first is plain Python, and the second needs a C++ compiler.
 BUILT_FROM_SOURCE = "antlr4-python3-runtime,pyfarmhash"
 CENSUS = "data/raw/adult.test.gz"
 
@@ -30,6 +30,12 @@ def python(version):
     found = shutil.which(os.environ.get(variable, f"python{version}"))
     assert found, f"Python {version} is needed: put python{version} on the PATH, or its path in {variable}."
     return found
+
+
+@pytest.fixture(autouse=True)
+def no_python_downloads(monkeypatch):
+    """uv would fetch a Python even to resolve for it."""
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
 
 
 @pytest.fixture
@@ -142,5 +148,5 @@ def test_the_pinned_versions_have_wheels_for_arm(place, platform, monkeypatch):
     monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", "14.0")  # which the pinned ONNX Runtime needs
     options = ("--all-extras", "--constraint", ranges.PINS, "--only-binary", ":all:", "--no-binary", BUILT_FROM_SOURCE)
     for version in [*ranges.pythons(), *([NEWEST_FOR_SCORING] if place == "scoring" else [])]:
-        target = ("--python-platform", platform, "--python-version", version)
+        target = ("--python", sys.executable, "--python-platform", platform, "--python-version", version)
         uv("pip", "compile", "pyproject.toml", *target, *options, folder=kit.REPOSITORY / place)
