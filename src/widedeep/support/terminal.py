@@ -1,7 +1,7 @@
 """Messages and progress. Both go to standard error, which leaves standard output to results."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 
 from rich.console import Console
@@ -49,7 +49,8 @@ def progress(title: str, total: float | None) -> Iterator[Callable[..., None]]:
         TextColumn("{task.fields[note]}", markup=False),
     )
     is_shown = errors.is_terminal and _held_warnings.get() is None
-    with Progress(*columns, console=errors, transient=True, disable=not is_shown) as bar:
+    bar = Progress(*columns, console=errors, transient=True, disable=not is_shown)
+    with bar if is_shown else nullcontext():  # older versions of Rich end a hidden bar with an empty line
         task = bar.add_task(title, total=total, note="")
 
         def update(completed: float, note: str = "") -> None:
