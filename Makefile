@@ -6,7 +6,7 @@ export DVC_NO_ANALYTICS := 1
 # The full path, because some makes look commands up in the PATH that they started with.
 BIN := $(VENV)/bin
 
-.PHONY: all install test test-installed test-browser test-services test-sklearn test-versions lint
+.PHONY: all install test test-installed test-browser test-services test-sklearn test-versions test-docs lint
 
 all: install
 	$(BIN)/dvc repro
@@ -53,6 +53,10 @@ test-installed: install
 # Needs python3.11, python3.13 and python3.14 on the PATH, or their paths in PYTHON_3_11, PYTHON_3_13 and PYTHON_3_14.
 test-versions: install
 	$(BIN)/pytest -m versions --numprocesses 2 --dist loadgroup tests/versions
+
+# Runs the commands of the README and docs/, as the pages have them. Needs curl and jq.
+test-docs: install
+	$(BIN)/pytest -m docs --numprocesses 2 --dist worksteal tests/docs
 
 # Needs PostgreSQL, SeaweedFS's weed, util-linux and iproute2. The tests start and stop the servers.
 test-services: install
