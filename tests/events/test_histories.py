@@ -164,3 +164,13 @@ def test_a_held_out_events_candidates_are_unseen_and_account_for_the_catalogue(t
         assert rows.filter(relevant=1)["item"].to_list() == [item]
         assert rows.height - rows[MISSED].sum() == 10
         assert rows.height + len(seen) + rows[UNSCORED][0] == items.height
+
+
+def test_popularity_is_counted_up_to_each_querys_own_time(small):
+    events, _, tables = small
+    times = [*range(26, -1, -1), 7]
+    histories = tables.log.histories(pl.DataFrame({"user": "nobody", "time": times}))
+    keys = tables.retriever.popular(histories, np.zeros(0, np.int64), 3).top(3).keys
+    counts = [Counter(events.filter(pl.col("time") < time)["item"]) for time in times]
+    expected = [item for own in counts for item in sorted(ITEMS["item"], key=lambda item: -own[item])[:3]]
+    assert tables.log.items.gather(keys & 0xFFFF).to_list() == expected

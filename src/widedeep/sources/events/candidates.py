@@ -1,7 +1,7 @@
 """The cheap step before the model: some hundreds of items for each query, out of the whole catalogue."""
 
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,6 @@ from widedeep.sources.timeline import LAST_TICK, find, paired, spread, summed
 _MAX_PAIRS = 2000  # that are read of one item; of more, the ones that most users made
 _MAX_ALIKE = 300  # items that have one value of an attribute. A commoner value says too little.
 _SHARES = {"neighbours": 1.0, "alike": 0.5, "popular": 0.15}  # how deep each source's list is read, in proportion
-_PERIODS = 64  # for a time within the log, popularity is counted up to the end of the last of this many parts
 
 
 class Scores(NamedTuple):
@@ -40,7 +39,6 @@ Rule = Callable[[Histories, np.ndarray, int], Scores]  # given what the users ha
 class Retriever:
     def __init__(self, log: EventLog, attributes: Iterable[Attribute]) -> None:
         self._log, self._attributes = log, list(attributes)
-        self._by_popularity = lru_cache(4)(self._count_items)
 
     @property
     def baselines(self) -> dict[str, Rule]:
@@ -73,18 +71,33 @@ class Retriever:
 
     def popular(self, histories: Histories, seen: np.ndarray, count: int) -> Scores:
         """Enough of the items with the most events to leave `count` that aren't `seen`."""
-        totals, everything = self._log.totals(histories.ticks), len(self._log.all_items)
-        totals = np.where(totals == everything, totals, totals - totals % (everything // _PERIODS + 1))
-        depths = np.minimum(count + np.bincount(seen >> 32, minlength=len(histories)), len(self._log.items))
-        queries, ranks = spread(np.zeros(len(histories), np.int64), depths)
-        items = np.zeros(len(ranks), np.int64)
-        for total in np.unique(totals):
-            chosen = totals[queries] == total
-            items[chosen] = self._by_popularity(int(total))[ranks[chosen]]
-        return Scores(paired(queries, items), 1 / (1 + ranks))
+        depths, keys = count + np.bincount(seen >> 32, minlength=len(histories)), [np.zeros(0, np.int64)]
+        ticks, ranks = np.unique(histories.ticks), [np.zeros(0, np.int64)]
+        for tick, items in zip(ticks, self._most_popular(ticks, depths.max(initial=0)), strict=True):
+            queries = np.flatnonzero(histories.ticks == tick)
+            owners, places = spread(np.zeros_like(queries), np.minimum(depths[queries], len(items)))
+            keys.append(paired(queries[owners], items[places]))
+            ranks.append(places)
+        return Scores(np.concatenate(keys), 1 / (1 + np.concatenate(ranks)))
 
-    def _count_items(self, events: int) -> np.ndarray:
-        return np.argsort(-np.bincount(self._log.all_items[:events], minlength=len(self._log.items)), kind="stable")
+    def _most_popular(self, ticks: np.ndarray, depth: int) -> Iterator[np.ndarray]:
+        """For each of these rising ticks, at least the first `depth` items by their earlier events."""
+        log, within = self._log, ticks[ticks < len(self._log.times)]
+        if len(within):
+            counts = log.by_item.counts(np.arange(len(log.items)), np.full(len(log.items), within[0]))
+            totals, floor = log.totals(within), 0
+            for place in range(len(within)):
+                np.add.at(counts, log.all_items[totals[max(place - 1, 0)] : totals[place]], 1)
+                items = np.flatnonzero(counts >= floor)
+                items = items[np.argsort(-counts[items], kind="stable")[:depth]]
+                floor = counts[items[-1]] if len(items) == depth else 0  # counts only grow
+                yield items
+        if len(within) < len(ticks):
+            yield self._popular_now
+
+    @cached_property
+    def _popular_now(self) -> np.ndarray:
+        return np.argsort(-np.bincount(self._log.all_items, minlength=len(self._log.items)), kind="stable")
 
     def _alike(self, histories: Histories) -> Scores:
         """Items that share a rare value with the history, whether or not they have events."""
