@@ -64,6 +64,28 @@ def test_changing_later_events_never_changes_an_earlier_row(seed, small, tmp_pat
     assert_frame_equal(changed.head(kept.height), train_rows(splits).filter(pl.col("time") <= moment), check_exact=True)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_later_events_never_change_an_earlier_querys_candidates(seed, small, tmp_path, monkeypatch):
+    monkeypatch.setattr(candidates, "_MAX_PAIRS", 2 + 2 * seed)
+    events, splits, tables = small
+    later = drawn_log(seed + 10, 200, 25, 40).with_columns(pl.col("item").replace({"a": "0", "b": "cc", "c": "z"}))
+    longer = logs.ingested(tmp_path, pl.concat([events, later]), ITEMS)[1]
+    queries = pl.DataFrame({"user": list("ABCDEF")}).join(pl.DataFrame({"time": range(26)}), how="cross")
+
+    def found(folder):
+        own = Tables(tables.config, folder)
+        histories, retriever = own.log.histories(queries), own.retriever
+        seen = own.log.seen(histories)
+        rules = retriever.neighbours(histories), retriever._alike(histories), retriever.popular(histories, seen, 10)
+        lists = [(keys >> 32, keys & 0xFFFF, values) for keys, values in rules]
+        lists += [retriever.candidates(histories, seen, count) for count in (2, 10)]
+        return [pl.DataFrame([rows, own.log.items.gather(items), *rest]).rows() for rows, items, *rest in lists]
+
+    before = found(splits.folder)
+    assert all(before)
+    assert found(longer.folder) == before
+
+
 def test_events_of_one_second_dont_see_each_other(tmp_path):
     times = ["2026-01-01 10:00:00.2", "2026-01-01 10:00:00.9", "2026-01-01 10:00:01.0"]
     events = pl.DataFrame({"user": "A", "item": list("abc"), "time": times})
@@ -145,6 +167,15 @@ def test_the_neighbours_baseline_is_the_rule(small, monkeypatch):
     sampled = tables.retriever.neighbours(histories)
     assert 0 < len(sampled.keys) <= len(keys)
     assert (sampled.values <= values[np.searchsorted(keys, sampled.keys)] + 1e-9).all()
+
+
+def test_of_too_many_pairs_the_commonest_and_then_the_latest_so_far_are_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(candidates, "_MAX_PAIRS", 2)
+    events = [(f"u{n}", item, 2 * n + step) for n, to in enumerate("bbcdeee") for step, item in enumerate(("a", to))]
+    config, splits = logs.ingested(tmp_path, frame(("A", "a", 0), *events))
+    tables = Tables(config, splits.folder)
+    keys = tables.retriever.neighbours(tables.log.histories(frame(("A", None, 9), ("A", None, 14)))).keys
+    assert tables.log.items.gather(keys & 0xFFFF).to_list() == ["b", "d", "b", "e"]
 
 
 def test_a_held_out_events_candidates_are_unseen_and_account_for_the_catalogue(tmp_path):

@@ -96,8 +96,7 @@ def _index_events(stored: Sequence[Stored], tables: Tables, out: Path, scratch: 
         return pl.DataFrame(columns | {"positive": are_events(rows, config)})
 
     batches = (slim(read_part(item.folder / part.file)) for item in stored for part in item.source.parts)
-    listed = [side.rows[events.item] for side in tables.sides if events.item in side.join.key]
-    index_log(batches, pl.concat([pl.Series(events.item, dtype=pl.String), *listed]), out, scratch / "spilled")
+    index_log(batches, tables.listed, out, scratch / "spilled")
 
 
 def _last_events(rows: pl.DataFrame, log: EventLog, config: DataConfig, given: set[str | None]) -> np.ndarray:

@@ -54,11 +54,19 @@ class Tables:
 
     @cached_property
     def attributes(self) -> dict[str, Attribute]:
-        return {name: Attribute(self.catalogue[name]) for name in self.log.settings.attributes}
+        listed = {name: side.rows.height for side in self.sides for name in side.join.inputs}
+        return {name: Attribute(self.catalogue[name], listed[name]) for name in self.log.settings.attributes}
 
     @cached_property
     def retriever(self) -> Retriever:
-        return Retriever(self.log, self.attributes.values())
+        return Retriever(self.log, self.attributes.values(), codes_of(self.listed, self.log.items))
+
+    @property
+    def listed(self) -> pl.Series:
+        """The items that side tables name."""
+        assert self.config.events
+        item = self.config.events.item
+        return pl.concat([pl.Series(item, dtype=pl.String), *(s.rows[item] for s in self.sides if item in s.join.key)])
 
     def complete(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Canonical rows with every added input. A joined value that a row has already is kept."""

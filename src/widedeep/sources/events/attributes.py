@@ -13,13 +13,13 @@ Profiles = tuple[np.ndarray, np.ndarray]  # `paired` query and value in order, a
 class Attribute:
     """An item's vector has length 1, and a value weighs the more the fewer items have it."""
 
-    def __init__(self, cells: pl.Series) -> None:
-        """`cells` has a text, or a list of them, for each item."""
+    def __init__(self, cells: pl.Series, listed: int) -> None:
+        """`cells` has a text, or a list of them, for each item. Its table lists some, whatever the log adds later."""
         self.cells = _as_lists(cells)
         self._names = list_items(self.cells)[0].unique().sort()
         self.starts, self.values = self._coded(self.cells)
         self.sizes = np.bincount(self.values, minlength=len(self._names))  # how many items have each value
-        self._rarity = np.log(len(cells) / np.maximum(self.sizes, 1))
+        self._rarity = np.log(listed / np.maximum(self.sizes, 1))
         self.weights = self._unit_weights(self.starts, self.values)
         self.by_value = np.argsort(self.values, kind="stable")  # the entries, a value after another
         self.value_starts = np.append(0, np.cumsum(self.sizes))

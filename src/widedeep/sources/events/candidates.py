@@ -1,7 +1,7 @@
 """The cheap step before the model: some hundreds of items for each query, out of the whole catalogue."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from widedeep.sources.events.attributes import Attribute
 from widedeep.sources.events.log import EventLog, Histories
 from widedeep.sources.timeline import LAST_TICK, find, paired, spread, summed
 
-_MAX_PAIRS = 2000  # that are read of one item; of more, the ones that most users made
+_MAX_PAIRS = 2000  # that are read of one item; of more, those made most often by the query's time
 _MAX_ALIKE = 300  # items that have one value of an attribute. A commoner value says too little.
 _SHARES = {"neighbours": 1.0, "alike": 0.5, "popular": 0.15}  # how deep each source's list is read, in proportion
 
@@ -37,8 +37,13 @@ Rule = Callable[[Histories, np.ndarray, int], Scores]  # given what the users ha
 
 
 class Retriever:
-    def __init__(self, log: EventLog, attributes: Iterable[Attribute]) -> None:
+    def __init__(self, log: EventLog, attributes: Iterable[Attribute], listed: np.ndarray) -> None:
+        """`listed` are the items of side tables. Any other is unknown until its first row."""
         self._log, self._attributes = log, list(attributes)
+        self._known_from = np.zeros(len(log.items), np.int64)
+        self._known_from[log.item_rows.keys] = log.item_rows.ticks(log.item_rows.starts[:-1]) + 1
+        self._known_from[listed[listed >= 0]] = 0
+        self._best_pairs = lru_cache(1024)(self._choose_pairs)
 
     @property
     def baselines(self) -> dict[str, Rule]:
@@ -57,17 +62,25 @@ class Retriever:
         log = self._log
         starts, stops = log.pairs_from(histories.items)
         places, pairs = spread(starts, np.where(is_many := stops - starts > _MAX_PAIRS, starts, stops))
-        if is_many.any():  # evenly spaced entries meet a pair the more surely the more it has
-            first, last = log.pairs.starts[starts[is_many]], log.pairs.starts[stops[is_many]]
-            met = log.pairs.stamps[np.linspace(first, last - 1, 2 * _MAX_PAIRS, dtype=np.int64, axis=1)] >> 32
-            rows, columns = np.nonzero(np.diff(met, axis=1, prepend=-1))
-            places, pairs = np.append(places, np.flatnonzero(is_many)[rows]), np.append(pairs, met[rows, columns])
+        if len(many := np.flatnonzero(is_many)):
+            chosen = list(map(self._best_pairs, starts[many], stops[many], histories.ticks[histories.queries[many]]))
+            places, pairs = np.append(places, np.repeat(many, _MAX_PAIRS)), np.concatenate([pairs, *chosen])
+            order = np.argsort(places, kind="stable")  # so that not even a sum's rounding depends on later pairs
+            places, pairs = places[order], pairs[order]
         links = log.measured(histories, log.pairs.keys[pairs] & LAST_TICK, places, pairs)
         strengths = (links.forward + links.backward / 2) * log.reach(histories)[links.places]
         keys, sums = summed(paired(histories.queries[links.places], links.rows), strengths)
         return Scores(
             keys, sums * np.maximum(log.by_item.counts(keys & LAST_TICK, histories.ticks[keys >> 32]), 1) ** -0.25
         )
+
+    def _choose_pairs(self, start: int, stop: int, tick: int) -> np.ndarray:
+        """Of one item's pairs, those that were made most often before `tick`, and of equals the latest."""
+        pairs = self._log.pairs
+        first, last = pairs.at(np.arange(start, stop), np.full(stop - start, tick))
+        merits = np.where(last > first, paired(last - first, pairs.ticks(last - 1)), 0)
+        least = np.partition(merits, -_MAX_PAIRS)[-_MAX_PAIRS]
+        return start + np.append(np.flatnonzero(merits > least), np.flatnonzero(merits == least))[:_MAX_PAIRS]
 
     def popular(self, histories: Histories, seen: np.ndarray, count: int) -> Scores:
         """Enough of the items with the most events to leave `count` that aren't `seen`."""
@@ -86,9 +99,10 @@ class Retriever:
         if len(within):
             counts = log.by_item.counts(np.arange(len(log.items)), np.full(len(log.items), within[0]))
             totals, floor = log.totals(within), 0
-            for place in range(len(within)):
+            for place, tick in enumerate(within):
                 np.add.at(counts, log.all_items[totals[max(place - 1, 0)] : totals[place]], 1)
                 items = np.flatnonzero(counts >= floor)
+                items = items[self._known_from[items] <= tick]
                 items = items[np.argsort(-counts[items], kind="stable")[:depth]]
                 floor = counts[items[-1]] if len(items) == depth else 0  # counts only grow
                 yield items
