@@ -11,6 +11,7 @@ from tests.events import logs
 from widedeep.sources.events import candidates, indexing
 from widedeep.sources.events.lists import candidate_lists, judged_events
 from widedeep.sources.events.negatives import Negatives
+from widedeep.sources.ingest import ingest_frames
 from widedeep.sources.splits import SPLITS
 from widedeep.sources.tables import Tables
 from widedeep.support.errors import InputError
@@ -127,6 +128,13 @@ def test_each_users_last_events_are_held_out(test, expected, tmp_path):
     splits = logs.ingested(tmp_path, frame(*events), split={"by": "last", "validation": 0.05, "test": test})[1]
     found = {split: "".join(splits.scan(split).collect()["item"].sort()).removesuffix("x") for split in SPLITS}
     assert {split: items for split, items in found.items() if items} == expected
+
+
+def test_given_test_rows_dont_count_among_the_last_events(tmp_path):
+    config = logs.data_config(tmp_path, split={"by": "last", "validation": 0.05, "test": 0.05})
+    events = frame(("A", "a", 1), ("A", "b", 2), ("A", "c", 3), ("B", "a", 2), ("B", "d", 3), ("C", "e", 2))
+    splits = ingest_frames(config, tmp_path / "splits", [events], None, [frame(("A", "x", 4), ("C", "y", 1))])
+    assert ["".join(splits.scan(split).collect()["item"].sort()) for split in SPLITS] == ["aabe", "cd", "xy"]
 
 
 def test_an_event_without_its_user_is_a_bad_row(tmp_path):

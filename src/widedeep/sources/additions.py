@@ -11,14 +11,14 @@ import polars as pl
 from widedeep.config.data import DataConfig
 from widedeep.sources.assembly import Stored
 from widedeep.sources.cache import RowCache
-from widedeep.sources.events.log import EventLog, are_events, codes_of, moments
+from widedeep.sources.events.log import are_events, codes_of, moments
 from widedeep.sources.parts import StoredRows, by_split, stored_types, write_part
 from widedeep.sources.problems import shown
 from widedeep.sources.side_files import read_side_table, side_files
 from widedeep.sources.splits import TABLES, read_part
 from widedeep.sources.splitting import TEST, TRAIN, VALIDATION
 from widedeep.sources.tables import EVENTS, Tables, side_table_file
-from widedeep.sources.timeline import LAST_TICK
+from widedeep.sources.timeline import LAST_TICK, Timeline, paired
 from widedeep.support.digests import digest_of, file_digest
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import warn
@@ -45,8 +45,9 @@ def with_additions(
     cache = RowCache(scratch) if config.events else cache
     sides = [file_digest(out / TABLES / side_table_file(place)) for place in range(len(config.joins))]
     given, added = {item.split for item in stored}, []
+    divided = _divided_rows(stored, tables) if config.split.by == "last" else None
     for item in stored:
-        build = partial(_store_completed, item, tables, given)
+        build = partial(_store_completed, item, tables, given, divided)
         folder, source = cache.fetch(f"{item.name} with additions", digest_of(item.folder.name, sides), build)
         added.append(replace(item, folder=folder, source=source))
 
@@ -61,7 +62,9 @@ def with_additions(
     return added
 
 
-def _store_completed(item: Stored, tables: Tables, given: set[str | None], folder: Path) -> StoredRows:
+def _store_completed(
+    item: Stored, tables: Tables, given: set[str | None], divided: Timeline | None, folder: Path
+) -> StoredRows:
     config, joins = tables.config, len(tables.sides)
     source = replace(item.source, parts=[], unmatched=[0] * joins, first_unmatched=[""] * joins)
 
@@ -77,9 +80,12 @@ def _store_completed(item: Stored, tables: Tables, given: set[str | None], folde
         return pl.DataFrame([rows[name] for name in stored_types(config)])
 
     for part in item.source.parts:
-        is_last = config.split.by == "last" and not part.split
         for index, rows in enumerate(map(completed, read_part(item.folder / part.file).iter_slices(_PART_ROWS))):
-            pieces = by_split(rows, _last_events(rows, tables.log, config, given)) if is_last else [(part.split, rows)]
+            pieces = (
+                by_split(rows, _last_events(rows, tables, divided, given))
+                if divided and not part.split
+                else [(part.split, rows)]
+            )
             for split, piece in pieces:
                 source.parts.append(write_part(piece, folder / f"{index}-{split}-{part.file}", split, config))
     return source
@@ -99,15 +105,30 @@ def _index_events(stored: Sequence[Stored], tables: Tables, out: Path, scratch: 
     index_log(batches, tables.listed, out, scratch / "spilled")
 
 
-def _last_events(rows: pl.DataFrame, log: EventLog, config: DataConfig, given: set[str | None]) -> np.ndarray:
+def _users_and_ticks(rows: pl.DataFrame, tables: Tables) -> tuple[np.ndarray, np.ndarray]:
+    log = tables.log
+    return codes_of(rows[log.settings.user], log.users), np.searchsorted(log.times, moments(rows, tables.config))
+
+
+def _divided_rows(stored: Sequence[Stored], tables: Tables) -> Timeline:
+    """Each user's rows, less those that were given for a split."""
+    parts = [(item.folder, part) for item in stored for part in item.source.parts]
+    if len({bool(part.split) for _, part in parts}) == 1:
+        return tables.log.user_rows
+    own = (read_part(folder / part.file) for folder, part in parts if not part.split)
+    stamps = np.sort(np.concatenate([paired(*_users_and_ticks(rows, tables)) for rows in own]))
+    return Timeline.of(stamps >> 32, stamps & LAST_TICK)
+
+
+def _last_events(rows: pl.DataFrame, tables: Tables, divided: Timeline, given: set[str | None]) -> np.ndarray:
     """Each row's split. A held-out split gets its share of each user's rows, and at least one, but never the first."""
-    users, ticks = codes_of(rows[log.settings.user], log.users), np.searchsorted(log.times, moments(rows, config))
-    starts, stops = log.user_rows.before(users, np.full(len(users), LAST_TICK))
-    counts, first, places = stops - starts, log.user_rows.ticks(starts), np.full(len(users), TRAIN)
+    users, ticks = _users_and_ticks(rows, tables)
+    starts, stops = divided.before(users, np.full(len(users), LAST_TICK))
+    counts, first, places = stops - starts, divided.ticks(starts), np.full(len(users), TRAIN)
     for place, name in ((TEST, "test"), (VALIDATION, "validation")):
-        if name not in given and (share := getattr(config.split, name)):
-            cutoffs = log.user_rows.ticks(np.maximum(stops - np.maximum((counts * share).astype(np.int64), 1), starts))
+        if name not in given and (share := getattr(tables.config.split, name)):
+            cutoffs = divided.ticks(np.maximum(stops - np.maximum((counts * share).astype(np.int64), 1), starts))
             cutoffs = np.maximum(cutoffs, first + 1)
             places[(places == TRAIN) & (ticks >= cutoffs)] = place
-            stops = log.user_rows.before(users, cutoffs)[1]
+            stops = divided.before(users, cutoffs)[1]
     return places
