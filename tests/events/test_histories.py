@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 
 from tests.events import logs
 from widedeep.sources.events import candidates, indexing
-from widedeep.sources.events.lists import candidate_lists, judged_events
+from widedeep.sources.events.lists import judged_lists
 from widedeep.sources.events.negatives import Negatives
 from widedeep.sources.ingest import ingest_frames
 from widedeep.sources.splits import SPLITS
@@ -193,10 +193,10 @@ def test_a_held_out_events_candidates_are_unseen_and_account_for_the_catalogue(t
     tables = Tables(
         config.model_copy(update={"events": config.events.model_copy(update={"candidates": 10})}), splits.folder
     )
-    judged = judged_events(tables, splits.batches("test"))
-    assert 30 < judged.height < 60  # some last events are repeats
-    lists = pl.concat(candidate_lists(tables, judged)).partition_by(LIST, as_dict=True)
-    for number, (user, item, time) in enumerate(judged.select("user", "item", "time").rows()):
+    judged = judged_lists(tables, splits.batches("test"))
+    assert 30 < judged.events.height < 60  # some last events are repeats
+    lists = pl.concat(judged).partition_by(LIST, as_dict=True)
+    for number, (user, item, time) in enumerate(judged.events.select("user", "item", "time").rows()):
         rows, seen = lists[number,], set(events.filter(pl.col("time") < time, user=user)["item"])
         assert Counter(rows["item"]).most_common(1)[0][1] == 1
         assert not seen & set(rows["item"])

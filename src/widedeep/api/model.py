@@ -21,7 +21,7 @@ from widedeep.inference.advice import for_callers
 from widedeep.inference.inputs import blank_row, canonical_inputs, refuse_ambiguous_numbers
 from widedeep.inference.predictor import Predictor
 from widedeep.sources.columns import find_columns
-from widedeep.sources.events.lists import candidate_lists, judged_events
+from widedeep.sources.events.lists import judged_lists
 from widedeep.sources.examples import example_types, implied_labels, parse_examples
 from widedeep.sources.label_types import typed_classes
 from widedeep.sources.problems import refuse
@@ -85,9 +85,7 @@ class Model:
         """The task's metrics on labelled rows, in any form that `fit` takes."""
         scorer = self._scorer
         rows = self._examples(data)
-        scored = scorer.score(
-            candidate_lists(scorer.tables, judged_events(scorer.tables, rows)) if scorer.task.is_listwise else rows
-        )
+        scored = scorer.score(judged_lists(scorer.tables, rows) if scorer.task.is_listwise else rows)
         for warning in too_few_rows("The data", scored.labels[:, : scorer.task.label_width], scored.weights):
             warn(warning)
         for warning in no_better_than_constant("these rows", scorer.task, *scored):

@@ -8,7 +8,7 @@ import polars as pl
 
 from widedeep.columns.targets import labels_and_weights
 from widedeep.inference.predictor import LabelledLogits, Predictor
-from widedeep.sources.events.lists import baseline_lists, candidate_lists, judged_events
+from widedeep.sources.events.lists import baseline_lists, judged_lists
 from widedeep.sources.events.log import are_events
 from widedeep.sources.splits import Splits
 from widedeep.sources.tables import Tables
@@ -27,11 +27,10 @@ class CatalogueReport:
         data = predictor.config.data
         self._task, self._tables = Ranking(data), Tables(data, splits.folder)
         self._settings = self._tables.log.settings
-        self.events = judged_events(
-            self._tables, (rows.filter(are_events(rows, data)) for rows in splits.batches("test"))
-        )
+        lists = judged_lists(self._tables, (rows.filter(are_events(rows, data)) for rows in splits.batches("test")))
+        self.events = lists.events
         self._shown = {k: set[str]() for k in self._settings.cutoffs}
-        parts = [self._scored(predictor, rows) for rows in candidate_lists(self._tables, self.events)]
+        parts = [self._scored(predictor, rows) for rows in lists]
         self.scored = LabelledLogits(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
 
     def write(self, out: Path) -> dict[str, float]:

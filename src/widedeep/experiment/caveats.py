@@ -5,7 +5,7 @@ from pathlib import Path
 
 from widedeep.inference.predictor import Predictor
 from widedeep.inference.sampling import sample_rows
-from widedeep.sources.events.lists import candidate_lists, judged_events
+from widedeep.sources.events.lists import judged_lists
 from widedeep.sources.splits import Splits
 from widedeep.sources.tables import Tables
 from widedeep.tasks.baseline import no_better_than_constant
@@ -26,11 +26,9 @@ def validation_warnings(predictor: Predictor, splits: Splits) -> Iterator[str]:
     if (found := predictor.folder.record.cross_validation) is not None:  # its members have seen the validation split
         yield from found.warnings
     elif predictor.task.is_listwise:
-        tables = Tables(predictor.config.data, splits.folder)
-        if (events := judged_events(tables, splits.batches("validation"), _RANKED_SHARE)).height:
-            yield from no_better_than_constant(
-                "the validation split", predictor.task, *predictor.score(candidate_lists(tables, events))
-            )
+        lists = judged_lists(Tables(predictor.config.data, splits.folder), splits.batches("validation"), _RANKED_SHARE)
+        if lists.events.height:
+            yield from no_better_than_constant("the validation split", predictor.task, *predictor.score(lists))
     elif splits.rows("validation"):
         rows = sample_rows(splits.batches("validation"), max(2000, _MAX_CELLS // len(predictor.task.outputs)))
         yield from no_better_than_constant("the validation split", predictor.task, *predictor.score([rows]))

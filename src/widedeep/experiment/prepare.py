@@ -1,6 +1,6 @@
 """Fit the statistics on the training split, and encode the training and validation splits once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +18,10 @@ from widedeep.columns.packing import encoded_table
 from widedeep.columns.pieces import pieces
 from widedeep.columns.statistics import LabelStatistics
 from widedeep.config.schema import Config
+from widedeep.sources.events.lists import VALIDATED_SHARE, judged_lists
 from widedeep.sources.parts import read_types
 from widedeep.sources.splits import Splits, copy_tables
-from widedeep.sources.tables import scored_rows
+from widedeep.sources.tables import Tables
 from widedeep.support.errors import InputError
 from widedeep.support.files import atomic_folder
 from widedeep.support.terminal import progress
@@ -64,7 +65,9 @@ def _encode(
     if with_lots := has_lots(data, splits):
         columns += [*data.types, *filter(None, [data.split.column])]
     random, done = np.random.default_rng(0), 0
-    wholes = scored_rows(splits, split, data) if task.is_listwise else splits.batches(split, columns)
+    wholes: Iterable[pl.DataFrame] = splits.batches(split, columns)
+    if task.is_listwise:
+        wholes = judged_lists(Tables(data, splits.folder), splits.batches(split), VALIDATED_SHARE)
     for batch in (piece for whole in wholes for piece in pieces(whole, config, encoder.layout)):
         check_lists(batch, config, encoder.layout, lambda row, done=done: f"row {done + row + 1} of the {split} split")  # type: ignore[misc]
         done += batch.height

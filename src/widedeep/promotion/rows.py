@@ -12,7 +12,7 @@ from widedeep.config.data import DataConfig, InputType
 from widedeep.experiment.lineage import as_it_was
 from widedeep.promotion.scoring import write_parts
 from widedeep.sources.columns import find_columns
-from widedeep.sources.events.lists import candidate_lists, judged_events
+from widedeep.sources.events.lists import judged_lists
 from widedeep.sources.hashing import row_hashes
 from widedeep.sources.ingest import ingest
 from widedeep.sources.parts import stored_types
@@ -118,9 +118,9 @@ class ListRows:
                 Tables(self.data, model.path),
                 events.read(model, model.config.request_types(), labelled=True),
             )
-        judged = judged_events(tables, batches)
-        self.title = f"the candidates for {judged.height:,} events of {events.title}"
-        self._parts = write_parts(candidate_lists(tables, judged), scratch / "lists")
+        lists = judged_lists(tables, batches)
+        self.title = f"the candidates for {lists.events.height:,} events of {events.title}"
+        self._parts = write_parts(lists, scratch / "lists")
 
     def read_inputs(self, model: ModelFolder, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
         return _stored_inputs(self, model, labelled)

@@ -1,6 +1,5 @@
 """The side tables and the event log that splits or a model folder carry, and the inputs that rows get from them."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -12,10 +11,9 @@ from widedeep.config.data import DataConfig
 from widedeep.sources.events.attributes import Attribute
 from widedeep.sources.events.candidates import Retriever
 from widedeep.sources.events.inputs import made_inputs
-from widedeep.sources.events.lists import VALIDATED_SHARE, candidate_lists, judged_events
 from widedeep.sources.events.log import EventLog, Histories, Links, codes_of
 from widedeep.sources.joins import SideTable
-from widedeep.sources.splits import TABLES, Splits, read_part
+from widedeep.sources.splits import TABLES, read_part
 
 EVENTS = "events"
 
@@ -106,13 +104,3 @@ class Tables:
         return rows.with_columns(
             made_inputs(self.log, self.attributes, histories, queries, items, links, rows, self.config.types)
         )
-
-
-def scored_rows(splits: Splits, split: str, config: DataConfig) -> Iterator[pl.DataFrame]:
-    """The rows on which a split's metrics are computed: its own or, in the ranking task, its events' candidates."""
-    if not config.make_task().is_listwise:
-        return splits.batches(split)
-    tables = Tables(config, splits.folder)
-    return candidate_lists(
-        tables, judged_events(tables, splits.batches(split), 1 if split == "test" else VALIDATED_SHARE)
-    )

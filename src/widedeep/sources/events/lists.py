@@ -1,6 +1,7 @@
 """The rows of the ranking task: an event's item beside others, each with its own inputs."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,8 +36,21 @@ def training_lists(
     return tables.with_items(events, histories, queries, items.ravel(), links), labels
 
 
-def judged_events(tables: "Tables", batches: Iterable[pl.DataFrame], share: float = 1.0) -> pl.DataFrame:
-    """The held-out events that are ranked: by their hashes, up to that share of `events.judged`.
+@dataclass(frozen=True)
+class JudgedLists:
+    """Iterating gives each event's candidates as `recommend` would have found them, and its own item if missed."""
+
+    tables: "Tables"
+    events: pl.DataFrame
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        tables = self.tables
+        for batch, histories, queries, items, marks in _lists(tables, self.events, tables.retriever.candidates):
+            yield tables.with_items(batch, histories, queries, np.maximum(items, 0)).with_columns(marks)
+
+
+def judged_lists(tables: "Tables", batches: Iterable[pl.DataFrame], share: float = 1.0) -> JudgedLists:
+    """For the held-out events that are ranked, which are chosen by their hashes, up to that share of `events.judged`.
 
     One whose user has had its item before is passed over, since recommendations leave such items out.
     """
@@ -47,17 +61,11 @@ def judged_events(tables: "Tables", batches: Iterable[pl.DataFrame], share: floa
         chosen = pl.concat([chosen, batch]) if chosen.width else batch
         hashes = row_hashes(chosen, [log.settings.user, log.settings.item])
         chosen = chosen[np.sort(np.argsort(hashes, kind="stable")[: round(share * log.settings.judged)])]
-    return chosen
-
-
-def candidate_lists(tables: "Tables", events: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Each event's candidates as `recommend` would have found them at its time, and its own item if that is missed."""
-    for batch, histories, queries, items, marks in _lists(tables, events, tables.retriever.candidates):
-        yield tables.with_items(batch, histories, queries, np.maximum(items, 0)).with_columns(marks)
+    return JudgedLists(tables, chosen)
 
 
 def baseline_lists(tables: "Tables", events: pl.DataFrame, rule: Rule) -> Iterator[pl.DataFrame]:
-    """The same of a rule's best items, in its order, and without inputs."""
+    """The lists of a rule's best items, in its order, and without inputs."""
 
     def best(histories: Histories, seen: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         keys = rule(histories, seen, count).without(seen).top(count).keys
