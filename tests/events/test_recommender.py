@@ -17,6 +17,9 @@ from widedeep.artifact.folder import ModelFolder
 from widedeep.columns.encoded import EncodedData
 from widedeep.columns.layout import build_layout
 from widedeep.config.project import Project
+from widedeep.experiment.catalogue_report import CatalogueReport
+from widedeep.inference.predictor import Predictor
+from widedeep.promotion.rows import FileRows
 from widedeep.server.following import Follower
 from widedeep.sources.splits import Splits
 from widedeep.training.sampled_input_fn import SampledInputFn
@@ -226,6 +229,18 @@ def test_with_a_label_it_is_a_calibrated_click_model(ads, tmp_path):
     np.testing.assert_allclose(output(ads, tmp_path, "predict", rows=top)["probability"], top["score"], atol=1e-6)
     passed_over = {"user": ["u1"], "item": top["item"][:1], "click": [0]}
     assert output(ads, tmp_path, "recommend", users={"user": ["u1"]}, events=passed_over).equals(top)
+
+
+def test_the_catalogue_is_ranked_without_the_other_columns_of_the_true_row(ads):
+    class Watched(Predictor):
+        def outputs(self, frame, *arguments):
+            assert frame["device"].is_null().all()
+            assert not any(frame[name].has_nulls() for name in ("user", "item", "time", "brand"))
+            return super().outputs(frame, *arguments)
+
+    predictor = Watched(ModelFolder(ads / "model"))
+    assert "device" in predictor.inputs
+    assert CatalogueReport(predictor, Splits(ads / "data/splits")).scored
 
 
 def test_a_callers_labels_are_read_as_in_training(ads, tmp_path, capsys):

@@ -7,7 +7,10 @@ import numpy as np
 import polars as pl
 
 from widedeep.columns.targets import labels_and_weights
+from widedeep.config.schema import Config
+from widedeep.inference.inputs import with_missing
 from widedeep.inference.predictor import LabelledLogits, Predictor
+from widedeep.inference.recommending import user_types
 from widedeep.sources.events.lists import baseline_lists, judged_lists
 from widedeep.sources.events.log import are_events
 from widedeep.sources.splits import Splits
@@ -27,7 +30,7 @@ class CatalogueReport:
         data = predictor.config.data
         self._task, self._tables = Ranking(data), Tables(data, splits.folder)
         self._settings = self._tables.log.settings
-        lists = judged_lists(self._tables, (rows.filter(are_events(rows, data)) for rows in splits.batches("test")))
+        lists = judged_lists(self._tables, (self._events(rows, predictor.config) for rows in splits.batches("test")))
         self.events = lists.events
         self._shown = {k: set[str]() for k in self._settings.cutoffs}
         parts = [self._scored(predictor, rows) for rows in lists]
@@ -52,8 +55,19 @@ class CatalogueReport:
         self._draw(curves, out / "plots" / "hit_rates.png")
         return metrics | {"ranked_events": self.events.height}
 
+    def _events(self, rows: pl.DataFrame, config: Config) -> pl.DataFrame:
+        """A labelled row's other columns may tell of its item, such as its price or position, so they are blanked."""
+        if config.data.make_task().is_listwise:
+            return rows
+        rows = rows.filter(are_events(rows, config.data))
+        kept = {self._settings.user, self._settings.item, self._settings.time, config.data.weight}
+        return with_missing(pl.DataFrame([column for column in rows if column.name in kept]), user_types(config))
+
     def _scored(self, predictor: Predictor, rows: pl.DataFrame) -> LabelledLogits:
-        scores = predictor.task.ranking_scores(predictor.outputs(rows, ["logits"])["logits"].astype(np.float64))
+        inputs, weight = rows, predictor.config.data.weight
+        if weight and not predictor.task.is_listwise:  # it may be an input too
+            inputs = with_missing(rows.drop(weight), predictor.inputs)
+        scores = predictor.task.ranking_scores(predictor.outputs(inputs, ["logits"])["logits"].astype(np.float64))
         listed = pl.DataFrame({"list": rows[LIST], "item": rows[self._settings.item], "score": scores})
         listed = listed.filter(rows[MISSED] == 0)
         ranks = listed.select(pl.col("score").rank("ordinal", descending=True).over("list")).to_series()
