@@ -21,7 +21,9 @@ from widedeep.experiment.catalogue_report import CatalogueReport
 from widedeep.inference.predictor import Predictor
 from widedeep.promotion.rows import FileRows
 from widedeep.server.following import Follower
+from widedeep.server.log_format import METADATA_KEY, Header, LoggedModel
 from widedeep.sources.splits import Splits
+from widedeep.support.errors import InputError
 from widedeep.training.sampled_input_fn import SampledInputFn
 from widedeep.training.workers import ALONE
 
@@ -278,6 +280,31 @@ def test_monitor_computes_any_cutoff_and_says_that_it_has_no_earlier_figure(ads,
     expected = scored.group_by("user").last()["click"].mean()
     assert report["realised"]["metrics"]["hit_rate_at_1"] == pytest.approx(expected, abs=0.02)
     assert any("no hit_rate_at_1 from validation" in note for note in report["notes"])
+
+
+def test_labelled_rows_without_a_time_are_not_judged(ads, shop, tmp_path, capsys):
+    rows = pl.read_csv(ads.parent / "shown.csv").sample(300, seed=0)
+    some = rows.with_columns(time=pl.when(pl.int_range(300) >= 100).then("time"))
+    for project, table in ((ads, rows.drop("time")), (ads, some), (shop, some)):
+        with pytest.raises(InputError, match="rows with no 'time'"):
+            widedeep.load(project / "model").evaluate(table)
+    some.write_csv(tmp_path / "some.csv")
+    assert kit.cli(shop, "promote", "--dry-run", "--data", tmp_path / "some.csv") == 2
+    assert "some.csv has rows with no 'time'" in capsys.readouterr().err
+    report = monitored(ads / "model", some, tmp_path, capsys)
+    assert report["realised"]["rows"] == 200
+    assert any(note.startswith("100 labelled rows have no 'time'") for note in report["notes"])
+
+
+@pytest.mark.parametrize("is_own", [True, False])
+def test_a_request_log_needs_no_times_for_the_model_that_answered(is_own, ads, tmp_path, capsys):
+    digest = ModelFolder(ads / "model").digest if is_own else "another"
+    header = Header(model=LoggedModel(name="ads", version=None, digest=digest, task={}, outputs=[]))
+    rows = pl.read_csv(ads.parent / "shown.csv").sample(300, seed=0).with_columns(time=pl.lit(None, pl.Float64))
+    rows.write_parquet(tmp_path / "log.parquet", metadata={METADATA_KEY: header.model_dump_json()})
+    capsys.readouterr()
+    assert kit.cli(tmp_path, "monitor", ads / "model", "log.parquet", "--json") in (0, 1)
+    assert bool(json.loads(capsys.readouterr().out)["realised"]) == is_own
 
 
 def test_a_model_of_several_classes_is_reported_on_but_recommends_nothing(tmp_path, capsys):

@@ -22,6 +22,7 @@ from widedeep.inference.inputs import blank_row, canonical_inputs, refuse_ambigu
 from widedeep.inference.predictor import Predictor
 from widedeep.sources.columns import find_columns
 from widedeep.sources.events.lists import judged_lists
+from widedeep.sources.events.log import require_times
 from widedeep.sources.examples import example_types, implied_labels, parse_examples
 from widedeep.sources.label_types import typed_classes
 from widedeep.sources.problems import refuse
@@ -145,6 +146,7 @@ class Model:
             )
             examples, problems = parse_examples(frame, config, types, self._scorer.classes or None, ".")
             refuse(problems, partial(_row_after, done))
+            require_times(examples, config, "The table")
             done += frame.height
             rows = self._scorer.complete(examples)  # which leaves out the labels and the weight
             yield rows.hstack([column for column in examples if column.name not in rows])

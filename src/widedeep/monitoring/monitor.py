@@ -166,7 +166,12 @@ def _notes(
             f"Other models answered {others:,} of these rows, and this one has scored them again. "
             "If it has trained on them, its figures are too good. --last leaves older rows out."
         )
-    if labels.keys and not outcomes:
+    if survey.untimed and (events := model.config.data.events):
+        yield (
+            f"{survey.untimed:,} labelled rows have no {events.time!r}, so their histories could hold their own "
+            "outcomes. The realised metrics leave them out. Give each row its time."
+        )
+    elif labels.keys and not outcomes:
         yield f"No row's {', '.join(labels.keys)} is among the labels' keys, so there are no realised metrics."
     if outcomes and (few := realised.too_few(outcomes.units[outcomes.weights > 0], model.task)):
         yield f"Under {few} have a label, which is too few for the rules on metrics."

@@ -14,6 +14,7 @@ from widedeep.monitoring.labels import Labelled, OwnLabels
 from widedeep.monitoring.reference import Reference
 from widedeep.monitoring.rows import Batch
 from widedeep.server.log_format import SHADOW_LOGITS, LoggedModel
+from widedeep.sources.events.log import moments
 from widedeep.sources.hashing import row_hashes
 from widedeep.support.errors import WideDeepError
 
@@ -73,6 +74,7 @@ class Survey:
         self.shadows: dict[str, Shadowed] = {}  # by digest
         self.answered_by: Counter[str] = Counter()  # the rows of a log, by the digest of the model that was served
         self.lacks_weights = self.lacks_groups = False
+        self.untimed = 0  # labelled rows that are left out for want of a time
         self._outcomes: list[Outcomes] = []
         self._labelled_rows = 0
 
@@ -90,7 +92,7 @@ class Survey:
 
     def _add(self, batch: Batch) -> pl.DataFrame:
         inputs = pl.DataFrame([batch.frame[name] for name in self._predictor.inputs])
-        labelled, days = self._labels.of(batch), np.full(inputs.height, NO_DAY)
+        labelled, days = self._timed(batch, self._labels.of(batch)), np.full(inputs.height, NO_DAY)
         if batch.seconds is not None:
             days[~np.isnan(batch.seconds)] = batch.seconds[~np.isnan(batch.seconds)] // _DAY_SECONDS
         wanted, kept = labelled.rows if labelled else np.zeros(0, np.int64), []
@@ -105,6 +107,16 @@ class Survey:
         if labelled and len(wanted):
             self._keep(batch, labelled, np.concatenate(kept), days[wanted])
         return inputs
+
+    def _timed(self, batch: Batch, labelled: Labelled | None) -> Labelled | None:
+        """A row without a time may find its label in the model's event log, unless the model answered it before."""
+        data = self._predictor.config.data
+        is_answered = batch.header and batch.header.model.digest == self._predictor.folder.digest
+        if not labelled or not data.events or is_answered:
+            return labelled
+        kept = ~np.isnan(moments(batch.frame, data)[labelled.rows])
+        self.untimed += int((~kept).sum())
+        return Labelled._make(None if values is None else values[kept] for values in labelled)
 
     def _logits(self, rows: pl.DataFrame, batch: Batch, start: int) -> np.ndarray:
         logits = self._predictor.outputs(rows, ["logits"], lambda row: batch.locate(start + row))["logits"]

@@ -13,6 +13,7 @@ from widedeep.experiment.lineage import as_it_was
 from widedeep.promotion.scoring import write_parts
 from widedeep.sources.columns import find_columns
 from widedeep.sources.events.lists import judged_lists
+from widedeep.sources.events.log import require_times
 from widedeep.sources.hashing import row_hashes
 from widedeep.sources.ingest import ingest
 from widedeep.sources.parts import stored_types
@@ -43,14 +44,17 @@ class FileRows:
     def read(self, model: ModelFolder, types: Types, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
         """Every row in order, with the columns of `types` as `model` reads them. Labels are the candidate's."""
         classes = model.statistics.label.classes or None
-        return read_for_scoring(
+        for rows in read_for_scoring(
             self.path,
             model.config.data,
             types,
             labelled=labelled,
             classes=classes,
             optional=model.config.optional_inputs,
-        )
+        ):
+            if labelled:
+                require_times(rows, model.config.data, self.title)
+            yield rows
 
 
 @dataclass(frozen=True)

@@ -199,6 +199,15 @@ def moments(rows: pl.DataFrame, config: DataConfig) -> np.ndarray:
     return np.floor(times) if config.key_types[name].type == "datetime" else times
 
 
+def require_times(rows: pl.DataFrame, config: DataConfig, place: str) -> None:
+    """A row without a time comes after all events, so a labelled one might find itself in its history."""
+    if config.events and np.isnan(moments(rows, config)).any():
+        raise InputError(
+            f"{place} has rows with no {config.events.time!r}, whose histories could hold their own outcomes.",
+            fix="Give each row its time",
+        )
+
+
 def codes_of(names: pl.Series, ordered: pl.Series) -> np.ndarray:
     """The place of each name among sorted ones, or -1."""
     if ordered.is_empty() or names.is_empty():
