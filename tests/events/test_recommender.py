@@ -23,6 +23,7 @@ from widedeep.promotion.rows import FileRows
 from widedeep.server.following import Follower
 from widedeep.server.log_format import METADATA_KEY, Header, LoggedModel
 from widedeep.sources.splits import Splits
+from widedeep.sources.tables import Tables
 from widedeep.support.errors import InputError
 from widedeep.training.sampled_input_fn import SampledInputFn
 from widedeep.training.workers import ALONE
@@ -305,6 +306,29 @@ def test_a_request_log_needs_no_times_for_the_model_that_answered(is_own, ads, t
     capsys.readouterr()
     assert kit.cli(tmp_path, "monitor", ads / "model", "log.parquet", "--json") in (0, 1)
     assert bool(json.loads(capsys.readouterr().out)["realised"]) == is_own
+
+
+def test_judged_rows_have_each_other_in_their_histories(ads, shop, tmp_path):
+    days = [f"2027-01-0{day}" for day in range(1, 5)]
+    new = pl.DataFrame({"user": "new", "item": ["i3", "i50", "i4", "i3"], "time": days, "click": [1, 0, 1, 1]})
+    known = pl.read_csv(ads.parent / "shown.csv").filter(user="u1").drop("device")
+    pl.concat([new.reverse(), known]).write_csv(tmp_path / "rows.csv")
+    model = ModelFolder(ads / "model")
+    rows = pl.concat(FileRows(tmp_path / "rows.csv").read_inputs(model))
+    own = rows.head(4).reverse()
+    assert own["history_items"].to_list() == [[], ["i3"], ["i3"], ["i3", "i4"]]
+    assert own["history_user_rate"].to_list() == pytest.approx([0, 1 / 11, 1 / 12, 2 / 13])
+    logged = rows.tail(-4)  # which don't count twice
+    assert_frame_equal(logged, Tables(model.config.data, model.path).complete(logged))
+    scores = Predictor(model).predict(own)["probability"]
+    assert widedeep.load(model.path).evaluate(new)["average_loss"] == pytest.approx(
+        log_loss(new["click"], scores), 1e-4
+    )
+
+    events = new.filter(click=1).drop("click")  # the last one repeats an item, and is passed over
+    top = output(shop, tmp_path, "recommend", "-k", "40", users=events.head(2).drop("item"), events=events)
+    ranks = top.filter(pl.col("item") == pl.Series(["i3"] * 40 + ["i4"] * 40))["rank"]
+    assert widedeep.load(shop / "model").evaluate(events)["mrr"] == pytest.approx((1 / ranks).sum() / 2)
 
 
 def test_a_model_of_several_classes_is_reported_on_but_recommends_nothing(tmp_path, capsys):

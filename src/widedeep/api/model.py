@@ -18,7 +18,7 @@ from widedeep.artifact.folder import GRAPH, ModelFolder
 from widedeep.config.project import Project
 from widedeep.experiment.caveats import validation_warnings
 from widedeep.inference.advice import for_callers
-from widedeep.inference.inputs import blank_row, canonical_inputs, refuse_ambiguous_numbers
+from widedeep.inference.inputs import blank_row, canonical_inputs, refuse_ambiguous_numbers, with_missing
 from widedeep.inference.predictor import Predictor
 from widedeep.sources.columns import find_columns
 from widedeep.sources.events.lists import judged_lists
@@ -85,8 +85,9 @@ class Model:
     def evaluate(self, data: Any) -> dict[str, float]:
         """The task's metrics on labelled rows, in any form that `fit` takes."""
         scorer = self._scorer
-        rows = self._examples(data)
-        scored = scorer.score(judged_lists(scorer.tables, rows) if scorer.task.is_listwise else rows)
+        rows = list(self._examples(data)) if scorer.config.data.events else self._examples(data)  # to be read twice
+        tables = scorer.tables.judging(rows)
+        scored = scorer.score(judged_lists(tables, rows) if scorer.task.is_listwise else map(tables.complete, rows))
         for warning in too_few_rows("The data", scored.labels[:, : scorer.task.label_width], scored.weights):
             warn(warning)
         for warning in no_better_than_constant("these rows", scorer.task, *scored):
@@ -148,8 +149,7 @@ class Model:
             refuse(problems, partial(_row_after, done))
             require_times(examples, config, "The table")
             done += frame.height
-            rows = self._scorer.complete(examples)  # which leaves out the labels and the weight
-            yield rows.hstack([column for column in examples if column.name not in rows])
+            yield with_missing(examples, self._scorer.request_types)
 
 
 class ModelInMemory(Model):

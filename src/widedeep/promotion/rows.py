@@ -36,24 +36,22 @@ class FileRows:
 
     def read_inputs(self, model: ModelFolder, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
         """Every row with all of the model's inputs, which its own tables complete."""
-        return map(
-            Tables(model.config.data, model.path).complete,
-            self.read(model, model.config.request_types(), labelled=labelled),
-        )
+        return map(self.tables(model).complete, self.read(model, model.config.request_types(), labelled=labelled))
+
+    def tables(self, model: ModelFolder) -> Tables:
+        """The model's own, and the file's earlier events."""
+        data = model.config.data.model_copy(update={"weight": None})  # the file needn't have the champion's
+        return Tables(model.config.data, model.path).judging(self._read(model, data, data.key_types, labelled=True))
 
     def read(self, model: ModelFolder, types: Types, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
         """Every row in order, with the columns of `types` as `model` reads them. Labels are the candidate's."""
-        classes = model.statistics.label.classes or None
-        for rows in read_for_scoring(
-            self.path,
-            model.config.data,
-            types,
-            labelled=labelled,
-            classes=classes,
-            optional=model.config.optional_inputs,
-        ):
+        return self._read(model, model.config.data, types, labelled=labelled)
+
+    def _read(self, model: ModelFolder, data: DataConfig, types: Types, *, labelled: bool) -> Iterator[pl.DataFrame]:
+        classes, optional = model.statistics.label.classes or None, model.config.optional_inputs
+        for rows in read_for_scoring(self.path, data, types, labelled=labelled, classes=classes, optional=optional):
             if labelled:
-                require_times(rows, model.config.data, self.title)
+                require_times(rows, data, self.title)
             yield rows
 
 
@@ -119,7 +117,7 @@ class ListRows:
             tables, batches = Tables(self.data, events.splits.folder), events.splits.batches("test")
         else:
             tables, batches = (
-                Tables(self.data, model.path),
+                events.tables(model),
                 events.read(model, model.config.request_types(), labelled=True),
             )
         lists = judged_lists(tables, batches)

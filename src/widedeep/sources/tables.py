@@ -1,6 +1,9 @@
 """The side tables and the event log that splits or a model folder carry, and the inputs that rows get from them."""
 
+from collections.abc import Iterable
+from copy import copy
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -11,11 +14,13 @@ from widedeep.config.data import DataConfig
 from widedeep.sources.events.attributes import Attribute
 from widedeep.sources.events.candidates import Retriever
 from widedeep.sources.events.inputs import made_inputs
+from widedeep.sources.events.judged_rows import JudgedRows
 from widedeep.sources.events.log import EventLog, Histories, Links, codes_of
 from widedeep.sources.joins import SideTable
 from widedeep.sources.splits import TABLES, read_part
 
 EVENTS = "events"
+_JUDGED_ROWS = 4096  # at a time, as each is paired with all of its user's judged events
 
 
 def side_table_file(place: int) -> str:
@@ -27,11 +32,26 @@ class Tables:
 
     def __init__(self, config: DataConfig, owner: Path) -> None:
         self.config, self._folder = config, owner / TABLES
+        self.judged: JudgedRows | None = None
 
     def opened(self) -> Self:
         """With every file read or mapped now, so that the folder may be replaced while it is in use."""
         _ = self.sides, self.config.events and self.log
         return self
+
+    def judging(self, batches: Iterable[pl.DataFrame]) -> Self:
+        """A copy for these labelled rows, in which each has the earlier ones in its history."""
+        tables, rows = copy(self), (batch for batch in batches if batch.height)
+        if self.config.events and (first := next(rows, None)) is not None:
+            tables.judged = JudgedRows(self.log, self.config, chain([first], rows))
+        return tables
+
+    def histories(self, rows: pl.DataFrame) -> Histories:
+        return (self.judged or self.log).histories(rows)
+
+    def slices(self, rows: pl.DataFrame) -> Iterable[pl.DataFrame]:
+        """Of a size whose histories can be made at once."""
+        return rows.iter_slices(_JUDGED_ROWS) if self.judged and rows.height else [rows]
 
     @cached_property
     def sides(self) -> list[SideTable]:
@@ -70,11 +90,11 @@ class Tables:
         """Canonical rows with every added input. A joined value that a row has already is kept."""
         for side in self.sides:
             rows = side.fill(rows)
-        return self.with_histories(rows) if self.config.events else rows
+        return pl.concat(map(self.with_histories, self.slices(rows))) if self.config.events else rows
 
     def with_histories(self, rows: pl.DataFrame) -> pl.DataFrame:
         items = codes_of(rows[self.log.settings.item], self.log.items)
-        return self._with_made(rows, self.log.histories(rows), np.arange(rows.height), items)
+        return self._with_made(rows, self.histories(rows), np.arange(rows.height), items)
 
     def with_items(
         self,

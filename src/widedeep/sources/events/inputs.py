@@ -44,10 +44,12 @@ def made_inputs(
         since[totals > 0] = log.all.ticks((totals[totals > 0] * (1 - _RECENT_SHARE)).astype(np.int64))
         recent = counts - log.by_item.counts(items, since[queries])
         numbers["item_trend"] = 1e5 * recent / np.maximum(totals - log.totals(since), 1)[queries]
-    for name, timeline, keys in (("user", log.user_rows, histories.users[queries]), ("item", log.item_rows, items)):
-        if wanted & {f"{name}_rows", f"{name}_rate"}:
-            numbers[f"{name}_rows"] = shown = timeline.counts(keys, ticks)
-            numbers[f"{name}_rate"] = numbers[f"{name}_events"] / (shown + _PRIOR_ROWS)
+    numbers["user_rows"] = histories.row_counts[queries]
+    if wanted & {"item_rows", "item_rate"}:
+        numbers["item_rows"] = log.item_rows.counts(items, ticks)
+    for name in ("user", "item"):
+        if f"{name}_rate" in wanted:
+            numbers[f"{name}_rate"] = numbers[f"{name}_events"] / (numbers[f"{name}_rows"] + _PRIOR_ROWS)
 
     of_queries["items"] = as_lists(log.items.gather(histories.items), np.diff(histories.starts))
     unknown = np.flatnonzero(items < 0)

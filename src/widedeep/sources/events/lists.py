@@ -55,9 +55,9 @@ def judged_lists(tables: "Tables", batches: Iterable[pl.DataFrame], share: float
     One whose user has had its item before is passed over, since recommendations leave such items out.
     """
     log, chosen = tables.log, pl.DataFrame()
-    for batch in batches:
+    for batch in (piece for whole in batches for piece in tables.slices(whole)):
         items = codes_of(batch[log.settings.item], log.items)
-        batch = batch.filter(log.repeats(log.histories(batch), np.arange(batch.height), items) == 0)
+        batch = batch.filter(log.repeats(tables.histories(batch), np.arange(batch.height), items) == 0)
         chosen = pl.concat([chosen, batch]) if chosen.width else batch
         hashes = row_hashes(chosen, [log.settings.user, log.settings.item])
         chosen = chosen[np.sort(np.argsort(hashes, kind="stable")[: round(share * log.settings.judged)])]
@@ -83,7 +83,7 @@ def _lists(
     """Some events with their histories, the query and item of each row, and the columns that the task reads."""
     log, count, done = tables.log, tables.log.settings.candidates, 0
     for batch in events.iter_slices(max(1, _BATCH_ROWS // count)):
-        histories, own = log.histories(batch), codes_of(batch[log.settings.item], log.items)
+        histories, own = tables.histories(batch), codes_of(batch[log.settings.item], log.items)
         queries, items = choose(histories, seen := log.seen(histories), count)
         missed = np.flatnonzero(find(np.sort(paired(queries, items)), paired(np.arange(batch.height), own)) < 0)
         is_missed = np.arange(len(items) + len(missed)) >= len(items)

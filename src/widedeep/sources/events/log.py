@@ -29,6 +29,7 @@ class Histories:
     times: np.ndarray
     ticks: np.ndarray
     counts: np.ndarray  # of the user's earlier events
+    row_counts: np.ndarray  # of the user's earlier rows, which with a label include the negative ones
     last_times: np.ndarray  # NaN without any
     starts: np.ndarray  # [queries + 1]
     items: np.ndarray  # oldest first
@@ -110,8 +111,9 @@ class EventLog:
             queries, items, when = queries[order], items[order], when[order]
         last_times = np.full(len(users), np.nan)
         last_times[queries] = when
+        starts = np.searchsorted(queries, np.arange(len(users) + 1))
         return Histories(
-            users, times, ticks, counts, last_times, np.searchsorted(queries, np.arange(len(users) + 1)), items, own
+            users, times, ticks, counts, self.user_rows.counts(users, ticks), last_times, starts, items, own
         )
 
     def _unlogged(
