@@ -165,6 +165,7 @@ def test_the_gate_a_sweep_and_a_model_without_users(shop, tmp_path, capsys):
     root = shutil.copytree(shop, tmp_path / "shop")
     assert kit.cli(root, "promote") == 0
     kit.replace_in(root / "conf/data/shop.yaml", "keep_users: true", "keep_users: false")
+    kit.replace_in(root / "conf/data/shop.yaml", "candidates: 40", "candidates: 10")
     kit.replace_in(root / "conf/training/default.yaml", "max_epochs: 3", "max_epochs: 3\nmax_steps: 0")
     kit.replace_in(root / "conf/promotion/default.yaml", "metric: null", "metric: ndcg_at_3")
     kit.run_stages(root)
@@ -172,8 +173,22 @@ def test_the_gate_a_sweep_and_a_model_without_users(shop, tmp_path, capsys):
     assert kit.cli(root, "promote", "--json") == 1
     verdict = json.loads(capsys.readouterr().out)
     reported = json.loads((shop / "reports/metrics.json").read_text())["test"]
-    assert verdict["metrics"]["champion"]["ndcg_at_10"] == pytest.approx(reported["ndcg_at_10"])
+    own = json.loads((root / "reports/metrics.json").read_text())["test"]
+    assert own["candidate_recall"] < reported["candidate_recall"]  # so each must be judged on its own lists
+    for name in ("ndcg_at_10", "candidate_recall"):
+        assert verdict["metrics"]["champion"][name] == pytest.approx(reported[name])
+        assert verdict["metrics"]["candidate"][name] == pytest.approx(own[name])
     assert "ndcg_at_3" in next(check for check in verdict["checks"] if check["rule"] == "no worse")["detail"]
+
+    (events := EVENTS.filter(pl.col("user").str.contains("^u1"))).write_csv(tmp_path / "some.csv")
+    kit.replace_in(root / "conf/promotion/default.yaml", "metric: ndcg_at_3", "metric: average_loss")
+    assert kit.cli(root, "promote", "--json", "--data", tmp_path / "some.csv") == 1
+    verdict = json.loads(capsys.readouterr().out)
+    for role, project in (("candidate", root), ("champion", shop)):
+        assert verdict["metrics"][role]["mrr"] == pytest.approx(
+            widedeep.load(project / "model").evaluate(events)["mrr"]
+        )
+    assert "can't compare" in next(check for check in verdict["checks"] if check["rule"] == "no worse")["detail"]
 
     assert not any(b"u123" in path.read_bytes() for path in (root / "model").rglob("*") if path.is_file())
     assert not (root / "model/tables/events/users").exists()

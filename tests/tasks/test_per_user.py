@@ -104,3 +104,14 @@ def test_any_cutoff_can_be_watched_but_only_with_users():
     for task, name in ((RANKING, "ndcg_at_0"), (DataConfig(types={}, label="y").make_task(), "gauc")):
         with pytest.raises(InputError, match=f"has no metric '{name}'"):
             watched_metric(task, name)
+
+
+def test_models_with_rows_of_their_own_are_still_paired_by_user():
+    def sample(length):
+        """Every other user's click comes first, and the rest's comes second."""
+        users, places = np.divmod(np.arange(60 * length), length)
+        labels = np.column_stack([places == users % 2, np.zeros(len(users)), users])
+        return Sample(CLICKS, labels, np.ones(len(users)), users), -1.0 * places[:, None]
+
+    (short, new), (long, old) = sample(2), sample(5)
+    assert gain_interval(short, new, old, "mrr", 0.95, long) == pytest.approx((0, 0, 0))

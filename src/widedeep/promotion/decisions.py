@@ -86,7 +86,7 @@ def _judge(
                 raise
             verdict.checks.append(Check.of("rows to judge on", False, str(error)))
         if isinstance(rows, FileRows | SplitRows) and candidate.model.task.is_listwise:
-            rows = ListRows(rows, candidate.model, scratch)
+            rows = ListRows(rows, candidate.model)
         Gate(verdict, candidate, champion, rows, rules, scratch).judge()
 
 

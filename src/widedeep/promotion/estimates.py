@@ -36,23 +36,34 @@ class Sample:
 
 
 def gain_interval(
-    sample: Sample, candidate: np.ndarray, champion: np.ndarray, metric: str, confidence: float
+    sample: Sample,
+    candidate: np.ndarray,
+    champion: np.ndarray,
+    metric: str,
+    confidence: float,
+    rival: Sample | None = None,
 ) -> tuple[float, float, float]:
-    """How much better the candidate is, and the bounds that each hold with `confidence`, by a paired bootstrap."""
-    measure = sample.task.metric(metric)
+    """How much better the candidate is, and the bounds that each hold with `confidence`, by a paired bootstrap.
+
+    `rival` holds the champion's rows, if it has others of the same units.
+    """
+    measure, rival = sample.task.metric(metric), rival or sample
     assert measure
-    new, old = (measure.of_weights(Scored(sample.task, sample.labels, logits)) for logits in (candidate, champion))
+    new = measure.of_weights(Scored(sample.task, sample.labels, candidate))
+    old = measure.of_weights(Scored(sample.task, rival.labels, champion))
     random, units = np.random.default_rng(0), int(sample.units.max()) + 1  # seeded, so that a verdict repeats
 
-    def gain(weights: np.ndarray) -> float:
-        return new(weights) - old(weights) if higher_is_better(metric) else old(weights) - new(weights)
+    def gain(draws: np.ndarray) -> float:
+        ours = sample.weights * draws[sample.units]
+        theirs = ours if rival is sample else rival.weights * draws[rival.units]
+        return new(ours) - old(theirs) if higher_is_better(metric) else old(theirs) - new(ours)
 
     def resampled() -> np.ndarray:
-        return sample.weights * np.bincount(random.integers(units, size=units), minlength=units)[sample.units]
+        return np.bincount(random.integers(units, size=units), minlength=units)
 
     resamples = int(np.clip(_RESAMPLED_ROWS // sample.labels.size, _MIN_RESAMPLES, _MAX_RESAMPLES))
     low, high = np.nanquantile([gain(resampled()) for _ in range(resamples)], [1 - confidence, confidence])
-    return gain(sample.weights), float(low), float(high)
+    return gain(np.ones(units, np.int64)), float(low), float(high)
 
 
 def mean_and_error(values: np.ndarray, weights: np.ndarray, units: np.ndarray) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""The gate: both models score the same rows, and the rules judge the scores. It changes nothing."""
+"""The gate: both models score the same rows or events, and the rules judge the scores. It changes nothing."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -20,6 +20,7 @@ from widedeep.promotion.slices import find_slices, find_units
 from widedeep.promotion.verdict import Check, Verdict
 from widedeep.promotion.versions import Version
 from widedeep.support.errors import InputError
+from widedeep.tasks.per_user import user_numbers
 
 
 @dataclass
@@ -33,6 +34,7 @@ class Gate:
     rules: PromotionConfig
     scratch: Path
     _jobs: dict[str, ScoringJob] = field(default_factory=dict)
+    _rival: Sample | None = None  # in the ranking task, the champion's own lists
 
     def judge(self) -> None:
         model, rows, verdict = self.candidate.model, self.rows, self.verdict
@@ -73,24 +75,33 @@ class Gate:
         count = sum(len(weights) for _, weights in targets)
         if not count:
             raise InputError(f"{self.rows.title} has no rows. Give labelled rows with --data FILE.")
-        labels, weights = map(np.concatenate, zip(*targets, strict=True))
-        sample = Sample(model.task, labels, weights, find_units(self.rows, model, count), self.rules.named_metrics)
+        sample = self._sample(self.rows, targets)
         counted = sample.labels[sample.weights > 0, : model.task.label_width]
         if not (counted != counted[:1]).any():
             problem = "the same label" if len(counted) else "the weight 0"
             raise InputError(f"Every row of {self.rows.title} has {problem}. Give other rows with --data FILE.")
         return sample
 
+    def _sample(self, rows: Rows, targets: list[tuple[np.ndarray, np.ndarray]]) -> Sample:
+        model = self.candidate.model
+        labels, weights = map(np.concatenate, zip(*targets, strict=True))
+        units = user_numbers(labels[:, 1:]) if model.task.is_listwise else find_units(rows, model, len(weights))
+        return Sample(model.task, labels, weights, units, self.rules.named_metrics)
+
     def _queue_champion(self, count: int) -> bool:
         if not self.champion or not self.rows or "same labels" in self.verdict.failed:
             return False
-        model, heights = self.champion.model, []
+        model, task, heights, targets = self.champion.model, self.candidate.model.task, [], []
 
         def batches(rows: Rows) -> Iterator[pl.DataFrame]:
             for batch in _checked_rows(rows, model):
                 heights.append(batch.height)
+                if task.is_listwise:
+                    targets.append(labels_and_weights(batch, task))
                 yield batch
-            if sum(heights) != count:  # as when only one of them takes the first line for a header
+            if task.is_listwise:
+                self._rival = self._sample(rows, targets)
+            elif sum(heights) != count:  # as when only one of them takes the first line for a header
                 raise InputError(f"it finds {sum(heights):,} rows where the candidate finds {count:,}.")
 
         try:
@@ -127,7 +138,8 @@ class Gate:
             yield Check.of("finite predictions", False, f"{broken:,} of its predictions are NaN or infinite")
             return
         scored = {"candidate": logits} | ({} if rival is None else {"champion": rival})
-        verdict.metrics = {role: sample.metrics(scores) for role, scores in scored.items()}
+        samples = {"candidate": sample, "champion": self._rival or sample}
+        verdict.metrics = {role: samples[role].metrics(scores) for role, scores in scored.items()}
         if not sample.task.is_listwise:  # for `monitor` to compare with
             for role, scores in scored.items():
                 verdict.metrics[role][CALIBRATION] = calibration_error(sample, scores)
@@ -136,8 +148,11 @@ class Gate:
             return
         if rival is None:
             yield Check.skipped(checks.comparison_name(rules), "the two can't be compared")
+        elif self._rival and verdict.metric == "average_loss" and not np.array_equal(self._rival.labels, sample.labels):
+            detail = "average_loss can't compare models that rank different items. Set promotion.metric=ndcg_at_10"
+            yield Check.of(checks.comparison_name(rules), False, detail)
         else:
-            yield checks.check_comparison(sample, logits, rival, rules)
+            yield checks.check_comparison(sample, logits, rival, rules, self._rival)
         if sample.task.is_listwise:  # a candidate's score is no prediction of its own
             return
         if rules.calibration is not None:

@@ -1,6 +1,6 @@
 """The rows that the gate judges on: a labelled file, or the candidate's test split."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,9 +10,7 @@ import polars as pl
 from widedeep.artifact.folder import ModelFolder
 from widedeep.config.data import DataConfig, InputType
 from widedeep.experiment.lineage import as_it_was
-from widedeep.promotion.scoring import write_parts
-from widedeep.sources.columns import find_columns
-from widedeep.sources.events.lists import judged_lists
+from widedeep.sources.events.lists import JudgedLists, judged_lists
 from widedeep.sources.events.log import require_times
 from widedeep.sources.hashing import row_hashes
 from widedeep.sources.ingest import ingest
@@ -24,6 +22,7 @@ from widedeep.sources.values import canonical_frame
 from widedeep.support.errors import InputError
 
 Types = Mapping[str, InputType]
+_ROW = "events:row"
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,26 @@ class SplitRows:
         return "its test split"
 
     def read_inputs(self, model: ModelFolder, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
-        return _stored_inputs(self, model, labelled)
+        """Both models get the candidate's added inputs, which are the newer, unless one needs others."""
+        config, stored = model.config, stored_types(self.data)
+        own, theirs = (
+            data.events and (data.events.history, data.events.attributes) for data in (config.data, self.data)
+        )
+        if own == theirs and all(name in stored for name in config.data.added):
+            return self.read(model, config.inputs(), labelled=labelled)
+        return map(self.tables(model).complete, self.read(model, self.request_types(model), labelled=labelled))
+
+    def request_types(self, model: ModelFolder) -> Types:
+        """Less the joined inputs that the split lacks, which the model's own tables add."""
+        lacking = set(model.config.data.added) - set(stored_types(self.data))
+        return {name: kind for name, kind in model.config.request_types().items() if name not in lacking}
+
+    def tables(self, model: ModelFolder) -> Tables:
+        """With the model's own settings, but with the split's log and side tables where they suit it."""
+        data, folder = model.config.data, self.splits.folder
+        own, theirs = ([(join, [c.types[name] for name in join.inputs]) for join in c.joins] for c in (data, self.data))
+        is_same_log = _log_source(data) == _log_source(self.data)
+        return Tables(data, folder if own == theirs else model.path, folder if is_same_log else model.path)
 
     def read(self, model: ModelFolder, types: Types, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
         stored = stored_types(self.data)
@@ -109,30 +127,36 @@ class SplitRows:
 
 
 class ListRows:
-    """For the ranking task: the candidates of some events, as the candidate model's log gives them, kept in files."""
+    """For the ranking task. The candidate picks the events, and each model finds its own items to rank for them."""
 
-    def __init__(self, events: FileRows | SplitRows, model: ModelFolder, scratch: Path) -> None:
-        self.events, self.data = events, model.config.data
-        if isinstance(events, SplitRows):
-            tables, batches = Tables(self.data, events.splits.folder), events.splits.batches("test")
-        else:
-            tables, batches = (
-                events.tables(model),
-                events.read(model, model.config.request_types(), labelled=True),
-            )
-        lists = judged_lists(tables, batches)
-        self.title = f"the candidates for {lists.events.height:,} events of {events.title}"
-        self._parts = write_parts(lists, scratch / "lists")
+    def __init__(self, source: FileRows | SplitRows, model: ModelFolder) -> None:
+        self._source, self._model = source, model
+        types = model.config.request_types()
+        batches = (
+            source.splits.batches("test") if isinstance(source, SplitRows) else source.read(model, types, labelled=True)
+        )
+        self._lists = judged_lists(source.tables(model), _numbered(batches))
+        self.title = f"the candidates for {self._lists.events.height:,} events of {source.title}"
 
     def read_inputs(self, model: ModelFolder, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
-        return _stored_inputs(self, model, labelled)
+        """The model's lists, always with the candidate's labels and weights."""
+        lists = self._lists if model is self._model else self._lists_of(model)
+        names = dict.fromkeys([*model.config.inputs(), *_label_columns(self._model)])
+        return (pl.DataFrame([rows[name] for name in names]) for rows in lists)
 
-    def read(self, model: ModelFolder, types: Types, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
-        for rows in (pl.read_ipc(part.read_bytes()) for part in self._parts):
-            find_columns(rows.columns, list(types), "The event")
-            yield pl.DataFrame(
-                [rows[name] for name in dict.fromkeys([*types, *(_label_columns(model) if labelled else [])])]
-            )
+    def read(self, model: ModelFolder, types: Types) -> Iterator[pl.DataFrame]:
+        """The events that they were picked from."""
+        return self._source.read(model, types)
+
+    def _lists_of(self, model: ModelFolder) -> JudgedLists:
+        source, events = self._source, self._lists.events
+        types = source.request_types(model) if isinstance(source, SplitRows) else model.config.request_types()
+        batches = _numbered(source.read(model, types))
+        own = pl.concat(rows.filter(rows[_ROW].is_in(events[_ROW].implode())) for rows in batches)
+        if own.height != events.height:
+            raise InputError("it finds fewer events than the candidate does.")
+        shared = [events[name] for name in _label_columns(self._model) if name in events and name not in own]
+        return JudgedLists(source.tables(model), own.hstack(shared))
 
 
 Rows = FileRows | SplitRows | ListRows
@@ -142,14 +166,17 @@ def _label_columns(model: ModelFolder) -> list[str]:
     return [*model.task.columns, *filter(None, [model.config.data.weight])]
 
 
-def _stored_inputs(rows: SplitRows | ListRows, model: ModelFolder, labelled: bool) -> Iterator[pl.DataFrame]:
-    """Both models get the candidate's added inputs, which are the newer, unless one needs others."""
-    config, stored = model.config, stored_types(rows.data)
-    own, theirs = (data.events and (data.events.history, data.events.attributes) for data in (config.data, rows.data))
-    if own == theirs and all(name in stored for name in config.data.added):
-        return rows.read(model, config.inputs(), labelled=labelled)
-    types = config.required_types | {name: kind for name, kind in config.request_types().items() if name in stored}
-    return map(Tables(config.data, model.path).complete, rows.read(model, types, labelled=labelled))
+def _log_source(data: DataConfig) -> object:
+    """What decides the index that is made of given rows."""
+    names = (data.events.user, data.events.item, data.events.time) if data.events else ()
+    return [(name, data.key_types[name].type) for name in names], data.event_class
+
+
+def _numbered(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    done = 0
+    for rows in batches:
+        yield rows.with_row_index(_ROW, done)
+        done += rows.height
 
 
 def _can_be_read_as(stored: InputType, wanted: InputType) -> bool:

@@ -32,14 +32,17 @@ def comparison_name(rules: PromotionConfig) -> str:
     return "proven gain" if rules.require_gain else "no worse"
 
 
-def check_comparison(sample: Sample, candidate: np.ndarray, champion: np.ndarray, rules: PromotionConfig) -> Check:
+def check_comparison(
+    sample: Sample, candidate: np.ndarray, champion: np.ndarray, rules: PromotionConfig, rival: Sample | None = None
+) -> Check:
+    """`rival` holds the champion's rows, if it has its own."""
     rule, metric = comparison_name(rules), rules.metric_for(sample.task)
     if (units := len(np.unique(sample.units[sample.weights > 0]))) < MIN_UNITS:
         kind = "rows" if sample.units.max() + 1 == len(sample.units) else "groups"
         detail = f"{units} {kind} are too few to compare on. Give {MIN_UNITS} or more with --data"
         return Check.of(rule, False, detail)
-    new, old = sample.metrics(candidate)[metric], sample.metrics(champion)[metric]
-    gain, low, high = gain_interval(sample, candidate, champion, metric, rules.confidence)
+    new, old = sample.metrics(candidate)[metric], (rival or sample).metrics(champion)[metric]
+    gain, low, high = gain_interval(sample, candidate, champion, metric, rules.confidence, rival)
     needed = 0.0 if rules.require_gain else -rules.allowed_loss(metric, old)
     is_met = low > 0 if rules.require_gain else low >= needed
     detail = (

@@ -8,7 +8,7 @@ from pathlib import Path
 from widedeep.artifact.folder import ModelFolder
 from widedeep.config.project import Project
 from widedeep.experiment.lineage import find_splits, seen_rows_of, source_files_of
-from widedeep.promotion.rows import ListRows, Rows, SplitRows, types_of
+from widedeep.promotion.rows import Rows, SplitRows, types_of
 from widedeep.support.errors import InputError
 from widedeep.tracking import tags
 from widedeep.tracking.locating import download_model, resolve_version
@@ -48,7 +48,6 @@ class Version:
         )
 
     def warnings_of_seen_rows(self, role: str, rows: Rows, scratch: Path) -> Iterator[str]:
-        rows = rows.events if isinstance(rows, ListRows) else rows
         who = f"The {role}, version {self.number},"
         for seen in seen_rows_of(self.store, self.run_id, scratch):  # the one that tells rows apart best is first
             share = None

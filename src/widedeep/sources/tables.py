@@ -30,8 +30,8 @@ def side_table_file(place: int) -> str:
 class Tables:
     """`owner` is the folder of the splits, the encoded data or the model. Nothing is read until it is needed."""
 
-    def __init__(self, config: DataConfig, owner: Path) -> None:
-        self.config, self._folder = config, owner / TABLES
+    def __init__(self, config: DataConfig, owner: Path, log_owner: Path | None = None) -> None:
+        self.config, self._folder, self._log_folder = config, owner / TABLES, (log_owner or owner) / TABLES / EVENTS
         self.judged: JudgedRows | None = None
 
     def opened(self) -> Self:
@@ -60,7 +60,7 @@ class Tables:
 
     @cached_property
     def log(self) -> EventLog:
-        return EventLog(self._folder / EVENTS, self.config)
+        return EventLog(self._log_folder, self.config)
 
     @cached_property
     def catalogue(self) -> pl.DataFrame:
