@@ -9,8 +9,9 @@ from polars.testing import assert_frame_equal
 
 from tests.events import logs
 from widedeep.sources.events import candidates, indexing
-from widedeep.sources.events.lists import candidate_lists, judged_events
+from widedeep.sources.events.lists import judged_lists
 from widedeep.sources.events.negatives import Negatives
+from widedeep.sources.ingest import ingest_frames
 from widedeep.sources.splits import SPLITS
 from widedeep.sources.tables import Tables
 from widedeep.support.errors import InputError
@@ -64,6 +65,28 @@ def test_changing_later_events_never_changes_an_earlier_row(seed, small, tmp_pat
     assert_frame_equal(changed.head(kept.height), train_rows(splits).filter(pl.col("time") <= moment), check_exact=True)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_later_events_never_change_an_earlier_querys_candidates(seed, small, tmp_path, monkeypatch):
+    monkeypatch.setattr(candidates, "_MAX_PAIRS", 2 + 2 * seed)
+    events, splits, tables = small
+    later = drawn_log(seed + 10, 200, 25, 40).with_columns(pl.col("item").replace({"a": "0", "b": "cc", "c": "z"}))
+    longer = logs.ingested(tmp_path, pl.concat([events, later]), ITEMS)[1]
+    queries = pl.DataFrame({"user": list("ABCDEF")}).join(pl.DataFrame({"time": range(26)}), how="cross")
+
+    def found(folder):
+        own = Tables(tables.config, folder)
+        histories, retriever = own.log.histories(queries), own.retriever
+        seen = own.log.seen(histories)
+        rules = retriever.neighbours(histories), retriever._alike(histories), retriever.popular(histories, seen, 10)
+        lists = [(keys >> 32, keys & 0xFFFF, values) for keys, values in rules]
+        lists += [retriever.candidates(histories, seen, count) for count in (2, 10)]
+        return [pl.DataFrame([rows, own.log.items.gather(items), *rest]).rows() for rows, items, *rest in lists]
+
+    before = found(splits.folder)
+    assert all(before)
+    assert found(longer.folder) == before
+
+
 def test_events_of_one_second_dont_see_each_other(tmp_path):
     times = ["2026-01-01 10:00:00.2", "2026-01-01 10:00:00.9", "2026-01-01 10:00:01.0"]
     events = pl.DataFrame({"user": "A", "item": list("abc"), "time": times})
@@ -107,6 +130,13 @@ def test_each_users_last_events_are_held_out(test, expected, tmp_path):
     assert {split: items for split, items in found.items() if items} == expected
 
 
+def test_given_test_rows_dont_count_among_the_last_events(tmp_path):
+    config = logs.data_config(tmp_path, split={"by": "last", "validation": 0.05, "test": 0.05})
+    events = frame(("A", "a", 1), ("A", "b", 2), ("A", "c", 3), ("B", "a", 2), ("B", "d", 3), ("C", "e", 2))
+    splits = ingest_frames(config, tmp_path / "splits", [events], None, [frame(("A", "x", 4), ("C", "y", 1))])
+    assert ["".join(splits.scan(split).collect()["item"].sort()) for split in SPLITS] == ["aabe", "cd", "xy"]
+
+
 def test_an_event_without_its_user_is_a_bad_row(tmp_path):
     with pytest.raises(InputError, match="row 2, column 'user': an event needs this value"):
         logs.ingested(tmp_path, frame(("A", "a", 1), (None, "b", 2)))
@@ -147,6 +177,15 @@ def test_the_neighbours_baseline_is_the_rule(small, monkeypatch):
     assert (sampled.values <= values[np.searchsorted(keys, sampled.keys)] + 1e-9).all()
 
 
+def test_of_too_many_pairs_the_commonest_and_then_the_latest_so_far_are_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(candidates, "_MAX_PAIRS", 2)
+    events = [(f"u{n}", item, 2 * n + step) for n, to in enumerate("bbcdeee") for step, item in enumerate(("a", to))]
+    config, splits = logs.ingested(tmp_path, frame(("A", "a", 0), *events))
+    tables = Tables(config, splits.folder)
+    keys = tables.retriever.neighbours(tables.log.histories(frame(("A", None, 9), ("A", None, 14)))).keys
+    assert tables.log.items.gather(keys & 0xFFFF).to_list() == ["b", "d", "b", "e"]
+
+
 def test_a_held_out_events_candidates_are_unseen_and_account_for_the_catalogue(tmp_path):
     events, items = logs.shop(60)
     events = events.with_columns(pl.col("time").dt.epoch("s"))
@@ -154,13 +193,23 @@ def test_a_held_out_events_candidates_are_unseen_and_account_for_the_catalogue(t
     tables = Tables(
         config.model_copy(update={"events": config.events.model_copy(update={"candidates": 10})}), splits.folder
     )
-    judged = judged_events(tables, splits.batches("test"))
-    assert 30 < judged.height < 60  # some last events are repeats
-    lists = pl.concat(candidate_lists(tables, judged)).partition_by(LIST, as_dict=True)
-    for number, (user, item, time) in enumerate(judged.select("user", "item", "time").rows()):
+    judged = judged_lists(tables, splits.batches("test"))
+    assert 30 < judged.events.height < 60  # some last events are repeats
+    lists = pl.concat(judged).partition_by(LIST, as_dict=True)
+    for number, (user, item, time) in enumerate(judged.events.select("user", "item", "time").rows()):
         rows, seen = lists[number,], set(events.filter(pl.col("time") < time, user=user)["item"])
         assert Counter(rows["item"]).most_common(1)[0][1] == 1
         assert not seen & set(rows["item"])
         assert rows.filter(relevant=1)["item"].to_list() == [item]
         assert rows.height - rows[MISSED].sum() == 10
         assert rows.height + len(seen) + rows[UNSCORED][0] == items.height
+
+
+def test_popularity_is_counted_up_to_each_querys_own_time(small):
+    events, _, tables = small
+    times = [*range(26, -1, -1), 7]
+    histories = tables.log.histories(pl.DataFrame({"user": "nobody", "time": times}))
+    keys = tables.retriever.popular(histories, np.zeros(0, np.int64), 3).top(3).keys
+    counts = [Counter(events.filter(pl.col("time") < time)["item"]) for time in times]
+    expected = [item for own in counts for item in sorted(ITEMS["item"], key=lambda item: -own[item])[:3]]
+    assert tables.log.items.gather(keys & 0xFFFF).to_list() == expected

@@ -17,8 +17,14 @@ from widedeep.artifact.folder import ModelFolder
 from widedeep.columns.encoded import EncodedData
 from widedeep.columns.layout import build_layout
 from widedeep.config.project import Project
+from widedeep.experiment.catalogue_report import CatalogueReport
+from widedeep.inference.predictor import Predictor
+from widedeep.promotion.rows import FileRows
 from widedeep.server.following import Follower
+from widedeep.server.log_format import METADATA_KEY, Header, LoggedModel
 from widedeep.sources.splits import Splits
+from widedeep.sources.tables import Tables
+from widedeep.support.errors import InputError
 from widedeep.training.sampled_input_fn import SampledInputFn
 from widedeep.training.workers import ALONE
 
@@ -159,6 +165,7 @@ def test_the_gate_a_sweep_and_a_model_without_users(shop, tmp_path, capsys):
     root = shutil.copytree(shop, tmp_path / "shop")
     assert kit.cli(root, "promote") == 0
     kit.replace_in(root / "conf/data/shop.yaml", "keep_users: true", "keep_users: false")
+    kit.replace_in(root / "conf/data/shop.yaml", "candidates: 40", "candidates: 10")
     kit.replace_in(root / "conf/training/default.yaml", "max_epochs: 3", "max_epochs: 3\nmax_steps: 0")
     kit.replace_in(root / "conf/promotion/default.yaml", "metric: null", "metric: ndcg_at_3")
     kit.run_stages(root)
@@ -166,8 +173,22 @@ def test_the_gate_a_sweep_and_a_model_without_users(shop, tmp_path, capsys):
     assert kit.cli(root, "promote", "--json") == 1
     verdict = json.loads(capsys.readouterr().out)
     reported = json.loads((shop / "reports/metrics.json").read_text())["test"]
-    assert verdict["metrics"]["champion"]["ndcg_at_10"] == pytest.approx(reported["ndcg_at_10"])
+    own = json.loads((root / "reports/metrics.json").read_text())["test"]
+    assert own["candidate_recall"] < reported["candidate_recall"]  # so each must be judged on its own lists
+    for name in ("ndcg_at_10", "candidate_recall"):
+        assert verdict["metrics"]["champion"][name] == pytest.approx(reported[name])
+        assert verdict["metrics"]["candidate"][name] == pytest.approx(own[name])
     assert "ndcg_at_3" in next(check for check in verdict["checks"] if check["rule"] == "no worse")["detail"]
+
+    (events := EVENTS.filter(pl.col("user").str.contains("^u1"))).write_csv(tmp_path / "some.csv")
+    kit.replace_in(root / "conf/promotion/default.yaml", "metric: ndcg_at_3", "metric: average_loss")
+    assert kit.cli(root, "promote", "--json", "--data", tmp_path / "some.csv") == 1
+    verdict = json.loads(capsys.readouterr().out)
+    for role, project in (("candidate", root), ("champion", shop)):
+        assert verdict["metrics"][role]["mrr"] == pytest.approx(
+            widedeep.load(project / "model").evaluate(events)["mrr"]
+        )
+    assert "can't compare" in next(check for check in verdict["checks"] if check["rule"] == "no worse")["detail"]
 
     assert not any(b"u123" in path.read_bytes() for path in (root / "model").rglob("*") if path.is_file())
     assert not (root / "model/tables/events/users").exists()
@@ -228,6 +249,18 @@ def test_with_a_label_it_is_a_calibrated_click_model(ads, tmp_path):
     assert output(ads, tmp_path, "recommend", users={"user": ["u1"]}, events=passed_over).equals(top)
 
 
+def test_the_catalogue_is_ranked_without_the_other_columns_of_the_true_row(ads):
+    class Watched(Predictor):
+        def outputs(self, frame, *arguments):
+            assert frame["device"].is_null().all()
+            assert not any(frame[name].has_nulls() for name in ("user", "item", "time", "brand"))
+            return super().outputs(frame, *arguments)
+
+    predictor = Watched(ModelFolder(ads / "model"))
+    assert "device" in predictor.inputs
+    assert CatalogueReport(predictor, Splits(ads / "data/splits")).scored
+
+
 def test_a_callers_labels_are_read_as_in_training(ads, tmp_path, capsys):
     def offered(label):
         events = {"user": ["new"], "item": ["i3"], "click": [label]}
@@ -263,6 +296,54 @@ def test_monitor_computes_any_cutoff_and_says_that_it_has_no_earlier_figure(ads,
     expected = scored.group_by("user").last()["click"].mean()
     assert report["realised"]["metrics"]["hit_rate_at_1"] == pytest.approx(expected, abs=0.02)
     assert any("no hit_rate_at_1 from validation" in note for note in report["notes"])
+
+
+def test_labelled_rows_without_a_time_are_not_judged(ads, shop, tmp_path, capsys):
+    rows = pl.read_csv(ads.parent / "shown.csv").sample(300, seed=0)
+    some = rows.with_columns(time=pl.when(pl.int_range(300) >= 100).then("time"))
+    for project, table in ((ads, rows.drop("time")), (ads, some), (shop, some)):
+        with pytest.raises(InputError, match="rows with no 'time'"):
+            widedeep.load(project / "model").evaluate(table)
+    some.write_csv(tmp_path / "some.csv")
+    assert kit.cli(shop, "promote", "--dry-run", "--data", tmp_path / "some.csv") == 2
+    assert "some.csv has rows with no 'time'" in capsys.readouterr().err
+    report = monitored(ads / "model", some, tmp_path, capsys)
+    assert report["realised"]["rows"] == 200
+    assert any(note.startswith("100 labelled rows have no 'time'") for note in report["notes"])
+
+
+@pytest.mark.parametrize("is_own", [True, False])
+def test_a_request_log_needs_no_times_for_the_model_that_answered(is_own, ads, tmp_path, capsys):
+    digest = ModelFolder(ads / "model").digest if is_own else "another"
+    header = Header(model=LoggedModel(name="ads", version=None, digest=digest, task={}, outputs=[]))
+    rows = pl.read_csv(ads.parent / "shown.csv").sample(300, seed=0).with_columns(time=pl.lit(None, pl.Float64))
+    rows.write_parquet(tmp_path / "log.parquet", metadata={METADATA_KEY: header.model_dump_json()})
+    capsys.readouterr()
+    assert kit.cli(tmp_path, "monitor", ads / "model", "log.parquet", "--json") in (0, 1)
+    assert bool(json.loads(capsys.readouterr().out)["realised"]) == is_own
+
+
+def test_judged_rows_have_each_other_in_their_histories(ads, shop, tmp_path):
+    days = [f"2027-01-0{day}" for day in range(1, 5)]
+    new = pl.DataFrame({"user": "new", "item": ["i3", "i50", "i4", "i3"], "time": days, "click": [1, 0, 1, 1]})
+    known = pl.read_csv(ads.parent / "shown.csv").filter(user="u1").drop("device")
+    pl.concat([new.reverse(), known]).write_csv(tmp_path / "rows.csv")
+    model = ModelFolder(ads / "model")
+    rows = pl.concat(FileRows(tmp_path / "rows.csv").read_inputs(model))
+    own = rows.head(4).reverse()
+    assert own["history_items"].to_list() == [[], ["i3"], ["i3"], ["i3", "i4"]]
+    assert own["history_user_rate"].to_list() == pytest.approx([0, 1 / 11, 1 / 12, 2 / 13])
+    logged = rows.tail(-4)  # which don't count twice
+    assert_frame_equal(logged, Tables(model.config.data, model.path).complete(logged))
+    scores = Predictor(model).predict(own)["probability"]
+    assert widedeep.load(model.path).evaluate(new)["average_loss"] == pytest.approx(
+        log_loss(new["click"], scores), 1e-4
+    )
+
+    events = new.filter(click=1).drop("click")  # the last one repeats an item, and is passed over
+    top = output(shop, tmp_path, "recommend", "-k", "40", users=events.head(2).drop("item"), events=events)
+    ranks = top.filter(pl.col("item") == pl.Series(["i3"] * 40 + ["i4"] * 40))["rank"]
+    assert widedeep.load(shop / "model").evaluate(events)["mrr"] == pytest.approx((1 / ranks).sum() / 2)
 
 
 def test_a_model_of_several_classes_is_reported_on_but_recommends_nothing(tmp_path, capsys):

@@ -1,7 +1,9 @@
 """The side tables and the event log that splits or a model folder carry, and the inputs that rows get from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from copy import copy
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -12,12 +14,13 @@ from widedeep.config.data import DataConfig
 from widedeep.sources.events.attributes import Attribute
 from widedeep.sources.events.candidates import Retriever
 from widedeep.sources.events.inputs import made_inputs
-from widedeep.sources.events.lists import VALIDATED_SHARE, candidate_lists, judged_events
+from widedeep.sources.events.judged_rows import JudgedRows
 from widedeep.sources.events.log import EventLog, Histories, Links, codes_of
 from widedeep.sources.joins import SideTable
-from widedeep.sources.splits import TABLES, Splits, read_part
+from widedeep.sources.splits import TABLES, read_part
 
 EVENTS = "events"
+_JUDGED_ROWS = 4096  # at a time, as each is paired with all of its user's judged events
 
 
 def side_table_file(place: int) -> str:
@@ -27,13 +30,28 @@ def side_table_file(place: int) -> str:
 class Tables:
     """`owner` is the folder of the splits, the encoded data or the model. Nothing is read until it is needed."""
 
-    def __init__(self, config: DataConfig, owner: Path) -> None:
-        self.config, self._folder = config, owner / TABLES
+    def __init__(self, config: DataConfig, owner: Path, log_owner: Path | None = None) -> None:
+        self.config, self._folder, self._log_folder = config, owner / TABLES, (log_owner or owner) / TABLES / EVENTS
+        self.judged: JudgedRows | None = None
 
     def opened(self) -> Self:
         """With every file read or mapped now, so that the folder may be replaced while it is in use."""
         _ = self.sides, self.config.events and self.log
         return self
+
+    def judging(self, batches: Iterable[pl.DataFrame]) -> Self:
+        """A copy for these labelled rows, in which each has the earlier ones in its history."""
+        tables, rows = copy(self), (batch for batch in batches if batch.height)
+        if self.config.events and (first := next(rows, None)) is not None:
+            tables.judged = JudgedRows(self.log, self.config, chain([first], rows))
+        return tables
+
+    def histories(self, rows: pl.DataFrame) -> Histories:
+        return (self.judged or self.log).histories(rows)
+
+    def slices(self, rows: pl.DataFrame) -> Iterable[pl.DataFrame]:
+        """Of a size whose histories can be made at once."""
+        return rows.iter_slices(_JUDGED_ROWS) if self.judged and rows.height else [rows]
 
     @cached_property
     def sides(self) -> list[SideTable]:
@@ -42,7 +60,7 @@ class Tables:
 
     @cached_property
     def log(self) -> EventLog:
-        return EventLog(self._folder / EVENTS, self.config)
+        return EventLog(self._log_folder, self.config)
 
     @cached_property
     def catalogue(self) -> pl.DataFrame:
@@ -54,21 +72,29 @@ class Tables:
 
     @cached_property
     def attributes(self) -> dict[str, Attribute]:
-        return {name: Attribute(self.catalogue[name]) for name in self.log.settings.attributes}
+        listed = {name: side.rows.height for side in self.sides for name in side.join.inputs}
+        return {name: Attribute(self.catalogue[name], listed[name]) for name in self.log.settings.attributes}
 
     @cached_property
     def retriever(self) -> Retriever:
-        return Retriever(self.log, self.attributes.values())
+        return Retriever(self.log, self.attributes.values(), codes_of(self.listed, self.log.items))
+
+    @property
+    def listed(self) -> pl.Series:
+        """The items that side tables name."""
+        assert self.config.events
+        item = self.config.events.item
+        return pl.concat([pl.Series(item, dtype=pl.String), *(s.rows[item] for s in self.sides if item in s.join.key)])
 
     def complete(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Canonical rows with every added input. A joined value that a row has already is kept."""
         for side in self.sides:
             rows = side.fill(rows)
-        return self.with_histories(rows) if self.config.events else rows
+        return pl.concat(map(self.with_histories, self.slices(rows))) if self.config.events else rows
 
     def with_histories(self, rows: pl.DataFrame) -> pl.DataFrame:
         items = codes_of(rows[self.log.settings.item], self.log.items)
-        return self._with_made(rows, self.log.histories(rows), np.arange(rows.height), items)
+        return self._with_made(rows, self.histories(rows), np.arange(rows.height), items)
 
     def with_items(
         self,
@@ -98,13 +124,3 @@ class Tables:
         return rows.with_columns(
             made_inputs(self.log, self.attributes, histories, queries, items, links, rows, self.config.types)
         )
-
-
-def scored_rows(splits: Splits, split: str, config: DataConfig) -> Iterator[pl.DataFrame]:
-    """The rows on which a split's metrics are computed: its own or, in the ranking task, its events' candidates."""
-    if not config.make_task().is_listwise:
-        return splits.batches(split)
-    tables = Tables(config, splits.folder)
-    return candidate_lists(
-        tables, judged_events(tables, splits.batches(split), 1 if split == "test" else VALIDATED_SHARE)
-    )

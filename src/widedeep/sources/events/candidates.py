@@ -1,7 +1,7 @@
 """The cheap step before the model: some hundreds of items for each query, out of the whole catalogue."""
 
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,9 @@ from widedeep.sources.events.attributes import Attribute
 from widedeep.sources.events.log import EventLog, Histories
 from widedeep.sources.timeline import LAST_TICK, find, paired, spread, summed
 
-_MAX_PAIRS = 2000  # that are read of one item; of more, the ones that most users made
+_MAX_PAIRS = 2000  # that are read of one item; of more, those made most often by the query's time
 _MAX_ALIKE = 300  # items that have one value of an attribute. A commoner value says too little.
 _SHARES = {"neighbours": 1.0, "alike": 0.5, "popular": 0.15}  # how deep each source's list is read, in proportion
-_PERIODS = 64  # for a time within the log, popularity is counted up to the end of the last of this many parts
 
 
 class Scores(NamedTuple):
@@ -38,9 +37,13 @@ Rule = Callable[[Histories, np.ndarray, int], Scores]  # given what the users ha
 
 
 class Retriever:
-    def __init__(self, log: EventLog, attributes: Iterable[Attribute]) -> None:
+    def __init__(self, log: EventLog, attributes: Iterable[Attribute], listed: np.ndarray) -> None:
+        """`listed` are the items of side tables. Any other is unknown until its first row."""
         self._log, self._attributes = log, list(attributes)
-        self._by_popularity = lru_cache(4)(self._count_items)
+        self._known_from = np.zeros(len(log.items), np.int64)
+        self._known_from[log.item_rows.keys] = log.item_rows.ticks(log.item_rows.starts[:-1]) + 1
+        self._known_from[listed[listed >= 0]] = 0
+        self._best_pairs = lru_cache(1024)(self._choose_pairs)
 
     @property
     def baselines(self) -> dict[str, Rule]:
@@ -59,11 +62,11 @@ class Retriever:
         log = self._log
         starts, stops = log.pairs_from(histories.items)
         places, pairs = spread(starts, np.where(is_many := stops - starts > _MAX_PAIRS, starts, stops))
-        if is_many.any():  # evenly spaced entries meet a pair the more surely the more it has
-            first, last = log.pairs.starts[starts[is_many]], log.pairs.starts[stops[is_many]]
-            met = log.pairs.stamps[np.linspace(first, last - 1, 2 * _MAX_PAIRS, dtype=np.int64, axis=1)] >> 32
-            rows, columns = np.nonzero(np.diff(met, axis=1, prepend=-1))
-            places, pairs = np.append(places, np.flatnonzero(is_many)[rows]), np.append(pairs, met[rows, columns])
+        if len(many := np.flatnonzero(is_many)):
+            chosen = list(map(self._best_pairs, starts[many], stops[many], histories.ticks[histories.queries[many]]))
+            places, pairs = np.append(places, np.repeat(many, _MAX_PAIRS)), np.concatenate([pairs, *chosen])
+            order = np.argsort(places, kind="stable")  # so that not even a sum's rounding depends on later pairs
+            places, pairs = places[order], pairs[order]
         links = log.measured(histories, log.pairs.keys[pairs] & LAST_TICK, places, pairs)
         strengths = (links.forward + links.backward / 2) * log.reach(histories)[links.places]
         keys, sums = summed(paired(histories.queries[links.places], links.rows), strengths)
@@ -71,20 +74,44 @@ class Retriever:
             keys, sums * np.maximum(log.by_item.counts(keys & LAST_TICK, histories.ticks[keys >> 32]), 1) ** -0.25
         )
 
+    def _choose_pairs(self, start: int, stop: int, tick: int) -> np.ndarray:
+        """Of one item's pairs, those that were made most often before `tick`, and of equals the latest."""
+        pairs = self._log.pairs
+        first, last = pairs.at(np.arange(start, stop), np.full(stop - start, tick))
+        merits = np.where(last > first, paired(last - first, pairs.ticks(last - 1)), 0)
+        least = np.partition(merits, -_MAX_PAIRS)[-_MAX_PAIRS]
+        return start + np.append(np.flatnonzero(merits > least), np.flatnonzero(merits == least))[:_MAX_PAIRS]
+
     def popular(self, histories: Histories, seen: np.ndarray, count: int) -> Scores:
         """Enough of the items with the most events to leave `count` that aren't `seen`."""
-        totals, everything = self._log.totals(histories.ticks), len(self._log.all_items)
-        totals = np.where(totals == everything, totals, totals - totals % (everything // _PERIODS + 1))
-        depths = np.minimum(count + np.bincount(seen >> 32, minlength=len(histories)), len(self._log.items))
-        queries, ranks = spread(np.zeros(len(histories), np.int64), depths)
-        items = np.zeros(len(ranks), np.int64)
-        for total in np.unique(totals):
-            chosen = totals[queries] == total
-            items[chosen] = self._by_popularity(int(total))[ranks[chosen]]
-        return Scores(paired(queries, items), 1 / (1 + ranks))
+        depths, keys = count + np.bincount(seen >> 32, minlength=len(histories)), [np.zeros(0, np.int64)]
+        ticks, ranks = np.unique(histories.ticks), [np.zeros(0, np.int64)]
+        for tick, items in zip(ticks, self._most_popular(ticks, depths.max(initial=0)), strict=True):
+            queries = np.flatnonzero(histories.ticks == tick)
+            owners, places = spread(np.zeros_like(queries), np.minimum(depths[queries], len(items)))
+            keys.append(paired(queries[owners], items[places]))
+            ranks.append(places)
+        return Scores(np.concatenate(keys), 1 / (1 + np.concatenate(ranks)))
 
-    def _count_items(self, events: int) -> np.ndarray:
-        return np.argsort(-np.bincount(self._log.all_items[:events], minlength=len(self._log.items)), kind="stable")
+    def _most_popular(self, ticks: np.ndarray, depth: int) -> Iterator[np.ndarray]:
+        """For each of these rising ticks, at least the first `depth` items by their earlier events."""
+        log, within = self._log, ticks[ticks < len(self._log.times)]
+        if len(within):
+            counts = log.by_item.counts(np.arange(len(log.items)), np.full(len(log.items), within[0]))
+            totals, floor = log.totals(within), 0
+            for place, tick in enumerate(within):
+                np.add.at(counts, log.all_items[totals[max(place - 1, 0)] : totals[place]], 1)
+                items = np.flatnonzero(counts >= floor)
+                items = items[self._known_from[items] <= tick]
+                items = items[np.argsort(-counts[items], kind="stable")[:depth]]
+                floor = counts[items[-1]] if len(items) == depth else 0  # counts only grow
+                yield items
+        if len(within) < len(ticks):
+            yield self._popular_now
+
+    @cached_property
+    def _popular_now(self) -> np.ndarray:
+        return np.argsort(-np.bincount(self._log.all_items, minlength=len(self._log.items)), kind="stable")
 
     def _alike(self, histories: Histories) -> Scores:
         """Items that share a rare value with the history, whether or not they have events."""
