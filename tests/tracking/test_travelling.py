@@ -91,6 +91,7 @@ def test_the_scoring_install_predicts_explains_and_serves(tmp_path):
         """,
         tmp_path,
     )
+    assert "wide_weight" in pl.read_csv(tmp_path / "summary.csv")["kind"]
     for kind in ("csv", "parquet", "xlsx"):
         assert_scores(pl.read_csv(tmp_path / f"{kind}.csv"), scorer.predict_raw(rows))
     with serving([tmp_path / ".venv/bin/widedeep", "serve", "model", "--port"], tmp_path) as score:

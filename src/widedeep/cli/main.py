@@ -130,7 +130,7 @@ def _as_failure(error: Exception) -> WideDeepError | None:
 def main() -> None:
     """The entry point. It owns the process, so it may change what a library should leave alone."""
     quieten_libraries()
-    gc.set_threshold(50_000)  # importing TensorFlow makes millions of objects, and none of them is garbage
+    gc.set_threshold(50_000)  # imports and tracing make many objects, and little garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
     status = run(sys.argv[1:])

@@ -12,6 +12,7 @@ from widedeep.sources.splits import Splits
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import say, warn
 from widedeep.tracking import tags
+from widedeep.tracking.store import Store
 
 
 def compose(project: Project) -> None:
@@ -35,8 +36,9 @@ def prepare(project: Project) -> None:
 
 
 def train(project: Project) -> None:
-    from widedeep.experiment.tracked import train_tracked
-    from widedeep.training.workers import joined_workers
+    with Store.of(project).made_meanwhile():
+        from widedeep.experiment.tracked import train_tracked
+        from widedeep.training.workers import joined_workers
 
     experiment, name = Experiment(project, read_params(project)), experiment_name()
     experiment.encoded = EncodedData(project.encoded)
@@ -62,7 +64,6 @@ def evaluate(project: Project) -> None:
 def register(project: Project) -> None:
     from widedeep.experiment.recording import ensure_run, record_report, register_model
     from widedeep.tracking.registry import CHALLENGER, set_alias
-    from widedeep.tracking.store import Store
 
     name, store, model = read_params(project).name, Store.of(project), ModelFolder(project.model)
     run = ensure_run(store, name, model)

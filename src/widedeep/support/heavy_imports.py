@@ -1,9 +1,10 @@
-"""Importing TensorFlow and Keras quickly and quietly, in widedeep's own processes.
+"""Importing TensorFlow, Keras and MLflow quickly and quietly, in widedeep's own processes.
 
-Each tries to import some libraries that it can do without, and which take longer than all the rest. Those are hidden
-while it loads, and can be imported as usual afterwards.
+The first two try to import libraries that they can do without, and which take longer than all the rest. Those are
+hidden while they load, and can be imported as usual afterwards.
 """
 
+import gc
 import os
 import sys
 from contextlib import nullcontext
@@ -16,6 +17,7 @@ from widedeep.support.start_up_noise import without_notices
 _HIDDEN = {
     "tensorflow": ("keras.src.optimizers",),  # and with it Keras, which encoding doesn't need
     "keras": ("matplotlib", "scipy.signal", "sklearn"),  # for its plots, audio files and scikit-learn wrappers
+    "mlflow": (),
 }
 
 
@@ -25,12 +27,17 @@ class _Loader(SourceFileLoader):
         hidden = [name for name in _HIDDEN[self.name] if name not in modules]
         is_noisy = self.name == "tensorflow" and sys.__stderr__ and os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0"
         modules |= dict.fromkeys(hidden)  # importing a name that is None there fails
+        collects = gc.isenabled()
+        gc.disable()  # they make millions of objects, and none of them is garbage
         try:
             with without_notices() if is_noisy else nullcontext():
                 super().exec_module(module)
         finally:
             for name in hidden:
                 del modules[name]
+            gc.freeze()
+            if collects:
+                gc.enable()
 
 
 class _Finder:

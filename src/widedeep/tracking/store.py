@@ -2,7 +2,10 @@
 
 import os
 import re
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,6 +16,7 @@ from filelock import FileLock
 
 from widedeep.config.project import Project
 from widedeep.support.credentials import redacted
+from widedeep.support.environment import usable_cores
 from widedeep.support.errors import InputError
 from widedeep.support.terminal import warn
 from widedeep.tracking.mlflow_internals import create_database, experiment_folder, follow_move, local_path
@@ -23,6 +27,13 @@ if TYPE_CHECKING:
 
 _VARIABLE = "MLFLOW_TRACKING_URI"
 _ARTIFACT_ROOT = "MLFLOW_DEFAULT_ARTIFACT_ROOT"  # as MLflow's server calls it
+_OPEN = f"""
+import gc, os, pathlib, sys
+gc.disable()
+from {__name__} import Store
+Store(sys.argv[1], pathlib.Path(sys.argv[2])).client
+os._exit(0)
+"""
 _SQLITE_FILE = re.compile(r"sqlite(?:\+\w+)?:///(?!:memory:|file:)(?P<path>[^?]+)(?P<options>\?.*)?")
 
 
@@ -117,6 +128,18 @@ class Store:
         if self.is_server:
             check_server(client, self.uri)
         return client
+
+    @contextmanager
+    def made_meanwhile(self) -> Iterator[None]:
+        """Let another process make a new embedded store, whose migrations take seconds, while this one imports.
+
+        If that fails, `client` tries again and says why.
+        """
+        if not self.is_absent or "mlflow" in sys.modules or usable_cores() == 1:
+            yield
+            return
+        with subprocess.Popen([sys.executable, "-P", "-c", _OPEN, self.uri, self.home], stderr=subprocess.DEVNULL):
+            yield
 
     def experiment_id(self, name: str) -> str:
         """The experiment of that name, which is made or brought back if need be."""
