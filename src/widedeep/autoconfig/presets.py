@@ -17,7 +17,7 @@ TINY_ROWS, SMALL_ROWS, _LARGE_ROWS = 500, 5000, 1_000_000
 _STOPPING = ((SMALL_ROWS, 200, 15), (50_000, 80, 8), (_LARGE_ROWS, 30, 4), (math.inf, 5, 4))
 # Below that many rows, that many members. The more rows, the less two members disagree, and the more each costs.
 _MEMBERS = {
-    "balanced": ((1000, 8), (100_000, 5)),
+    "balanced": ((20_000, 8), (100_000, 5)),
     "best": ((SMALL_ROWS, 16), (100_000, 8), (500_000, 5)),
     "quick": (),
 }
