@@ -51,7 +51,7 @@ def events_and_settings(shape):
 
 def trainer(shape, scratch, workers=ALONE, **training):
     frame, settings = (events_and_settings if shape.negatives else table_and_settings)(shape)
-    settings["data"]["split"] = {"validation": 0, "test": 0}
+    settings["data"]["split"] = settings["data"].get("split", {}) | {"validation": 0, "test": 0}
     # The rate falls towards the last epoch, which is never reached.
     config = validate(settings | {"training": {"batch_size": shape.batch_size, "max_epochs": 100, **training}})
     data = prepare(config, ingest_frames(config.data, scratch / "splits", [frame]), scratch / "encoded", root=scratch)
