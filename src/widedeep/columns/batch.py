@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import tensorflow as tf
 
 from widedeep.columns.layout import Layout
+
+Compiled = Literal["rows", "steps"] | None  # what XLA compiles in training: the work on tables' rows, or whole steps
 
 
 class Bag(NamedTuple):
@@ -37,7 +39,7 @@ class Features(Mapping[str, tf.Tensor | Bag]):
     bags: dict[str, Bag]
     weights: tf.Tensor | None = None  # float32 [rows], of the examples
     folds: tf.Tensor | None = None  # int32 [rows]: in cross-validation, the member that holds each row out
-    xla: bool = False  # whether tables look these ids up in compiled kernels, which only training does
+    xla: Compiled = None
 
     @property
     def size(self) -> tf.Tensor:

@@ -33,7 +33,7 @@ class Deep(Tower):
     def logits(self, features: Features, inputs: tf.Tensor | None, mode: Mode, config: RunConfig | None) -> tf.Tensor:
         training, hidden = mode == Mode.TRAIN, inputs
         for index, (dense, norm) in enumerate(self._hidden):
-            overrides = {"MatMul": "WidedeepInputsFirst"} if features.xla and index == 0 else {}
+            overrides = {"MatMul": "WidedeepInputsFirst"} if features.xla == "rows" and index == 0 else {}
             with tf.compat.v1.get_default_graph().gradient_override_map(overrides):
                 hidden = _with_bfloat16_product(dense, hidden) if training and self._bfloat16 else dense(hidden)
             hidden = dropped_out(hidden, self._dropout, mode, config, index)

@@ -89,7 +89,7 @@ class DeepInputs:
                         sequence = features.bags[name], table.entries(features, name)
                         blocks.append(([name], attention(*sequence, vectors[:, names.index(query)])))
         if numeric := list(self._numeric):
-            blocks.append((numeric, self._values(features.values_of(numeric))))
+            blocks.append((numeric, self._values(features.values_of(numeric), features.xla == "steps")))
         indicated = [name for name, use in self._uses.items() if isinstance(use, Indicator)]
         return blocks + [([name], repeated(_indicator(features, name), members)) for name in indicated]
 

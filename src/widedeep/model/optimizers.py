@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
+from widedeep.columns.batch import Compiled
 from widedeep.config.model import OptimizerConfig
 from widedeep.model import xla_rows
 from widedeep.model.schedules import learning_rate
@@ -29,7 +30,7 @@ class Optimizer:
         variables: Mapping[str, tf.Variable],
         table_l2: float = 0.0,
         *,
-        xla: xla_rows.Compiled = None,
+        xla: Compiled = None,
         last_step: int = 1,
     ) -> None:
         """`table_l2` adds (table_l2 / 2)·‖row‖² to the loss for each row of a table that a step updates."""

@@ -86,7 +86,7 @@ class Table:
         return self._gather(features, features.bags[name].ids + self.rows[name].start)
 
     def _gather(self, features: Features, rows: tf.Tensor) -> tf.Tensor:
-        return (xla_rows.gather if features.xla else tf.gather)(self.variable, rows)
+        return (xla_rows.gather if features.xla == "rows" else tf.gather)(self.variable, rows)
 
     def _look_up_singles(self, features: Features) -> tf.Tensor:
         ids = features.ids_of([column.name for column in self._singles])

@@ -16,6 +16,8 @@ from widedeep.model.members import repeated
 from widedeep.model.seeds import seed_for
 
 _FACTOR_SPEED = 6.0  # a factor has further to go than a weight, so it moves this many times as fast
+# Of t¹² down to t⁰, fitted to cos(2πt) from -½ to ½.
+_COSINE = [6.52861337, -25.9675685, 60.1676231, -85.4501386, 64.9391174, -19.7392045, 0.999999989]
 
 
 class Values:
@@ -36,7 +38,7 @@ class Values:
         if count and settings.scale_values:
             self.variables["deep/factors"] = tf.Variable(tf.zeros([count, self._members]))
 
-    def __call__(self, values: tf.Tensor) -> tf.Tensor:
+    def __call__(self, values: tf.Tensor, is_compiled: bool) -> tf.Tensor:
         """[rows, values] to [members * rows, values * width]."""
         if not self.variables:
             return repeated(values, self._members)
@@ -44,7 +46,7 @@ class Values:
         outputs = tf.tile(values[None, :, :, None], [self._members, 1, 1, 1])  # [members, rows, values, 1]
         if "deep/frequencies" in self.variables:
             turns = outputs * self._by_member("deep/frequencies") + self._by_member("deep/phases")
-            outputs = tf.concat([outputs, tf.cos(2 * math.pi * turns)], axis=3)
+            outputs = tf.concat([outputs, _cosine(turns) if is_compiled else tf.cos(2 * math.pi * turns)], axis=3)
         if self._curves:
             outputs = tf.concat([outputs, self._along_curves(values)], axis=3)
         if "deep/factors" in self.variables:
@@ -62,6 +64,11 @@ class Values:
         """[members, 1, values, n]."""
         variable = self.variables[name]
         return tf.transpose(tf.reshape(variable, [variable.shape[0], self._members, -1]), [1, 0, 2])[:, None]
+
+
+def _cosine(turns: tf.Tensor) -> tf.Tensor:
+    """cos(2π·turns) to float32's precision. XLA's own takes one number at a time."""
+    return tf.math.polyval(_COSINE, tf.square(turns - tf.stop_gradient(tf.floor(turns + 0.5))))
 
 
 def _piece_table(columns: Sequence[EncodedColumn]) -> np.ndarray:

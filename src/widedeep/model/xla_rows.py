@@ -7,11 +7,8 @@ the table, where XLA drops a write. The dense layers are left to TensorFlow, who
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
 
 import tensorflow as tf
-
-Compiled = Literal["rows", "steps"] | None  # what XLA compiles: these kernels, whole training steps, or nothing
 
 _NOWHERE = 2**31 - 1
 _SIZES = sorted({min(lead << shift, _NOWHERE) for lead in range(8, 16) for shift in range(5, 29)})

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from widedeep.columns.batch import Features
+from widedeep.columns.batch import Compiled, Features
 from widedeep.columns.layout import Layout
 from widedeep.model.assembly import Assembly
 from widedeep.model.optimizers import Gradient, Optimizer, sum_repeated_rows
 from widedeep.model.spec import Mode, RunConfig
-from widedeep.model.xla_rows import Compiled, summed_in_place
+from widedeep.model.xla_rows import summed_in_place
 from widedeep.training.input_fn import Batches, Chunk
 from widedeep.training.workers import ALONE, Workers
 
@@ -123,14 +123,13 @@ class Learner:
 
     def _batch(self, batches: Batches, index: tf.Tensor) -> tuple[Features, tf.Tensor, tf.Tensor]:
         """A step's features and labels, and their share of the whole batch."""
-        start, stop = batches.starts[index], batches.starts[index + 1]
+        rows, start, stop, share = batches.rows, batches.starts[index], batches.starts[index + 1], batches.shares[index]
         if self._xla == "steps":
             size = self._config.training.batch_size
-            return *batches.rows.filled_up(start, stop, size).batch(self._layout, 0, size), size / tf.cast(
-                stop - start, tf.float32
-            )
-        features, labels = batches.rows.batch(self._layout, start, stop)
-        return replace(features, xla=self._xla == "rows"), labels, batches.shares[index]
+            rows, share = rows.filled_up(start, stop, size), size / tf.cast(stop - start, tf.float32)
+            start, stop = 0, size
+        features, labels = rows.batch(self._layout, start, stop)
+        return replace(features, xla=self._xla), labels, share
 
     def _summed(self, name: str, gradient: Gradient) -> Gradient:
         if name in self._places:
