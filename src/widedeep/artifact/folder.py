@@ -136,7 +136,7 @@ def write_folder(
     """Write all but the SavedModel and the graph, which must be in `folder` already if it is to have them."""
     write_text(folder / "config.yaml", to_yaml({"name": config.name, **config.model_settings()}))
     statistics.save(folder / "statistics.json")
-    np.savez(folder / "state.npz", **state)
+    np.savez(folder / "state.npz", **state)  # type: ignore[arg-type]
     write_text(folder / "record.json", record.model_dump_json(indent=1) + "\n")
 
     paths = sorted(path for path in folder.rglob("*") if path.is_file())

@@ -25,7 +25,7 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         arrays |= {f"best/{name}": array for name, array in checkpoint.best.items()}
     arrays |= {"format_version": np.array(FORMAT_VERSION), "history": np.array(checkpoint.history.model_dump_json())}
     with atomic_file(path) as draft, draft.open("wb") as file:
-        np.savez(file, **arrays)
+        np.savez(file, **arrays)  # type: ignore[arg-type]
 
 
 def load_checkpoint(path: Path) -> Checkpoint | None:
