@@ -1,4 +1,4 @@
-"""`widedeep.fit` beside default CatBoost, on every table in a folder.
+"""`widedeep.fit` beside default CatBoost or RealMLP, on every table in a folder.
 
 A table is NAME.csv or NAME.csv.gz, with the label in `target` and `train` or `test` in `split`. A label that is text is
 a class, and `yes` is the positive one of two. The error is 1 − AUC, log loss or RMSE, computed by scikit-learn.
@@ -17,7 +17,7 @@ import pandas as pd
 
 import widedeep
 from benchmarks.harness import REPOSITORY
-from benchmarks.peers.boosting import error_of, read_table
+from benchmarks.peers.on_table import error_of, read_table
 
 
 def ours(path: Path, preset: str) -> dict[str, float]:
@@ -33,32 +33,35 @@ def ours(path: Path, preset: str) -> dict[str, float]:
     return {"error": error_of(test["target"], predicted, model.classes), "seconds": seconds}
 
 
-def theirs(path: Path, python: str) -> dict[str, float]:
-    command = [python, "benchmarks/peers/boosting.py", str(path.resolve())]
+def theirs(path: Path, name: str, python: str) -> dict[str, float]:
+    command = [python, "benchmarks/peers/on_table.py", name, str(path.resolve())]
     return json.loads(subprocess.run(command, cwd=REPOSITORY, check=True, capture_output=True).stdout)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--catboost", required=True, help="a Python that has benchmarks/peers/catboost.txt installed")
+    peers = parser.add_mutually_exclusive_group(required=True)
+    for name in ("catboost", "realmlp"):
+        peers.add_argument(f"--{name}", help=f"a Python that has benchmarks/peers/{name}.txt installed")
     parser.add_argument("--preset", default="balanced")
     arguments = parser.parse_args()
 
+    name, python = ("CatBoost", arguments.catboost) if arguments.catboost else ("RealMLP", arguments.realmlp)
     ratios, seconds = [], np.zeros(2)
     for path in sorted(arguments.folder.glob("*.csv*")):
-        own, peer = ours(path, arguments.preset), theirs(path, arguments.catboost)
+        own, peer = ours(path, arguments.preset), theirs(path, name, python)
         ratios.append(own["error"] / peer["error"])
         seconds += own["seconds"], peer["seconds"]
         print(
             f"{path.name.partition('.')[0]:14} {own['error']:.4g} in {own['seconds']:.0f} s, "
-            f"CatBoost {peer['error']:.4g} in {peer['seconds']:.0f} s: {ratios[-1]:.2f}",
+            f"{name} {peer['error']:.4g} in {peer['seconds']:.0f} s: {ratios[-1]:.2f}",
             flush=True,
         )
     print(
-        f"Error over CatBoost's: geometric mean {np.exp(np.log(ratios).mean()):.3f}, median {np.median(ratios):.3f}, "
+        f"Error over {name}'s: geometric mean {np.exp(np.log(ratios).mean()):.3f}, median {np.median(ratios):.3f}, "
         f"worst {max(ratios):.2f}. Won {sum(ratio < 1 for ratio in ratios)} of {len(ratios)}. "
-        f"Time {seconds[0]:.0f} s, {seconds[0] / seconds[1]:.2f} times CatBoost's."
+        f"Time {seconds[0]:.0f} s, {seconds[0] / seconds[1]:.2f} times {name}'s."
     )
 
 
