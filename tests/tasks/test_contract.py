@@ -93,6 +93,18 @@ def test_the_graph_and_numpy_agree_on_the_loss_and_the_link(name):
     assert [columns[column] for column in task.class_columns] == called
 
 
+def test_xla_compiles_the_gradient_of_its_loss(name):
+    task, labels, logits, _ = drawn(name)
+    zeros = np.zeros(len(task.outputs), np.float32)
+
+    def gradient(raw, given):
+        return tf.gradients(task.training_losses(raw, given, zeros, zeros + 1), raw)[0]
+
+    given = tf.constant(logits, tf.float32), tf.constant(labels, tf.float32)
+    plain, compiled = (tf.function(gradient, autograph=False, jit_compile=xla)(*given) for xla in (False, True))
+    np.testing.assert_allclose(compiled, plain, rtol=1e-4, atol=1e-5)
+
+
 def test_the_residuals_point_down_the_slope_of_the_loss(name):
     task, labels, logits, _ = drawn(name)
     steps = 1e-6 * np.eye(logits.size).reshape(-1, *logits.shape)

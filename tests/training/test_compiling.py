@@ -50,7 +50,11 @@ def test_xla_compiles_what_repays_it_unless_it_is_set(data, changes, rows, worke
     "changes",
     [
         {"model__batch_norm": True},
-        {"model__loss_reduction": "mean", "model__deep_optimizer": ADAM | {"lazy": False}},
+        {
+            "model__sides": ["wide", "deep", "cross"],
+            "model__loss_reduction": "mean",
+            "model__deep_optimizer": ADAM | {"lazy": False},
+        },
         MEMBERS | {"model__embedding_l2": 1.0, "model__deep_optimizer": ADAM | {"clip_norm": 2.0}},
     ],
     ids=["rows", "steps", "members"],
