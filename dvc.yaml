@@ -25,7 +25,7 @@ stages:
   train:
     cmd: widedeep stage train
     deps: [.stamps/train.json, data/encoded]
-    params: [seed, data, features, model, training]
+    params: [seed, data, features, model, training]  # and decision, through the stamp
     outs: [model]
 
   evaluate:

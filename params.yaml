@@ -1,4 +1,4 @@
-# Composed from conf/ by `dvc repro`, which discards any edits here. 9976c4c7
+# Composed from conf/ by `dvc repro`, which discards any edits here. 6d40be2e
 name: census
 seed: 0
 data:
@@ -68,6 +68,11 @@ model:
   wide_optimizer: {name: ftrl, learning_rate: 0.5, l1: 0.0, l2: 0.0}
   deep_optimizer: {name: adagrad, learning_rate: 0.03}
 training: {batch_size: 256, max_epochs: 30, metric: null, patience: 3, eval_every_steps: null, class_weights: null, warm_start: null, xla: null, bfloat16: false, threads: null}
+decision:
+  costs: {false_positive: null, false_negative: null}
+  min_precision: null
+  min_recall: null
+  top_share: null
 promotion:
   beat_constant: true
   floors: {}

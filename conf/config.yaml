@@ -4,6 +4,7 @@ defaults:
   - features: census
   - model: wide_deep
   - training: default
+  - decision: default
   - promotion: default
   - monitoring: default
   - experiments: null  # experiments=NAME lays experiments/NAME.yaml over the rest

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from widedeep.core.columns.base import ColumnStatistics
 from widedeep.core.files import write_text
+from widedeep.core.tasks.decision import Decision
 from widedeep.core.tasks.labels import LabelStatistics
 from widedeep.features.distributions import Histogram
 from widedeep.features.fallbacks import Fallbacks
@@ -32,6 +33,7 @@ class Statistics(BaseModel, frozen=True):
     validation_rows: int = 0
     fallbacks: Fallbacks | None = None
     member_weights: dict[str, float] = {}  # by kind of member; empty for networks alone
+    decision: Decision | None = None
 
     def save(self, path: Path) -> None:
         write_text(path, self.model_dump_json(exclude_defaults=True) + "\n")

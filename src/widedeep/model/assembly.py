@@ -13,6 +13,7 @@ import tensorflow as tf
 from widedeep.core.config.features import Embedding
 from widedeep.core.config.schema import Config
 from widedeep.core.errors import InputError
+from widedeep.core.tasks.decision import Decision
 from widedeep.features.batch import Bag, Features
 from widedeep.features.layout import build_layout
 from widedeep.features.statistics import Statistics
@@ -31,7 +32,7 @@ class Assembly:
         _check_shared_embeddings(config, statistics)
         self.config, self.statistics = config, statistics
         self.layout = build_layout(config, statistics, config.used_columns)
-        self.head = Head(config, statistics.label)
+        self.head = Head(config, statistics.label, statistics.decision)
         self.level = Level(config, self.head.task)
         self.network = Network(config, self.layout, self.head.logit_dimension)
         self._model_fn = own_model_fn or model_fn
@@ -73,6 +74,12 @@ class Assembly:
         label = label.model_copy(update={"confidence": label.confidence * factor})
         self.learn(label=label)
         self.head = self._params["head"] = Head(self.config, label)
+
+    def decide(self, decision: Decision | None) -> None:
+        """Predict by this decision from now on."""
+        self.learn(decision=decision)
+        self.head = self._params["head"] = Head(self.config, self.statistics.label, decision)
+        self.level = Level(self.config, self.head.task)
 
     def assign(self, state: Mapping[str, np.ndarray]) -> None:
         """Take the weights from a model folder's state."""

@@ -53,11 +53,15 @@ class Ensemble(Assembly):
         return networks
 
     def fit(self, context: FitContext) -> tuple[History, State, Validated | None]:
-        """Fit every kind, then their weights, the calibration and the fallbacks.
+        """Fit every kind, then their weights, the calibration, the fallbacks and the decision.
 
         Returns the history, the arrays to store and, after cross-validation, each row's out-of-fold logits.
         """
         folds = context.folds
+        is_deciding = bool(self.config.decision.given) and not folds.replayed
+        if is_deciding and not context.data.rows["validation"]:
+            cause = "it is chosen on held-out rows, and the validation split has none."
+            raise InputError(cause, place="decision", fix="Give it some", setting="data.split.validation=0.1")
         states = {name: member.fit(context) for name, member in self.members.items()}
         history = self.networks.history
         history.variants = {name: variant.history for name, variant in self._variants.items()}
@@ -67,14 +71,19 @@ class Ensemble(Assembly):
         weights = {name: score.weight for name, score in history.members.items() if score.weight}
         self.learn(member_weights=weights if len(weights) > 1 else {})
 
-        out_of_fold = whole if folds.is_cross_validation else None
+        out_of_fold = calibrated = whole if folds.is_cross_validation else None
         if out_of_fold and self.config.training.calibrate and self.head.task.has_classes:
-            self.calibrate(out_of_fold.best_factor(self.head))
+            self.calibrate(factor := out_of_fold.best_factor(self.head))
+            calibrated = out_of_fold._replace(
+                logits=self.head.offset + factor * (out_of_fold.logits - self.head.offset)
+            )
         has_learned = history.best.step > 0 or len(weights) > 1
         self.learn(fallbacks=fit_fallbacks(self, context.data, context.parent, has_learned=has_learned))
         split = self.config.data.split
         has_new_values = (split.group_column or split.by == "time") and not folds.is_cross_validation
-        if has_new_values and self.statistics.fallbacks and context.data.rows["validation"]:
+        if is_deciding:
+            whole = self._decide(context, history, calibrated)
+        elif has_new_values and self.statistics.fallbacks and context.data.rows["validation"]:
             whole = self._as_exported(context.data)
             history.mixed = history.best.model_copy(update={"metrics": whole.metrics(self.head)})
         if whole and context.on_held_out:
@@ -120,12 +129,22 @@ class Ensemble(Assembly):
         history.mixed = history.best.model_copy(update=update)
         return mixed.get("validation")
 
-    def _as_exported(self, data: EncodedData) -> Validated:
-        """The validation rows, scored with the fallbacks for unseen values, which is what new rows will get."""
+    def _decide(self, context: FitContext, history: History, out_of_fold: Validated | None) -> Validated:
+        """Fit the decision on the validation rows as the finished model scores new ones, and return those."""
+        rows = out_of_fold or self._as_exported(context.data)
+        self.decide(self.head.task.fit_decision(rows.labels, rows.logits, rows.weights))
+        scores = {"metrics": rows.metrics(self.head)}
+        if "validation_known" in context.judged_splits:
+            scores["known"] = self._as_exported(context.data, "validation_known").metrics(self.head)
+        history.mixed = history.best.model_copy(update=scores)
+        return rows
+
+    def _as_exported(self, data: EncodedData, split: str = "validation") -> Validated:
+        """A validation split, scored with the fallbacks for unseen values, which is what new rows will get."""
         layout = build_layout(self.config, data.statistics, self.config.features.columns)
-        chunks = chunks_of(data, "validation", layout)
+        chunks = chunks_of(data, split, layout)
         logits = [self.predict(None, chunk.features(layout)).predictions["logits"].numpy() for chunk in chunks]
-        return Validated.unscored(data, "validation", self.head)._replace(logits=np.concatenate(logits))
+        return Validated.unscored(data, split, self.head)._replace(logits=np.concatenate(logits))
 
     def _held_out(self, context: FitContext, split: str) -> dict[str, Validated]:
         rows = Validated.unscored(context.data, split, self.head)

@@ -15,6 +15,7 @@ import numpy as np
 
 from widedeep.core.config.schema import Config
 from widedeep.core.errors import InputError, suggest
+from widedeep.core.tasks.decision import Decision
 from widedeep.core.tasks.labels import LabelStatistics
 from widedeep.model.spec import Mode, ModelSpec
 
@@ -23,8 +24,8 @@ if TYPE_CHECKING:  # scoring uses `metrics`, where there may be no TensorFlow
 
 
 class Head:
-    def __init__(self, config: Config, label: LabelStatistics) -> None:
-        self.task = config.data.make_task(label.classes)
+    def __init__(self, config: Config, label: LabelStatistics, decision: Decision | None = None) -> None:
+        self.task = config.make_task(label.classes, decision)
         self.logit_dimension, self.classes = len(self.task.outputs), label.classes
         self._origin = np.array(label.origin)
         self._correction: tuple[tf.Tensor, tf.Tensor] | None = None
@@ -87,7 +88,8 @@ class Head:
 
     def metrics(self, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> dict[str, float]:
         """The task's metrics, and Estimator's `loss`: that of an average batch."""
-        metrics, config = self.task.evaluate(labels, logits, weights, [self._config.metric]), self._config
+        task, config = self.task.decided(labels, logits, weights), self._config
+        metrics = task.evaluate(labels, logits, weights, [config.metric])
         total = metrics["average_loss"] * float(weights.sum(dtype=np.float64))
         if config.model.loss_reduction == "mean":
             return metrics | {"loss": total / len(weights)}

@@ -2,7 +2,7 @@
 
 manifest.json    the format version, the digests of the other files, and which rows belong to which column
 config.yaml      the resolved settings
-statistics.json  vocabularies, boundaries and scaling
+statistics.json  vocabularies, boundaries, scaling and the decision
 state.npz        the weights and both optimizers' state
 record.json      where the model came from, and its learning curve
 saved_model/     the encoder and the network, for plain TensorFlow; a sweep's trial gets it on registration
@@ -131,7 +131,7 @@ class ModelFolder:
 
     @cached_property
     def task(self) -> Task:
-        return self.config.data.make_task(self.statistics.label.classes)
+        return self.config.make_task(self.statistics.label.classes, self.statistics.decision)
 
     @cached_property
     def record(self) -> Record:

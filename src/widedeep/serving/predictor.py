@@ -171,7 +171,7 @@ class Predictor:
         """The task's metrics, with a warning about any that these rows leave undefined."""
         from widedeep.model.head import Head
 
-        metrics = Head(self.config, self.folder.statistics.label).metrics(*scored)
+        metrics = Head(self.config, self.folder.statistics.label, self.task.decision).metrics(*scored)
         if undefined := [name for name, value in metrics.items() if math.isnan(value)]:
             warn(f"Undefined on these rows, as {self.task.why_undefined}: {', '.join(undefined)}.")
         return metrics

@@ -31,6 +31,7 @@ def flat_parameters(config: Config) -> dict[str, Any]:
     settings = config.model_settings()
     features = config.features.model_dump(mode="json", exclude_defaults=True)
     settings["data"] = config.data.model_dump(mode="json", exclude_defaults=True, exclude={"types", "format"})
+    settings["decision"] = config.decision.model_dump(mode="json", exclude_none=True)
     for side in ("wide", "deep"):
         optimizer = config.model.optimizer(side)
         settings["model"][f"{side}_optimizer"] = optimizer.model_dump(mode="json", exclude_unset=True)

@@ -51,6 +51,9 @@ def _added(settings: Settings) -> Iterator[tuple[Settings, Settings]]:
 
     yield settings["training"], {"calibrate": False}
 
+    costs = {"false_positive": None, "false_negative": None}
+    yield settings, {"decision": {"costs": costs, "min_precision": None, "min_recall": None, "top_share": None}}
+
 
 def stored_config(settings: Settings) -> Config:
     """The config that a model folder or a run stored, with what its release lacked filled in."""

@@ -21,7 +21,10 @@ __all__ = ["Overrides", "Settings", "file_overrides", "merged", "nested"]
 Settings = dict[str, Any]
 Overrides = Mapping[str, Any] | Sequence[str]
 
-_SECTIONS = ("data", "data.format", "data.types", "data.split", "data.label_aliases", "features", "model", "training")
+_SECTIONS = (
+    *("data", "data.format", "data.types", "data.split", "data.label_aliases"),
+    *("features", "model", "training", "decision", "decision.costs"),
+)
 _TEXTS = ("data.format.", "data.types.", "data.positive", "data.label", "data.weight", "data.split.column")
 _LISTS_OF_TEXT = ("data.format.names", "data.missing")
 _NAMED_BY_USERS = ("types", "label_aliases", "class_weights", "columns", "deep", "params")

@@ -1,5 +1,6 @@
 """The whole config, and the rules that span its sections."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -8,6 +9,7 @@ from widedeep.core.columns.identity import Identity
 from widedeep.core.columns.numeric import Numeric
 from widedeep.core.columns.vocabulary import Vocabulary
 from widedeep.core.config.data import DataConfig
+from widedeep.core.config.decision import DecisionConfig
 from widedeep.core.config.features import FeaturesConfig
 from widedeep.core.config.input_type import InputType
 from widedeep.core.config.mix import check_mix, varied
@@ -17,7 +19,8 @@ from widedeep.core.config.promotion import PromotionConfig
 from widedeep.core.config.section import Section, Text
 from widedeep.core.config.training import TrainingConfig
 from widedeep.core.errors import suggest
-from widedeep.core.tasks import watched_metric
+from widedeep.core.tasks import Task, watched_metric
+from widedeep.core.tasks.decision import Decision
 
 
 class Config(Section):
@@ -27,13 +30,18 @@ class Config(Section):
     features: FeaturesConfig
     model: ModelConfig = ModelConfig()
     training: TrainingConfig = TrainingConfig()
+    decision: DecisionConfig = DecisionConfig()
     promotion: PromotionConfig = PromotionConfig()
     monitoring: MonitoringConfig = MonitoringConfig()
+
+    def make_task(self, classes: Sequence[str] = (), decision: Decision | None = None) -> Task:
+        """The task with the `decision` settings and, for a trained model, with what it found for them."""
+        return self.data.make_task(classes).deciding(self.decision, decision)
 
     @property
     def metric(self) -> str:
         """The metric that training watches."""
-        return watched_metric(self.data.make_task(), self.training.metric)
+        return watched_metric(self.make_task(), self.training.metric)
 
     @property
     def wide_columns(self) -> list[str]:
@@ -128,11 +136,15 @@ class Config(Section):
 
     def model_settings(self) -> dict[str, Any]:
         """The settings that decide what model comes out, unlike its name or the rules for promoting it."""
-        return self.model_dump(mode="json", include={"seed", "data", "features", "model", "training"})
+        return self.model_dump(mode="json", include={"seed", "data", "features", "model", "training", "decision"})
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        watched_metric(self.data.make_task(), self.training.metric)
+        for key in self.decision.given:
+            if key not in self.data.make_task().decisions:
+                subject = "a model with several targets" if self.data.targets else f"the {self.data.task} task"
+                raise ValueError(f"decision.{key} doesn't apply to {subject}. Set it to null.")
+        watched_metric(self.make_task(), self.training.metric)
         for name, column in self.features.columns.items():
             for source, types, setting in column.needs(self.data.types):
                 self._check_type(f"features.columns.{name}.{setting}".removesuffix("."), source, types)
@@ -155,7 +167,7 @@ class Config(Section):
                 )
         check_mix(self.model, self.training)
         for name in self.model.mix:
-            watched_metric(self.data.make_task(), self.of_member(name).training.metric, f"model.mix.{name}")
+            watched_metric(self.make_task(), self.of_member(name).training.metric, f"model.mix.{name}")
         return self
 
     def _check_type(self, place: str, source: str, readable: tuple[str, ...]) -> None:

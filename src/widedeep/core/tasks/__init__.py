@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from pkgutil import resolve_name
 
 from widedeep.core.errors import InputError, suggest
@@ -56,7 +57,7 @@ def make_task(data: TaskSettings, classes: Sequence[str] = ()) -> Task:
 @cache
 def comparable() -> dict[str, Metric]:
     """The metrics of all tasks by which one model is better than another."""
-    metrics = (metric for task in all_tasks().values() for metric in task.metrics)
+    metrics = (metric for task in all_tasks().values() for metric in chain(task.metrics, *task.decisions.values()))
     return {metric.name: metric for metric in metrics if metric.higher_is_better is not None}
 
 

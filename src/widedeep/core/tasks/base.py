@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
+from widedeep.core.config.decision import DecisionConfig
 from widedeep.core.lazy import pl, tf
+from widedeep.core.tasks.decision import Decision
 from widedeep.core.tasks.labels import LabelStatistics
 from widedeep.core.tasks.settings import TaskSettings
 
@@ -88,6 +91,7 @@ class Task(ABC):
     metrics: tuple[Metric, ...] = ()  # in the order of a report; the first is the default
     baseline_metric: ClassVar[str] = "average_loss"  # by which a model is compared with a constant
     settings: ClassVar[frozenset[str]]  # those that it reads, of the settings that only some tasks read
+    decisions: ClassVar[Mapping[str, tuple[Metric, ...]]] = {}  # the keys of `decision` that it takes; their metrics
     has_classes: ClassVar[bool] = False
     has_positive_class: ClassVar[bool] = False  # two classes share one logit, which is that of the second
     has_unit: ClassVar[bool] = False  # the logits are in the label's own unit
@@ -98,6 +102,8 @@ class Task(ABC):
 
     def __init__(self, data: TaskSettings, classes: Sequence[str] = ()) -> None:
         self.data, self.classes = data, list(classes)
+        self.wanted = DecisionConfig()
+        self.decision: Decision | None = None  # until a model has been trained, and if none is wanted
 
     @classmethod
     def replaces(cls, data: TaskSettings) -> bool:
@@ -156,6 +162,30 @@ class Task(ABC):
     def encode_rows(self, rows: pl.DataFrame) -> np.ndarray:
         """What losses and metrics take as `labels`."""
         return self.encode(rows[self.data.label])
+
+    # From scores to decisions.
+
+    def deciding(self, wanted: DecisionConfig, decision: Decision | None = None) -> Self:
+        """A copy with these settings and the metrics that they add, whose predictions follow `decision`."""
+        task, added = copy(self), (metric for key in wanted.given for metric in self.decisions[key])
+        task.wanted, task.decision = wanted, decision
+        task.metrics = tuple({metric.name: metric for metric in (*self.metrics, *added)}.values())
+        return task
+
+    def fit_decision(self, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> Decision:
+        """What meets `wanted`, from held-out rows that aren't the test's."""
+        return Decision()
+
+    def decided(self, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> Self:
+        """The task to score validation rows with. An unfinished model gets the decision that they would give it."""
+        if self.decision or not self.wanted.given:
+            return self
+        return self.deciding(self.wanted, self.fit_decision(labels, logits, weights))
+
+    @property
+    def cut(self) -> float:
+        """The logit above which a row's class is the positive one."""
+        return self.decision.cut if self.decision else 0.0
 
     # In TensorFlow. The network learns `raw` logits, and the model reports offset + scale * raw.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,17 +11,21 @@ from widedeep.core.lazy import tf
 from widedeep.core.tasks.base import Metric, Scored, Table
 from widedeep.core.tasks.class_metrics import Auc, AveragePrecision
 from widedeep.core.tasks.curves import confusion
+from widedeep.core.tasks.decision import Decision
 from widedeep.core.tasks.logistic import Logistic
 from widedeep.core.tasks.metrics import (
     Accuracy,
     AccuracyBaseline,
+    ActedShare,
     AverageLoss,
+    Cost,
     LabelMean,
     Precision,
     PredictionMean,
     Recall,
 )
 from widedeep.core.tasks.multiclass import class_predictions
+from widedeep.core.tasks.thresholds import choose_threshold
 
 
 class Binary(Logistic):
@@ -29,6 +34,10 @@ class Binary(Logistic):
         *(AverageLoss(), LabelMean(), PredictionMean()),
     )
     settings = frozenset({"classes", "label_aliases", "class_weights", "positive", "keep_negatives"})
+    decisions: ClassVar[Mapping[str, tuple[Metric, ...]]] = {
+        "costs": (Cost(), ActedShare()),
+        **dict.fromkeys(("min_precision", "min_recall", "top_share"), (ActedShare(),)),
+    }
     has_positive_class = True
 
     @property
@@ -42,12 +51,17 @@ class Binary(Logistic):
         negative, positive = (1.0, 1.0) if class_weights is None else class_weights
         return np.log(self.data.keep_negatives * negative / positive)
 
+    def fit_decision(self, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> Decision:
+        return choose_threshold(self.wanted, labels[:, 0], logits[:, 0], weights)
+
     def predictions(self, logits: tf.Tensor) -> dict[str, tf.Tensor]:
-        scores = tf.concat([tf.zeros_like(logits), logits], axis=1)
-        return {"logistic": tf.sigmoid(logits), **class_predictions(scores, self.classes)}
+        zeros = tf.zeros_like(logits)
+        classes = class_predictions(tf.concat([zeros + self.cut, logits], axis=1), self.classes)
+        probabilities = tf.nn.softmax(tf.concat([zeros, logits], axis=1))
+        return {"logistic": tf.sigmoid(logits), "probabilities": probabilities, **classes}
 
     def predicted_ids(self, logits: np.ndarray) -> np.ndarray:
-        return (logits > 0).astype(np.int64).reshape([-1])
+        return (logits > self.cut).astype(np.int64).reshape([-1])
 
     def curves(self, scored: Scored, weights: np.ndarray) -> dict[str, Table]:
         return super().curves(scored, weights) | {"confusion": confusion(scored)}

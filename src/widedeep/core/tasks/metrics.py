@@ -56,6 +56,26 @@ class Recall(Metric):
         return mean_of(scored.predicted_ids, scored.labels[:, 0])
 
 
+class ActedShare(Metric):
+    """The share of the rows whose predicted class is the positive one."""
+
+    name = "acted_share"
+
+    def of_weights(self, scored: Scored) -> OfWeights:
+        return mean_of(scored.predicted_ids)
+
+
+class Cost(Metric):
+    """What the mistakes cost for an average row, by `decision.costs`."""
+
+    name, higher_is_better = "cost", False
+
+    def of_weights(self, scored: Scored) -> OfWeights:
+        false_positive, false_negative = scored.task.wanted.costs.pair
+        actual = scored.labels[:, 0]
+        return mean_of(np.where(scored.predicted_ids, false_positive * (1 - actual), false_negative * actual))
+
+
 class RootMeanSquaredError(Metric):
     name, higher_is_better = "rmse", False
 

@@ -23,7 +23,7 @@ class MultiClass(Task):
         return tf.nn.sparse_softmax_cross_entropy_with_logits(tf.cast(labels[:, 0], tf.int32), raw)[:, None]
 
     def predictions(self, logits: tf.Tensor) -> dict[str, tf.Tensor]:
-        return class_predictions(logits, self.classes)
+        return {"probabilities": tf.nn.softmax(logits), **class_predictions(logits, self.classes)}
 
     def expectations(self, logits: np.ndarray) -> np.ndarray:
         return np.exp(_log_softmax(logits))
@@ -56,10 +56,9 @@ class MultiClass(Task):
 
 
 def class_predictions(scores: tf.Tensor, classes: list[str]) -> dict[str, tf.Tensor]:
-    """Estimator's outputs for one class a row, from a score for each class."""
+    """Estimator's outputs for one class a row, that with the highest score."""
     class_ids, rows = tf.argmax(scores, axis=1)[:, None], tf.shape(scores)[0]
     return {
-        "probabilities": tf.nn.softmax(scores),
         "class_ids": class_ids,
         "classes": tf.gather(classes, class_ids),
         "all_class_ids": tf.tile(tf.range(len(classes))[None], [rows, 1]),

@@ -45,7 +45,8 @@ def _check(graph: OnnxModel, function: Any, types: Mapping[str, InputType], stat
     rows = pl.concat([typical_rows(types, statistics), blank_row(types)])
     outputs = function(*tf.nest.flatten(raw_tensors(rows, types)))
     expected = {key: tensor.numpy() for key, tensor in outputs.items()}
-    if (gap := largest_gap(graph(rows, graph.keys), expected, expected["logits"])) > TOLERANCE:
+    cut = statistics.decision.cut if statistics.decision else 0.0
+    if (gap := largest_gap(graph(rows, graph.keys), expected, expected["logits"], cut)) > TOLERANCE:
         raise ConversionError(f"its translation differs from TensorFlow by {gap:.2g} on typical rows")
     graph(rows.clear(), graph.keys)  # a file may have no rows, and some operators refuse that
 
@@ -73,7 +74,9 @@ def _as_conversion_errors() -> Iterator[None]:
         raise ConversionError(f"its translation fails with {type(error).__name__}: {cause}") from error
 
 
-def largest_gap(found: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray], logits: np.ndarray) -> float:
+def largest_gap(
+    found: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray], logits: np.ndarray, cut: float = 0.0
+) -> float:
     """Absolute for outputs up to 1 and relative above, as float32 has seven digits. Another class is infinitely far."""
     gaps = []
     for key, array in expected.items():
@@ -83,7 +86,7 @@ def largest_gap(found: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarr
             # An output near zero is a sum of terms as large as the others, and has their rounding errors.
             usual = max(1.0, _mean_size(array), _mean_size(logits) if key.endswith("_logits") else 0.0)
             gaps.append(_gap(found[key], array, usual))
-        elif not _is_tie(logits[(found[key] != array).any(axis=tuple(range(1, array.ndim)))]).all():
+        elif not _is_tie(logits[(found[key] != array).any(axis=tuple(range(1, array.ndim)))], cut).all():
             return np.inf
     return max(gaps, default=0.0)
 
@@ -100,7 +103,7 @@ def _gap(found: np.ndarray, expected: np.ndarray, usual: float) -> float:
     return float(np.where(np.isnan(gaps), np.inf, gaps).max(initial=0))
 
 
-def _is_tie(logits: np.ndarray) -> np.ndarray:
-    """Whether rounding may decide each row's class: two of its logits are as good as equal, or one is zero."""
-    ordered = np.sort(np.pad(logits, [(0, 0), (0, 1)]), axis=1)
+def _is_tie(logits: np.ndarray, cut: float) -> np.ndarray:
+    """Whether rounding may decide each row's class: two of its logits are as good as equal, or one is at the cut."""
+    ordered = np.sort(np.pad(logits, [(0, 0), (0, 1)], constant_values=cut), axis=1)
     return (np.diff(ordered, axis=1) <= TOLERANCE * np.maximum(1, np.abs(ordered[:, 1:]))).any(axis=1)

@@ -61,7 +61,7 @@ def _gap(folder: ModelFolder, file: OnnxModel, rows: pl.DataFrame) -> float:
     reference = Predictor(folder, SavedModel(folder))
     outputs = reference.outputs(rows, ["logits", *PREDICTION_KEYS])
     expected = {column.name: _as_from_a_graph(column) for column in reference.prediction_frame(outputs)}
-    return largest_gap(Predictor(folder, file).outputs(rows), expected, outputs["logits"])
+    return largest_gap(Predictor(folder, file).outputs(rows), expected, outputs["logits"], folder.task.cut)
 
 
 def _as_from_a_graph(column: pl.Series) -> np.ndarray:

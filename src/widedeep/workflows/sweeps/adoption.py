@@ -22,7 +22,7 @@ from widedeep.tracking.run_queries import RunSummary, logged_settings
 from widedeep.tracking.store import Store
 from widedeep.workflows.sweeps.parameters import RESERVED_WORDS
 
-_GROUPS = ("data", "features", "model", "training")
+_GROUPS = ("data", "features", "model", "training", "decision")
 _MAX_PASSES = 4  # a changed value can change others, through interpolations
 
 
