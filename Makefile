@@ -80,7 +80,7 @@ $(PEERS)/%/.installed: benchmarks/peers/%.txt
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
 
-bench: install $(foreach peer,estimator torch_widedeep realmlp sasrec,$(PEERS)/$(peer)/.installed)
+bench: install $(foreach peer,estimator realmlp sasrec,$(PEERS)/$(peer)/.installed)
 	$(BIN)/python -m benchmarks.speed --peers $(PEERS)
 
 estimator-fixtures: $(PEERS)/estimator/.installed

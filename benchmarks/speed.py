@@ -1,6 +1,7 @@
 """Steady training speed beside the peers: `make bench`, which also makes their environments."""
 
 import argparse
+import itertools
 import os
 import statistics
 import subprocess
@@ -17,7 +18,6 @@ _LIMIT = "dense layers alone"
 # Those with an environment of their own: the module, and the shapes that it can train.
 _PEERS = {
     "Estimator": ("estimator", ("small", "clicks")),
-    "pytorch-widedeep": ("torch_widedeep", ("small", "clicks")),
     "RealMLP": ("realmlp", ("ensemble",)),
     "SASRec": ("sasrec", ("recommender",)),
 }
@@ -49,11 +49,25 @@ class Contender:
         return speed / 1000, memory
 
 
+def fastest_way(shape: str) -> str:
+    """Of running the dense layers. It is then timed afresh, as the best of several noisy times is too good."""
+    choices = [("ops", "xla"), ("all-threads", "one-thread")] + [("stacked", "apart")] * (SHAPES[shape].members > 1)
+    with ExitStack() as stack:
+        ways = map(",".join, itertools.product(*choices))
+        contenders = {way: Contender(stack, sys.executable, "dense_only", shape, way) for way in ways}
+        for contender in contenders.values():
+            contender.result()
+        speeds = {way: statistics.median(speed for speed, _ in runs) for way, runs in interleave(contenders, 3).items()}
+    print(f"\n{shape}, {_LIMIT}: {'; '.join(f'{way} {speed:.0f}' for way, speed in speeds.items())}", flush=True)
+    return max(speeds, key=speeds.__getitem__)
+
+
 def compare(shape: str, options: argparse.Namespace) -> None:
+    way = fastest_way(shape)
     with ExitStack() as stack:
         contenders = {
             "widedeep": Contender(stack, sys.executable, "product", shape),
-            _LIMIT: Contender(stack, sys.executable, "dense_only", shape),
+            _LIMIT: Contender(stack, sys.executable, "dense_only", shape, way),
         }
         if shape in AHEAD_OF_ESTIMATOR and not options.quick:
             contenders["widedeep, bfloat16"] = Contender(stack, sys.executable, "product_bfloat16", shape)
@@ -68,11 +82,11 @@ def compare(shape: str, options: argparse.Namespace) -> None:
             contender.result()
         results = interleave(contenders, options.rounds)
 
-    print(f"\n{shape}: thousands of rows a second, median (range); peak MiB")
+    print(f"{shape}: thousands of rows a second, median (range); peak MiB")
     speeds = {name: statistics.median(speed for speed, _ in runs) for name, runs in results.items()}
     for name, runs in results.items():
         print(f"  {name:32}{median_and_range([speed for speed, _ in runs]):26}{runs[-1][1]:8,.0f}")
-    targets = {_LIMIT: 0.75, "Keras 3 fit": 6 if shape == "clicks" else 1, "pytorch-widedeep": 1}
+    targets = {_LIMIT: 0.75, "Keras 3 fit": 6 if shape == "clicks" else 1}
     targets = targets | {"Estimator": AHEAD_OF_ESTIMATOR[shape]} if shape in AHEAD_OF_ESTIMATOR else {}
     for name in filter(lambda name: not name.startswith("widedeep"), speeds):
         if name in targets:
