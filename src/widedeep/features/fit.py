@@ -53,10 +53,14 @@ class TrainingSplit:
         return fit_terms(column, self.scan)
 
     def fit_columns(self) -> dict[str, ColumnStatistics]:
-        return {name: column.fit(name, self) for name, column in self.config.features.columns.items()}
+        columns = dict(self.config.features.columns)
+        for name in self.config.monotone_columns:
+            columns[name] = columns[name].model_copy(update={"pieces": getattr(columns[name], "pieces", 0) or _RAMPS})
+        return {name: column.fit(name, self) for name, column in columns.items()}
 
 
 SAMPLE_ROWS = 500_000  # boundaries and scaling come from at most about this many rows
+_RAMPS = 16  # of the monotone tower, over a column that has no `pieces` of its own
 _MOST_LEVELS = 10
 _MAX_MEAN_IN_SPREADS = 1000  # up to which float32 rounds a label by less than a ten-thousandth of its spread
 

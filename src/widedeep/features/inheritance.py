@@ -33,4 +33,4 @@ def _meaning(part: str | RawKey, config: Config) -> object:
         return part.source, config.data.types[part.source].item == "integer"
     column = config.features.columns[part]
     parts = [(inner, _meaning(inner, config)) for inner in column.parts(config.features.columns)]
-    return column.model_dump(exclude={*column.free_settings, "of"}), parts
+    return column.model_dump(exclude={*column.free_settings, "of"}), parts, config.monotone_columns.get(part)

@@ -16,9 +16,10 @@ from widedeep.model.towers.cross import Cross
 from widedeep.model.towers.deep import Deep
 from widedeep.model.towers.deep_inputs import DeepInputs
 from widedeep.model.towers.mmoe import Mmoe
+from widedeep.model.towers.monotone import Monotone
 from widedeep.model.towers.wide import Wide
 
-TOWERS: dict[str, type[Tower]] = {"wide": Wide, "deep": Deep, "cross": Cross, "mmoe": Mmoe}
+TOWERS: dict[str, type[Tower]] = {"wide": Wide, "deep": Deep, "cross": Cross, "mmoe": Mmoe, "monotone": Monotone}
 
 
 class Network:

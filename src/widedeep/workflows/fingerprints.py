@@ -64,7 +64,8 @@ def fingerprint(step: str, config: Config, project: Project) -> dict[str, Any]:
         "files": [file_digest(path, project.digest_memo) for _, path in files],
     }
     shared = {name: sources for name in config.features.deep if (sources := config.features.counted_together(name))}
-    return found | ({"shared": shared} if shared and step == "prepare" else {})
+    fitted_by = {"shared": shared, "monotone": config.monotone_columns} if step == "prepare" else {}
+    return found | {key: settings for key, settings in fitted_by.items() if settings}
 
 
 def outside_files(step: str, config: Config, root: Path) -> list[tuple[str, Path]]:

@@ -32,9 +32,9 @@ def logits(member, features):
     return head.offset + head.scale * tf.add_n(list(member.logits(features).values())).numpy()
 
 
-def encoded(ensemble):
+def encoded(ensemble, rows=ROWS):
     encoder = Encoder(ensemble.config, ensemble.statistics, ensemble.config.used_columns)
-    return encoder(raw_tensors(ROWS, encoder.inputs))
+    return encoder(raw_tensors(rows, encoder.inputs))
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +76,33 @@ def test_a_refit_on_the_same_rows_repeats_it_exactly_without_judging_any(fitted,
         ensemble.members[name].fit(context)
     features = encoded(ensemble)
     np.testing.assert_array_equal(logits(ensemble.members[name], features), logits(fitted.member, features))
+
+
+@pytest.mark.parametrize("task", ["quantile", "poisson", "multilabel"])
+def test_every_kind_keeps_each_logit_in_the_order_of_a_monotone_input(task, tmp_path):
+    # The label rises with the age, but falls again from 45 to 60. A second input follows the age closely.
+    rows = kit.examples(600).with_columns(y=(pl.col("age") // 15).replace(3, 0).fill_null(1) + pl.col("id") % 2)
+    rows = rows.with_columns(birth=pl.col("id") % 5 - pl.col("age").fill_null(50))
+    if task == "multilabel":
+        rows = rows.with_columns(y=pl.concat_list(pl.col("y").clip(1, 3).cast(pl.String), "plan"))
+    settings = kit.config(
+        **SETTINGS,
+        data__task=task,
+        data__label="y",
+        data__types__birth="number",
+        features__columns__birth={"kind": "numeric"},
+        features__deep__birth={"as": "value"},
+        model__monotone={"age": "increasing"},
+        training__max_epochs=1,
+    )
+    with set_up(settings, kit.encode(tmp_path, settings, rows), tmp_path, None, ALONE) as (ensemble, context):
+        ages = [-1e300, *range(15, 90, 4), 1e300]
+        swept = [encoded(ensemble, rows[:48].with_columns(age=pl.lit(age, pl.Float64))) for age in ages]
+        assert ensemble.members.keys() == MEMBERS.keys()
+        for member in ensemble.members.values():
+            member.fit(context)
+            steps = np.diff([logits(member, features) for features in swept], axis=0)
+            assert (steps >= 0).all() and steps.any(), member.name
 
 
 def test_no_kind_is_judged_on_a_group_that_it_learned_from(tmp_path):

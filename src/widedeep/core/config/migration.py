@@ -46,6 +46,7 @@ def _added(settings: Settings) -> Iterator[tuple[Settings, Settings]]:
     yield model, {"frequencies": 0, "frequency_stddev": 0.3, "curves": 3, "curve_speed": 1.0, "scale_values": False}
     yield model, {"trees": None, "mix": {}}
     yield model, {"cross_layers": 2, "cross_rank": None, "experts": 4}
+    yield model, {"monotone": {}}
     for side in ("wide", "deep"):
         yield model[f"{side}_optimizer"], {"weight_decay": 0.0}
 

@@ -8,9 +8,9 @@ from widedeep.core.config.model import KINDS, NETWORKS, ModelConfig
 from widedeep.core.config.section import Section, merged
 from widedeep.core.config.training import TrainingConfig
 
-# These decide the folds, the head or the whole run, so all members have them in common.
+# These decide the folds, the head, the guarantees or the whole run, so all members have them in common.
 SHARED = {
-    "model": ("members", "mix", "model_fn", "params", "scale_label", "floor", "include_tables"),
+    "model": ("members", "mix", "monotone", "model_fn", "params", "scale_label", "floor", "include_tables"),
     "training": ("class_weights", "calibrate", "warm_start", "threads"),
 }
 MOST_WEIGHT = 0.99  # of all variants together

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from widedeep.core.config.features import Combiner
+from widedeep.core.config.monotone import Monotone
 from widedeep.core.config.section import Section, Share, as_list
 
 Side = Literal["wide", "deep"]
 # A tower reads the columns of its side, `features.wide` or `features.deep`, and that side's optimizer trains it.
-SIDE_OF_TOWER: dict[str, Side] = {"wide": "wide", "deep": "deep", "cross": "deep", "mmoe": "deep"}
+SIDE_OF_TOWER: dict[str, Side] = {"wide": "wide", "deep": "deep", "cross": "deep", "mmoe": "deep", "monotone": "deep"}
+MONOTONE = "monotone"  # the tower that comes with `model.monotone`, and that `model.sides` doesn't list
 # The kinds of member. Each but the networks has all of its settings under its name in this section.
 NETWORKS = "networks"
 KINDS = (NETWORKS, "trees")
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     TowerName = str
     KindName = str
 else:
-    TowerName, KindName = Literal[*SIDE_OF_TOWER], Literal[*KINDS]
+    TowerName, KindName = Literal[*(name for name in SIDE_OF_TOWER if name != MONOTONE)], Literal[*KINDS]
 Activation = Literal[
     "relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "silu", "tanh", "sigmoid", "softplus", "softsign", "linear"
 ]
@@ -87,6 +89,7 @@ class ModelConfig(Section):
     members: int = Field(1, ge=1, le=32)  # networks that train side by side, and whose logits are averaged
     trees: TreesConfig | None = None
     mix: Annotated[Mix, BeforeValidator(lambda given: given or {})] = Field({}, max_length=16)  # by name
+    monotone: Monotone = Field(default_factory=dict)  # the direction in which the prediction moves with an input
     hidden_units: list[Annotated[int, Field(ge=1, le=65_536)]] = Field([64, 32], max_length=64)
     activation: Activation = "relu"
     dropout: Share = 0.0

@@ -27,7 +27,7 @@ _SECTIONS = (
 )
 _TEXTS = ("data.format.", "data.types.", "data.positive", "data.label", "data.weight", "data.split.column")
 _LISTS_OF_TEXT = ("data.format.names", "data.missing")
-_NAMED_BY_USERS = ("types", "label_aliases", "class_weights", "columns", "deep", "params")
+_NAMED_BY_USERS = ("types", "label_aliases", "class_weights", "columns", "deep", "params", "monotone")
 
 
 def nested(overrides: Overrides | None) -> Settings:
@@ -64,7 +64,7 @@ def _copied(value: Any) -> Any:
 
 def _keys(key: str) -> list[str]:
     """The parts of a dotted key. The name of a column or of a class may itself hold dots."""
-    if key.startswith(("data.label_aliases.", "training.class_weights.")):
+    if key.startswith(("data.label_aliases.", "training.class_weights.", "model.monotone.")):
         return key.split(".", 2)
     if not key.startswith("data.types."):
         return key.split(".")

@@ -1,6 +1,6 @@
 """The whole config, and the rules that span its sections."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -13,8 +13,9 @@ from widedeep.core.config.decision import DecisionConfig
 from widedeep.core.config.features import FeaturesConfig
 from widedeep.core.config.input_type import InputType
 from widedeep.core.config.mix import check_mix, varied
-from widedeep.core.config.model import SIDE_OF_TOWER, ModelConfig
+from widedeep.core.config.model import MONOTONE, SIDE_OF_TOWER, ModelConfig
 from widedeep.core.config.monitoring import MonitoringConfig
+from widedeep.core.config.monotone import Constraint, constraints_of
 from widedeep.core.config.promotion import PromotionConfig
 from widedeep.core.config.section import Section, Text
 from widedeep.core.config.training import TrainingConfig
@@ -45,11 +46,26 @@ class Config(Section):
 
     @property
     def wide_columns(self) -> list[str]:
-        return sorted(self.features.wide) if "wide" in self.model.used_sides else []
+        return self.unconstrained(sorted(self.features.wide)) if "wide" in self.model.used_sides else []
 
     @property
     def deep_columns(self) -> list[str]:
-        return sorted(self.features.deep) if "deep" in self.model.used_sides else []
+        return self.unconstrained(sorted(self.features.deep)) if "deep" in self.model.used_sides else []
+
+    @property
+    def constraints(self) -> dict[str, Constraint]:
+        """Those of `model.monotone`, by input."""
+        return constraints_of(self.model.monotone, self.data, self.features)
+
+    @property
+    def monotone_columns(self) -> dict[str, int]:
+        """The one column of each constrained input: 1 if the logits rise with it, and -1 if they fall."""
+        return {constraint.column: constraint.sign for constraint in self.constraints.values()}
+
+    def unconstrained(self, columns: Iterable[str]) -> list[str]:
+        """Those of the columns that read no input of `model.monotone`, and that a side may therefore use."""
+        constrained, defined = self.constraints.keys(), self.features.columns
+        return [name for name in columns if not constrained or constrained.isdisjoint(defined[name].sources(defined))]
 
     @property
     def members(self) -> int:
@@ -58,9 +74,10 @@ class Config(Section):
 
     @property
     def towers(self) -> list[str]:
-        """Those of `model.sides` that have columns, in a fixed order."""
+        """Those of `model.sides` that have columns, in a fixed order, and then that of `model.monotone`."""
         columns = {"wide": self.wide_columns, "deep": self.deep_columns}
-        return [tower for tower, side in SIDE_OF_TOWER.items() if tower in self.model.sides and columns[side]]
+        free = [tower for tower, side in SIDE_OF_TOWER.items() if tower in self.model.sides and columns[side]]
+        return free + [MONOTONE] * bool(self.model.monotone)
 
     @property
     def known_share(self) -> float:
@@ -75,7 +92,9 @@ class Config(Section):
 
     @property
     def used_columns(self) -> list[str]:
-        return sorted({*self.wide_columns, *self.deep_columns, *filter(None, [self.level_column])})
+        return sorted(
+            {*self.wide_columns, *self.deep_columns, *self.monotone_columns, *filter(None, [self.level_column])}
+        )
 
     @property
     def level_column(self) -> str | None:
@@ -153,7 +172,9 @@ class Config(Section):
             raise ValueError(f"a forecast is multiplied by its level. Add to features.columns: {wanted}")
         if self.data.level and self.model.floor:
             raise ValueError("a forecast is learned relative to its level, so model.floor must be 0 or null.")
-        if not (self.wide_columns or self.deep_columns):
+        if self.constraints:
+            self._check_order()
+        if not self.towers:
             sides = " or ".join(f"features.{side}" for side in self.model.used_sides)
             raise ValueError(f"the model has no columns. List some under {sides}.")
         if self.training.class_weights is not None and "class_weights" not in self.data.make_task().settings:
@@ -169,6 +190,16 @@ class Config(Section):
         for name in self.model.mix:
             watched_metric(self.make_task(), self.of_member(name).training.metric, f"model.mix.{name}")
         return self
+
+    def _check_order(self) -> None:
+        if self.model.model_fn:
+            raise ValueError("model.monotone: a model_fn may do anything with an input. Remove one of the two.")
+        for task, _ in self.data.make_task().targets:
+            if not task.has_order:
+                raise ValueError(
+                    f"model.monotone: the classes of {task.data.label!r} can't all rise or fall together. "
+                    "Predict a number or two classes, or remove it."
+                )
 
     def _check_type(self, place: str, source: str, readable: tuple[str, ...]) -> None:
         if source in self.data.labels:

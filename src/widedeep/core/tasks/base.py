@@ -95,6 +95,7 @@ class Task(ABC):
     has_classes: ClassVar[bool] = False
     has_positive_class: ClassVar[bool] = False  # two classes share one logit, which is that of the second
     has_unit: ClassVar[bool] = False  # the logits are in the label's own unit
+    has_order: ClassVar[bool] = True  # each prediction rises with its own logit, and falls with no other
     key_width: ClassVar[int] = 0  # columns after the encoded labels, by which metrics put rows into groups
     why_undefined: ClassVar[str] = "those with a weight hold one class or none"  # when a metric is NaN
     is_robust: ClassVar[bool] = False  # a row pulls no harder for a larger error

@@ -15,6 +15,7 @@ class MultiClass(Task):
     metrics = (AverageLoss(), Accuracy(), BalancedAccuracy(), MacroF1())
     settings = frozenset({"classes", "label_aliases", "class_weights"})
     has_classes = True
+    has_order = False
 
     def sampling_offset(self, class_weights: np.ndarray | None) -> np.ndarray:
         return np.zeros(1) if class_weights is None else -np.log(class_weights)

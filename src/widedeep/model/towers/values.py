@@ -18,6 +18,7 @@ from widedeep.model.spec import seed_for
 _FACTOR_SPEED = 6.0  # a factor has further to go than a weight, so it moves this many times as fast
 # Of t¹² down to t⁰, fitted to cos(2πt) from -½ to ½.
 _COSINE = [6.52861337, -25.9675685, 60.1676231, -85.4501386, 64.9391174, -19.7392045, 0.999999989]
+UNREACHED = (1e30, 1.0, 0.0)  # a piece beyond every value
 
 
 class Values:
@@ -73,6 +74,6 @@ def _cosine(turns: tf.Tensor) -> tf.Tensor:
 
 def _piece_table(columns: Sequence[EncodedColumn]) -> np.ndarray:
     """[3, values, 1, pieces]: starts, widths and mean fills. A value with fewer pieces never reaches the others."""
-    most, unreached = max((len(column.pieces) for column in columns), default=0), (1e30, 1.0, 0.0)
-    rows = [[*c.pieces, *[unreached] * (most - len(c.pieces))] for c in columns for _ in range(c.size)]
+    most = max((len(column.pieces) for column in columns), default=0)
+    rows = [[*c.pieces, *[UNREACHED] * (most - len(c.pieces))] for c in columns for _ in range(c.size)]
     return np.array(rows, np.float32).reshape(len(rows), 1, most, 3).transpose(3, 0, 1, 2)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from widedeep.core.config.features import Embedding, PlainValue
-from widedeep.core.config.model import NETWORKS
+from widedeep.core.config.model import MONOTONE, NETWORKS
 from widedeep.core.config.schema import Config
 from widedeep.features.inheritance import same_label, same_meaning
 from widedeep.features.statistics import Statistics
@@ -56,7 +56,9 @@ def warm_start(learner: Learner, parent: Parent) -> list[str]:
     for name in network.variables():
         if not label_is_same and (name.startswith("wide/") or name.split("/")[1] == "logits"):
             continue
-        if name in network.rows:
+        if name.startswith(f"{MONOTONE}/") and not _same_constraints(config, parent.config):
+            fresh.append("the monotone tower, as model.monotone or its columns changed")
+        elif name in network.rows:
             fresh += _copy_columns(learner, name, state, parent)
         elif name.startswith(by_position) and not _same_inputs(learner, parent):
             fresh.append(f"the {name.partition('/')[0]} tower, as its inputs changed")
@@ -71,6 +73,11 @@ def warm_start(learner: Learner, parent: Parent) -> list[str]:
             fresh.append(f"the {side} optimizer's state, as it changed from {was} to {now}")
     learner.restore(state)
     return list(dict.fromkeys([*fresh, *_left_behind(learner, parent)]))
+
+
+def _same_constraints(config: Config, was: Config) -> bool:
+    columns = list(config.monotone_columns)
+    return columns == list(was.monotone_columns) and all(same_meaning(name, config, was) for name in columns)
 
 
 def _same_inputs(learner: Learner, parent: Parent) -> bool:

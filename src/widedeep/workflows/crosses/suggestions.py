@@ -45,7 +45,8 @@ def suggest_crosses(project: Project, overrides: Sequence[str] = (), most: int =
             f"Crosses are searched for one label, and the task is {config.data.task}.", fix="Add them by hand"
         )
     columns = config.features.columns
-    names = [n for n, c in columns.items() if not (c.is_dense or c.parts(columns) or is_bag(n, config))]
+    free = {name: columns[name] for name in config.unconstrained(columns)}
+    names = [n for n, c in free.items() if not (c.is_dense or c.parts(columns) or is_bag(n, config))]
     if len(names) < 2:
         raise InputError("A cross needs two columns of one value a row, and features.columns has fewer.")
     experiment = Experiment(project, config)

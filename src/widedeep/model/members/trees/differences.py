@@ -6,6 +6,7 @@ A tree splits on one input at a time, so it would need a staircase of splits to 
 numbers on a log scale this is a ratio, and of coordinates a rotation. The label has no part in the choice.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +21,9 @@ class Differences(NamedTuple):
     factors: np.ndarray  # float32 [differences]
 
     @classmethod
-    def fit(cls, plain: np.ndarray) -> "Differences":
+    def fit(cls, plain: np.ndarray, without: Sequence[int] = ()) -> "Differences":
         sample = plain[:: 1 + len(plain) // _SAMPLE_ROWS].astype(np.float64)
+        sample[:, list(without)] = 0
         varied = np.flatnonzero((np.diff(np.sort(sample, axis=0), axis=0) > 0).sum(axis=0) >= _FEW_VALUES)[:_MAX_INPUTS]
         numbers = sample[:, varied]
         deviations = numbers.std(axis=0)

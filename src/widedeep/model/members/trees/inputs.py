@@ -7,7 +7,7 @@
     a category with over two values     how common the value is, and its target statistic
     a larger one, paired with another   the same for the pair
 
-Lists and texts are left to the networks.
+Lists and texts are left to the networks. An input of `model.monotone` is there once, as its scaled value.
 """
 
 from itertools import combinations
@@ -78,6 +78,11 @@ class InputPlan(NamedTuple):
             keys = first * (self.are_pairs * sizes[self.crosses[:, 1]]) + second
             keys = tf.where((first < 0) | (second < 0), tf.constant(NO_KEY, tf.int64), keys)
         return tf.concat(plain, axis=1) if plain else tf.zeros([features.size, 0]), keys
+
+
+def monotone_signs(config: Config, layout: Layout) -> dict[int, int]:
+    """By an input's place in the matrix: 1 if the logits may only rise with it, and -1 if they may only fall."""
+    return {layout[name].position: sign for name, sign in config.monotone_columns.items()}
 
 
 class LearnedInputs(NamedTuple):

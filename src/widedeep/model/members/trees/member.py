@@ -23,7 +23,7 @@ from widedeep.model.members.base import FitContext, Member
 from widedeep.model.members.trees.booster import Booster, TreeRows, silence_thread
 from widedeep.model.members.trees.differences import Differences
 from widedeep.model.members.trees.forest import Forest
-from widedeep.model.members.trees.inputs import InputPlan, LearnedInputs
+from widedeep.model.members.trees.inputs import InputPlan, LearnedInputs, monotone_signs
 from widedeep.model.members.trees.statistics import KeyStatistics
 from widedeep.model.training.input_fn import Chunk
 from widedeep.model.training.learner import State
@@ -63,10 +63,12 @@ class Trees(Member):
         if config.data.keep_negatives < 1:
             rows = rows._replace(weights=rows.weights / np.where(rows.labels[:, 0], 1, config.data.keep_negatives))
 
+        signs = monotone_signs(config, self.assembly.layout)
+
         def booster(kept: np.ndarray, threads: int) -> Booster:
             kept = kept & (rows.weights > 0)
             learned = rows.where(kept) if kept.any() else _unlabelled(rows)
-            return Booster(self._task, learned, self._plan.are_pairs, self._settings, config.seed, threads)
+            return Booster(self._task, learned, self._plan.are_pairs, self._settings, config.seed, threads, signs)
 
         self._boosters = [booster(rows.folds != k, max(1, threads // folds.count)) for k in range(folds.count)]
         self._rounds = rounds = self._grow(context, threads, sampled)
