@@ -83,5 +83,6 @@ $(PEERS)/%/.installed: benchmarks/peers/%.txt
 bench: install $(foreach peer,estimator realmlp sasrec,$(PEERS)/$(peer)/.installed)
 	$(BIN)/python -m benchmarks.speed --peers $(PEERS)
 
+# Records the real Estimator's checkpoints, losses and predictions, which tests/workflows/estimator compares with.
 estimator-fixtures: $(PEERS)/estimator/.installed
 	$(PEERS)/estimator/bin/python tests/workflows/estimator/record_fixtures.py

@@ -20,7 +20,7 @@ class Correction(BaseModel, frozen=True):
 
 
 class Fallbacks(BaseModel, frozen=True):
-    """`model.hiding` applies these, and `training.fallbacks` fits them."""
+    """`model.id_dropout` applies these, and `model.training.fallbacks` fits them."""
 
     missing: list[str]  # the inputs that training had hardly any missing value of
     untrained: dict[str, str]  # by column, a packed flag for each id that too few training rows had

@@ -1,4 +1,4 @@
-"""Fitting a trained model's fallbacks for unseen and missing values, which `model.hiding` describes.
+"""Fitting a trained model's fallbacks for unseen and missing values, which `model.id_dropout` describes.
 
 Each set of columns is hidden in a sample of the training rows. Its correction is the slope and the shift with which the
 logits best reproduce what the model predicts from whole rows (Platt scaling, with the model as the teacher). So a row
