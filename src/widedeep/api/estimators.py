@@ -113,17 +113,20 @@ class _WideDeep(BaseEstimator):
         return nested(plain | {"seed": seed})
 
     @fork_guarded
+    def _predictions(self, X: Any) -> pl.DataFrame:
+        check_is_fitted(self)
+        return pl.concat([self._predicted_part(part) for part in in_parts(X)])
+
     def _predicted(self, X: Any) -> np.ndarray:
         """[rows, outputs]: the numbers among the model's predictions."""
-        check_is_fitted(self)
-        return np.concatenate([self._predicted_part(part) for part in in_parts(X)])
+        return self._predictions(X).drop("class", strict=False).to_numpy().astype(np.float64)
 
-    def _predicted_part(self, X: Any) -> np.ndarray:
+    def _predicted_part(self, X: Any) -> pl.DataFrame:
         features = read_features(self, X, fitting=False)
         rows = features.height
         padded = features[np.arange(rows + -rows % _BLOCK_ROWS).clip(max=rows - 1)]
         with self._voice():
-            return self.model_.predict(padded)[:rows].drop("class", strict=False).to_numpy().astype(np.float64)
+            return self.model_.predict(padded)[:rows]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -190,8 +193,8 @@ class WideDeepClassifier(ClassifierMixin, _WideDeep):
         return probabilities / probabilities.sum(axis=1, keepdims=True)  # float32 left the sums a little off
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each row's likeliest class, in the type that `y` had."""
-        places = self.predict_proba(X).argmax(axis=1)
+        """Each row's class, in the type that `y` had: the likeliest, unless `decision` settings move the threshold."""
+        places = self._predictions(X)["class"].replace_strict(self.model_.classes, self._learned).to_numpy()
         return self.classes_[places]
 
 

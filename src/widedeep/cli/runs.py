@@ -35,7 +35,7 @@ def runs(
 
     project = Project.find()
     store, config = Store.of(project), compose_config(project)
-    metric = metric and watched_metric(config.data.make_task(), metric, "--metric")
+    metric = metric and watched_metric(config.make_task(), metric, "--metric")
     if study is None:
         everything = list_runs(store, config.name)
         names = {run.id: run.tags[tags.STUDY] for run in everything if tags.STUDY in run.tags}

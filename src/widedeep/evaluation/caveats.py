@@ -1,6 +1,7 @@
 """The warnings of a report: why its scores may mislead."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from widedeep.core.tasks.constant import no_better_than_constant
@@ -33,6 +34,13 @@ def split_notes(model: ModelFolder) -> Iterator[str]:
         yield f"These scores are of a model that never saw those rows. The one that ships was refit on {count:,} rows."
 
 
+def decision_notes(model: ModelFolder, metrics: Mapping[str, Mapping[str, float]]) -> list[str]:
+    """The decision of the model that ships, and what it gave on the test rows or else on the validation rows."""
+    split = "test" if metrics.get("test") else "validation"
+    defined = {name: value for name, value in metrics.get(split, {}).items() if not math.isnan(value)}
+    return model.task.decision_notes(defined, split)
+
+
 def member_notes(model: ModelFolder) -> Iterator[str]:
     """Each kind of member's weight and own score, if there are several."""
     history = model.record.history
@@ -44,7 +52,8 @@ def member_notes(model: ModelFolder) -> Iterator[str]:
 
 
 def validation_warnings(predictor: Predictor, splits: Splits) -> Iterator[str]:
-    """Compare the model with a constant on the validation split, or on a sample of a large one."""
+    """What its decision couldn't meet, and whether a constant is as good on the validation split or a sample of it."""
+    yield from predictor.task.decision.warnings if predictor.task.decision else ()
     if (found := predictor.folder.record.cross_validation) is not None:  # its members have seen the validation split
         yield from found.warnings
     elif scored := evaluator_of(predictor.config.data).validation(predictor, splits):

@@ -4,12 +4,13 @@ The gate, the baseline and the monitor share them. Labels are [rows, width] and 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from widedeep.core.tasks import Task, higher_is_better
 from widedeep.core.tasks.base import OfWeights, Scored
+from widedeep.core.tasks.decision import Decision
 
 MIN_UNITS = 30  # below this, a bootstrap's interval is too narrow to trust
 CALIBRATION = "calibration_error"
@@ -39,6 +40,10 @@ class LabelledSample:
     def has_varied_labels(self) -> bool:
         counted = self.counted_labels
         return bool((counted != counted[:1]).any())
+
+    def deciding(self, decision: Decision | None) -> "LabelledSample":
+        """The same rows for another model: its classes follow its own threshold, and its mistakes cost the same."""
+        return replace(self, task=self.task.deciding(self.task.wanted, decision))
 
     def too_few_units(self) -> str:
         """Such as "12 rows" or "3 groups" if they are too few for an interval, and otherwise empty."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from widedeep.core.markdown import as_text, table
 from widedeep.core.tasks.metrics import format_metric
 from widedeep.data.splits.folder import TABLES, Splits
-from widedeep.evaluation.caveats import member_notes, split_notes
+from widedeep.evaluation.caveats import decision_notes, member_notes, split_notes
 from widedeep.serving.folder import ModelFolder
 
 _MAX_LISTED = 30
@@ -63,7 +63,7 @@ def _metrics(model: ModelFolder, test: Mapping[str, Mapping[str, float]]) -> str
     names = dict.fromkeys(name for metrics in measured.values() for name in metrics)
     rows = [[name, *(format_metric(m[name]) if name in m else "" for m in measured.values())] for name in names]
     text = "## Metrics\n" + (table(["metric", *measured], rows) if rows else "None were recorded.")
-    if notes := " ".join([*split_notes(model), *member_notes(model)]):
+    if notes := " ".join([*decision_notes(model, measured), *split_notes(model), *member_notes(model)]):
         text += f"\n\n{as_text(notes)}"
     if folds := model.record.cross_validation:
         text += f"\n\nFor validation, each of {folds.rows:,} rows was scored by members that never saw it."

@@ -17,11 +17,15 @@ _TITLES = {
     "precision_recall": "Precision and recall on the test split",
     "calibration": "Calibration on the test split",
     "confusion": "Confusion matrix on the test split",
+    "lift": "Lift on the test split",
+    "cost": "Cost by threshold on the test split",
+    "thresholds": "What each threshold gives on the test split",
     "by_class": "The commonest classes on the test split",
     "residuals": "Residuals (actual − predicted) on the test split",
 }
 _MAX_CLASSES_SHOWN = 20
 _MAX_NAME_LENGTH = 70
+_LOG_BELOW = 0.05
 GUIDE: dict[str, Any] = {"color": "grey", "linestyle": ":", "linewidth": 1}
 
 
@@ -54,10 +58,10 @@ def draw_curve(name: str, table: pl.DataFrame, path: Path) -> None:
             axes.set_xlim(0, 1)
         return
     with picture(path, _TITLES[name]) as axes:
-        if name == "confusion":
-            _draw_confusion(axes, table)
+        if name in _DRAWINGS:
+            _DRAWINGS[name](axes, table)
             return
-        x, y = table.columns
+        x, y = table.columns[:2]
         axes.set(xlabel=x.replace("_", " "), ylabel=y.replace("_", " "))
         if name == "residuals":
             axes.scatter(table[x], table[y], s=8, alpha=0.4, linewidths=0)
@@ -115,3 +119,37 @@ def _draw_confusion(axes: Axes, table: pl.DataFrame) -> None:
     axes.set_xticks(range(len(classes)), labels, rotation=45 if len(classes) > 3 else 0)
     axes.set_yticks(range(len(classes)), labels)
     axes.set(xlabel="predicted", ylabel="actual")
+
+
+def _draw_lift(axes: Axes, table: pl.DataFrame) -> None:
+    axes.bar(table["decile"], table["lift"], label="this decile")
+    axes.plot(table["decile"], table["cumulative_lift"], "o-", color="C1", label="up to this decile")
+    axes.axhline(1, **GUIDE)
+    axes.set(xlabel="decile, highest scores first", ylabel="positives, as a multiple of the average")
+    axes.set_xticks(table["decile"])
+    axes.legend(frameon=False)
+
+
+def _draw_by_threshold(axes: Axes, table: pl.DataFrame) -> None:
+    """A line for each figure, and the model's own threshold."""
+    chosen, is_cost = table.filter("chosen").row(0, named=True), "cost" in table.columns
+    for name in table.drop("threshold", "chosen").columns:
+        rows = table.filter(pl.col("acted_share") > 0) if name == "precision" else table
+        is_level = name.startswith("act_on")
+        (line,) = axes.plot(rows["threshold"], rows[name], "--" if is_level else "-", label=name.replace("_", " "))
+        if not is_level:
+            axes.plot(chosen["threshold"], chosen[name], "o", color=line.get_color())
+    axes.axvline(chosen["threshold"], label=f"the model's threshold, {chosen['threshold']:.3g}", **GUIDE)
+    axes.set(xlabel="threshold on the probability", ylabel="cost of a row" if is_cost else "share", ylim=(0, None))
+    if 0 < chosen["threshold"] < _LOG_BELOW:  # as for a rare class, where all that matters lies close to zero
+        axes.set(xscale="log", xlim=(chosen["threshold"] / 30, 1))
+        axes.xaxis.set_major_formatter("{x:g}")
+    axes.figure.legend(frameon=False, loc="outside lower center", ncols=2)
+
+
+_DRAWINGS = {
+    "confusion": _draw_confusion,
+    "lift": _draw_lift,
+    "cost": _draw_by_threshold,
+    "thresholds": _draw_by_threshold,
+}

@@ -9,7 +9,14 @@ from widedeep.core.files import atomic_folder, write_json, write_text
 from widedeep.core.tasks.base import Scored, Table
 from widedeep.core.tasks.constant import no_better_than_constant
 from widedeep.data.splits.folder import Splits
-from widedeep.evaluation.caveats import NOTES_FILE, WARNINGS_FILE, member_notes, split_notes, validation_warnings
+from widedeep.evaluation.caveats import (
+    NOTES_FILE,
+    WARNINGS_FILE,
+    decision_notes,
+    member_notes,
+    split_notes,
+    validation_warnings,
+)
 from widedeep.evaluation.evaluator import evaluator_of
 from widedeep.evaluation.explain.summary import draw_summary, summarize
 from widedeep.evaluation.plots import draw_curve, draw_learning_curve
@@ -38,13 +45,14 @@ def evaluate(model: ModelFolder, splits: Splits, out: Path) -> dict[str, dict[st
                 metrics["test"] = scorer.metrics(scored) | further
                 warnings += no_better_than_constant("the test split", model.task, *scored)
                 _write_curves(
-                    model.task.curves(Scored(model.task, scored.labels, scored.logits), scored.weights), draft
+                    scorer.task.curves(Scored(scorer.task, scored.labels, scored.logits), scored.weights), draft
                 )
         if history and history.best.known:
             metrics["validation_known"] = history.best.known
         if known := evaluator.known(scorer, splits):
             metrics["test_known"] = scorer.metrics(known)
-        write_text(draft / NOTES_FILE, "".join(f"{note}\n" for note in (*split_notes(model), *member_notes(model))))
+        notes = [*decision_notes(model, metrics), *split_notes(model), *member_notes(model)]
+        write_text(draft / NOTES_FILE, "".join(f"{note}\n" for note in notes))
         _explain_model(scorer, splits, draft)
         # JSON has no NaN, so an undefined metric is null there.
         stored = {

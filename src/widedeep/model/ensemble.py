@@ -15,8 +15,9 @@ import tensorflow as tf
 from widedeep.core.config.model import NETWORKS
 from widedeep.core.config.schema import Config
 from widedeep.core.errors import InputError
+from widedeep.core.tasks.decision import Decision
 from widedeep.features.batch import Features
-from widedeep.features.encoded import EncodedData
+from widedeep.features.encoded import RELEARNED, EncodedData
 from widedeep.features.layout import build_layout
 from widedeep.features.statistics import Statistics
 from widedeep.model.assembly import Assembly
@@ -89,6 +90,13 @@ class Ensemble(Assembly):
         if whole and context.on_held_out:
             context.on_held_out(whole, scored)
         return history, Snapshot(item for name in self._weights for item in states[name].items()), out_of_fold
+
+    def take_over(self, decision: Decision | None, data: EncodedData) -> None:
+        """A refit has no held-out rows, so it decides as the model before it did. `data` is what it has learned."""
+        if decision and data.rows.get(RELEARNED):
+            rows = self._as_exported(data, RELEARNED)
+            decision = self.head.task.refit_decision(decision, rows.logits, rows.weights)
+        self.decide(decision)
 
     def assign(self, state: Mapping[str, np.ndarray]) -> None:
         for name in self._weights:

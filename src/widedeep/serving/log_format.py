@@ -8,6 +8,7 @@ import polars as pl
 from pydantic import BaseModel, ValidationError
 
 from widedeep.core.errors import InputError
+from widedeep.core.tasks.decision import Decision
 
 FORMAT_VERSION = 1
 METADATA_KEY = "widedeep.request_log"
@@ -28,6 +29,7 @@ class LoggedModel(BaseModel):
     digest: str
     task: dict[str, Any]  # as Task.describe gives it
     outputs: list[str]  # what each logit is of
+    decision: Decision | None = None
 
 
 class Header(BaseModel):

@@ -16,6 +16,7 @@ from widedeep.core.digests import digest_of, file_digest
 from widedeep.core.errors import InputError
 from widedeep.core.files import read_json, write_json
 from widedeep.core.tasks import comparable_metric
+from widedeep.core.tasks.decision import Decision
 from widedeep.core.terminal import say
 from widedeep.data.splits.folder import SPLITS, Splits
 from widedeep.evaluation.baseline.fit import Outcome, Setup, fit_baselines
@@ -72,20 +73,21 @@ def compare(project: Project, source: str | None, metric: str | None, max_rows: 
             comparison.metrics[kind], comparison.runs[kind] = outcome.metrics[split], run.id
             comparison.notes += outcome.notes
             if model:
-                comparison.verdicts[kind] = find_lead(sample, logits, outcome.logits, _IN_A_SENTENCE[kind], metric)
+                rival, decision = _IN_A_SENTENCE[kind], Decision(**outcome.decision or {})
+                comparison.verdicts[kind] = find_lead(sample, logits, outcome.logits, rival, metric, decision)
     return comparison
 
 
 def _metric(given: str | None, current: Config, config: Config) -> str:
     """By default the gate's, unless the model is of a task that lacks it."""
-    task, gates = config.data.make_task(), current.promotion.metric
+    task, gates = config.make_task(), current.promotion.metric
     return comparable_metric(task, given or (gates if gates and task.metric(gates) else None), "--metric")
 
 
 def _setup(project: Project, config: Config, max_rows: int | None) -> Setup:
     """As a model of this config would be trained."""
     splits = Experiment(project, config).splits
-    task = config.data.make_task(splits.classes or ())
+    task = config.make_task(splits.classes or ())
     return Setup(config, task, splits, choose_folds(config.data, _sizes(splits), config.members), max_rows)
 
 
@@ -174,9 +176,8 @@ def _identity(kind: str, setup: Setup) -> str:
     config, columns = setup.config, setup.config.features.columns.values()
     categories = sorted({source for column in columns for source in column.category_sources})
     rows = [config.data.plain(), [setup.splits.digest(split) for split in SPLITS], repr(setup.folds), setup.max_rows]
-    return digest_of(
-        kind, rows, list(config.inputs()), categories, setup.task.outputs, config.seed, code_digest("baseline")
-    )
+    task = [setup.task.outputs, config.decision.plain()]
+    return digest_of(kind, rows, list(config.inputs()), categories, task, config.seed, code_digest("baseline"))
 
 
 def _record(store: Store, experiment: str, kind: str, setup: Setup, outcome: Outcome, folder: Path) -> Run:

@@ -15,7 +15,7 @@ from widedeep.core.tasks.labels import LabelStatistics
 from widedeep.core.terminal import progress
 from widedeep.data.examples import examples_of
 from widedeep.data.splits.folder import Splits, copy_tables
-from widedeep.features.encoded import REFIT, EncodedData, write_split
+from widedeep.features.encoded import REFIT, RELEARNED, EncodedData, write_split
 from widedeep.features.encoder import Encoder, encoded_table
 from widedeep.features.fit import fit_statistics
 from widedeep.features.folds import needs_draws
@@ -35,7 +35,7 @@ def prepare(config: Config, splits: Splits, out: Path, *, root: Path, parent: Mo
         _write(config, splits, draft, root, first_parent(config, parent))
         if config.data.split.is_refit and (pooled := splits.for_refit()).rows("train") > splits.rows("train"):
             (draft / REFIT).mkdir()
-            _write(config, pooled, draft / REFIT, root, parent)
+            _write(config, pooled, draft / REFIT, root, parent, splits)
     return EncodedData(out)
 
 
@@ -44,7 +44,10 @@ def first_parent(config: Config, parent: ModelFolder | None) -> ModelFolder | No
     return parent.holdout if parent and config.data.split.is_refit else parent
 
 
-def _write(config: Config, splits: Splits, out: Path, root: Path, parent: ModelFolder | None) -> None:
+def _write(
+    config: Config, splits: Splits, out: Path, root: Path, parent: ModelFolder | None, unpooled: Splits | None = None
+) -> None:
+    """For a refit, `splits` are pooled, and `unpooled` are those of the model before it."""
     statistics = fit_statistics(config, splits, root)
     if parent:
         statistics = inherit(config, statistics, parent.config, parent.statistics)
@@ -55,6 +58,9 @@ def _write(config: Config, splits: Splits, out: Path, root: Path, parent: ModelF
         with progress(f"Encoding the {split} split", splits.rows(split)) as show:
             tables = _encode(config, encoder, statistics.label, splits, split, show)
             rows[split] = write_split(out / f"{split}.arrow", tables)
+    if unpooled and config.data.make_task().has_positive_class:
+        tables = _encode(config, encoder, statistics.label, unpooled, "validation", lambda _: None)
+        rows[RELEARNED] = write_split(out / f"{RELEARNED}.arrow", tables)
     if not rows["train"]:
         raise InputError("The training split has no rows. Check data.files and data.split.")
     copy_tables(splits.folder, out)

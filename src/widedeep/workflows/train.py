@@ -92,7 +92,7 @@ def refit(
     }
     ensemble.statistics = with_predictions(ensemble, data, holdout.statistics.prediction_histograms)
     ensemble.learn(validation_rows=holdout.statistics.validation_rows)
-    ensemble.decide(holdout.statistics.decision)
+    ensemble.take_over(holdout.statistics.decision, data)
     record = holdout.record.model_copy(update=outcome)
     model = save_model(ensemble, state, record, out, root=root, tables=data.folder, holdout=holdout)
     if checkpoint:

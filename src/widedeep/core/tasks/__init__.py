@@ -69,7 +69,8 @@ def comparable_metrics(task: Task) -> list[str]:
 def comparable_metric(task: Task, name: str | None, place: str) -> str:
     """`name` if models can be compared by it, or the task's default for None. `place` is the setting that named it."""
     if name is not None and not (task.metric(name) and metric_named(name)):
-        hint = suggest(name, comparable_metrics(task))
+        needed = [key for key, added in task.decisions.items() if find_metric(added, name) and metric_named(name)]
+        hint = f"It needs a model with decision.{needed[0]}." if needed else suggest(name, comparable_metrics(task))
         raise InputError(f"{place}: the {task.data.task} task has no metric {name!r}. {hint}")
     return name or comparable_metrics(task)[0]
 

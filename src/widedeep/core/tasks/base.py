@@ -52,6 +52,10 @@ class Metric(ABC):
     def of_weights(self, scored: Scored) -> OfWeights:
         """The metric as a function of the rows' weights, so that a bootstrap repeats little. NaN means undefined."""
 
+    def counted(self, scored: Scored) -> np.ndarray:
+        """[rows]: 1 for each row that the metric is a mean over."""
+        return np.ones(len(scored.labels))
+
     def named(self, name: str) -> Metric | None:
         """This metric, or one of its family such as that of another cut-off, if it has that name."""
         return self if name == self.name else None
@@ -176,6 +180,14 @@ class Task(ABC):
     def fit_decision(self, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> Decision:
         """What meets `wanted`, from held-out rows that aren't the test's."""
         return Decision()
+
+    def refit_decision(self, decision: Decision, logits: np.ndarray, weights: np.ndarray) -> Decision:
+        """For a refit, given its logits of the rows that `decision` was fitted on. It has learned their labels."""
+        return decision
+
+    def decision_notes(self, metrics: Mapping[str, float], rows: str) -> list[str]:
+        """Sentences on what was decided, and on what that gives by these metrics. `rows` names their split."""
+        return []
 
     def decided(self, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> Self:
         """The task to score validation rows with. An unfinished model gets the decision that they would give it."""

@@ -10,9 +10,9 @@ import numpy as np
 from widedeep.core.lazy import tf
 from widedeep.core.tasks.base import Metric, Scored, Table
 from widedeep.core.tasks.class_metrics import Auc, AveragePrecision
-from widedeep.core.tasks.curves import confusion
+from widedeep.core.tasks.curves import action_curves, confusion
 from widedeep.core.tasks.decision import Decision
-from widedeep.core.tasks.logistic import Logistic
+from widedeep.core.tasks.logistic import Logistic, sigmoid
 from widedeep.core.tasks.metrics import (
     Accuracy,
     AccuracyBaseline,
@@ -25,7 +25,7 @@ from widedeep.core.tasks.metrics import (
     Recall,
 )
 from widedeep.core.tasks.multiclass import class_predictions
-from widedeep.core.tasks.thresholds import choose_threshold
+from widedeep.core.tasks.thresholds import choose_threshold, moved_threshold
 
 
 class Binary(Logistic):
@@ -54,6 +54,29 @@ class Binary(Logistic):
     def fit_decision(self, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> Decision:
         return choose_threshold(self.wanted, labels[:, 0], logits[:, 0], weights)
 
+    def refit_decision(self, decision: Decision, logits: np.ndarray, weights: np.ndarray) -> Decision:
+        return moved_threshold(decision, logits[:, 0], weights)
+
+    def decision_notes(self, metrics: Mapping[str, float], rows: str) -> list[str]:
+        if not self.decision:
+            return []
+        settings = ", ".join(f"decision.{key}" for key in self.wanted.given)
+        threshold = sigmoid(np.array(self.cut))
+        notes = [f"The class is {self.classes[1]!r} above a probability of {threshold:.4g}, chosen by {settings}."]
+        if "recall" in metrics:
+            notes.append(
+                f"That acts on {metrics['acted_share']:.1%} of the {rows} rows, with a precision of "
+                f"{metrics['precision']:.1%} and a recall of {metrics['recall']:.1%}."
+            )
+        if "cost" in metrics:
+            (false_positive, false_negative), positives = self.wanted.costs.pair, metrics["label/mean"]
+            notes.append(
+                f"At {false_positive:g} a false positive and {false_negative:g} a false negative, a row costs "
+                f"{metrics['cost']:.4g}, against {false_positive * (1 - positives):.4g} for acting on all and "
+                f"{false_negative * positives:.4g} for acting on none."
+            )
+        return notes
+
     def predictions(self, logits: tf.Tensor) -> dict[str, tf.Tensor]:
         zeros = tf.zeros_like(logits)
         classes = class_predictions(tf.concat([zeros + self.cut, logits], axis=1), self.classes)
@@ -64,7 +87,7 @@ class Binary(Logistic):
         return (logits > self.cut).astype(np.int64).reshape([-1])
 
     def curves(self, scored: Scored, weights: np.ndarray) -> dict[str, Table]:
-        return super().curves(scored, weights) | {"confusion": confusion(scored)}
+        return super().curves(scored, weights) | action_curves(scored, weights) | {"confusion": confusion(scored)}
 
     @property
     def prediction_columns(self) -> list[str]:

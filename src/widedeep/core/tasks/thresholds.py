@@ -1,11 +1,12 @@
 """Choosing the logit above which a row is acted on: its class is then the positive one.
 
-    costs           the threshold of a calibrated model is p = cost(false positive) / (sum of both costs)
-    min_precision   the lowest threshold whose precision has a lower confidence bound at the floor or above
-    min_recall      the highest one whose recall has
-    top_share       the one that acts on the share of the rows that is nearest to it
+    costs           where the chance of a positive is cost(false positive) / (the sum of both costs)
+    min_precision   the lowest threshold whose precision is at the floor or above with 95% confidence
+    min_recall      the highest one whose recall is
+    top_share       the one that acts on the nearest share of the rows
 
-Costs beside one of the others give the threshold nearest to that of the costs which keeps to the other.
+Costs beside one of the others give the cheapest threshold that keeps to it, and a share is then the most to act on.
+Labels, logits and weights are all [rows].
 """
 
 from typing import NamedTuple
@@ -13,90 +14,120 @@ from typing import NamedTuple
 import numpy as np
 
 from widedeep.core.config.decision import DecisionConfig
+from widedeep.core.tasks.curves import Cuts
 from widedeep.core.tasks.decision import Decision
+from widedeep.core.tasks.logistic import sigmoid
 
-_ERRORS = 1.645  # standard errors by which a floor is cleared, so that it holds with 95% confidence
+_ERRORS = 1.645  # standard errors, for 95% confidence on one side
 _FAR = 1e4  # beyond any logit
-_SHARE_TOLERANCE = 0.2  # of top_share, by which tied scores may move it without a warning
+_SHARE_TOLERANCE = 0.1  # of top_share. Held-out scores come from members, whose mean is spread a little less.
+_BANDWIDTH = 1.5  # in logits
+_PRIOR_DEVIATIONS = np.array([3.0, 0.5])  # of the shift and the slope, which matter only with very few rows
+_STEPS = 12
 
 
-class Cuts(NamedTuple):
-    """Every way to cut some rows, from acting on none to acting on all. Each array is [distinct scores + 1].
+class _Limit(NamedTuple):
+    cut: float
+    promise: tuple[float, float]  # the least and the most that new rows should give
+    problem: str = ""
 
-    A cut lies halfway between two scores, so tied rows stay together and rounding moves no row across it.
+
+def choose_threshold(wanted: DecisionConfig, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> Decision:
+    """From held-out rows."""
+    labels, logits, weights = (np.asarray(own, np.float64)[weights > 0] for own in (labels, logits, weights))
+    cut = _cheapest(wanted.costs.pair, labels, logits, weights) if wanted.costs else 0.0
+    promises, warnings = {}, []
+    for key, (metric, find, stricter) in _LIMITS.items():
+        if (value := getattr(wanted, key)) and len(labels):
+            limit = find(Cuts.of(labels, logits, weights), value)
+            cut = stricter(cut, limit.cut) if wanted.costs else limit.cut
+            promises[metric] = (0.0, limit.promise[1]) if wanted.costs and key == "top_share" else limit.promise
+            warnings += [f"decision.{key} is {value:g}, but {limit.problem}"] if limit.problem else []
+    mean = float(np.average(sigmoid(logits), weights=weights)) if len(labels) else None
+    return Decision(cut=_as_in_a_graph(cut), mean_probability=mean, promises=promises, warnings=warnings)
+
+
+def moved_threshold(decision: Decision, logits: np.ndarray, weights: np.ndarray) -> Decision:
+    """The same decision for a refit, given its logits of the rows that the threshold was chosen on.
+
+    It has learned their labels, so they can't choose again. But it has also learned their level, as when the newest
+    rows have more positives. The cut moves by the shift that would give both models the same mean probability there.
     """
-
-    logits: np.ndarray
-    true: np.ndarray  # the weight of the positives above the cut
-    false: np.ndarray  # and that of the negatives
-    true_squares: np.ndarray  # the same sums of squared weights
-    false_squares: np.ndarray
-
-    @classmethod
-    def of(cls, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> "Cuts":
-        """All three are [rows]."""
-        negated, ranks = np.unique(-logits, return_inverse=True)
-        terms = (own * weights**power for power in (1, 2) for own in (labels, 1 - labels))
-        sums = (np.append(0.0, np.cumsum(np.bincount(ranks, term))) for term in terms)
-        return cls(np.concatenate([[_FAR], -(negated[1:] + negated[:-1]) / 2, [-_FAR]]), *sums)
-
-    @property
-    def acted(self) -> np.ndarray:
-        return self.true + self.false
+    if decision.mean_probability is None or not weights.any():
+        return decision
+    low, high, logits = -20.0, 20.0, logits.astype(np.float64)
+    while high - low > 1e-4:
+        shift = (low + high) / 2
+        is_above = np.average(sigmoid(logits - shift), weights=weights) > decision.mean_probability
+        low, high = (shift, high) if is_above else (low, shift)
+    return decision.model_copy(update={"cut": _as_in_a_graph(decision.cut + low)})
 
 
-def lower_bound(hits: np.ndarray, total: np.ndarray, squares: np.ndarray) -> np.ndarray:
+def _as_in_a_graph(cut: float) -> float:
+    return float(np.float32(np.clip(cut, -_FAR, _FAR)))
+
+
+def _cheapest(costs: tuple[float, float], labels: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> float:
+    """A calibrated model's cut is log(costs[0] / costs[1]). The rows move it as far as they show that it is off there.
+
+    The cut that is cheapest on the rows themselves would follow the few that lie next to it. So all those around the
+    calibrated cut fit a logistic regression, true logit = logit + shift + slope × (logit - cut). Its shift then shrinks
+    by the factor 1 - variance / shift², and so is dropped if it is within one standard error.
+    """
+    cut = float(np.log(costs[0] / costs[1]))
+    terms = np.stack([np.ones_like(logits), logits - cut])
+    weights = weights * weights.sum() / (weights @ weights or 1) * np.exp(-((terms[1] / _BANDWIDTH) ** 2) / 2)
+    found, prior = np.zeros(2), np.diag(_PRIOR_DEVIATIONS**-2.0)
+    for _ in range(_STEPS):  # of Newton's method
+        chances = sigmoid(logits + found @ terms)
+        variances = chances * (1 - chances)
+        inverse = np.linalg.inv((terms * weights * variances) @ terms.T + prior)
+        step = inverse @ (terms @ (weights * (labels - chances)) - prior @ found)
+        found += step / max(1, np.abs(step).max())
+    (shift, slope), variance = found, (inverse[0] @ terms) ** 2 @ (weights**2 * variances)
+    if shift**2 <= variance:
+        return cut
+    return cut - (shift - variance / shift) / max(1 + slope, 0.2)
+
+
+def _lower_bound(hits: np.ndarray, total: np.ndarray, squares: np.ndarray) -> np.ndarray:
     """Wilson's for the share hits / total, where weighted rows count as total² / squares. It is 0 without rows."""
     with np.errstate(divide="ignore", invalid="ignore"):
         share, slack = hits / total, _ERRORS**2 * squares / total**2
         return np.nan_to_num((share + slack / 2 - np.sqrt(slack * share * (1 - share) + slack**2 / 4)) / (1 + slack))
 
 
-def choose_threshold(wanted: DecisionConfig, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> Decision:
-    """From held-out rows, of which all three are [rows]."""
-    labels, logits, weights = (np.asarray(own, np.float64)[weights > 0] for own in (labels, logits, weights))
-    cut = _cheapest(wanted.costs.pair, labels, logits, weights) if wanted.costs else None
-    warning = ""
-    for key, (find, stricter) in _LIMITS.items():
-        if (value := getattr(wanted, key)) and len(labels):
-            limit, warning = find(Cuts.of(labels, logits, weights), value)
-            warning = warning and f"decision.{key} is {value:g}, but {warning}"
-            cut = limit if cut is None else stricter(cut, limit)
-    # In float32, as the graph holds it.
-    return Decision(cut=float(np.float32(cut or 0.0)), warnings=[warning] if warning else [])
-
-
-def _cheapest(costs: tuple[float, float], labels: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> float:
-    return float(np.log(costs[0] / costs[1]))
-
-
-def _for_precision(cuts: Cuts, floor: float) -> tuple[float, str]:
-    bounds = lower_bound(cuts.true, cuts.acted, cuts.true_squares + cuts.false_squares)
+def _for_precision(cuts: Cuts, floor: float) -> _Limit:
+    bounds = _lower_bound(cuts.true, cuts.acted, cuts.true_squares + cuts.false_squares)
     if len(kept := np.flatnonzero(bounds >= floor)):
-        return cuts.logits[kept[-1]], ""
+        return _Limit(cuts.thresholds[kept[-1]], (floor, 1.0))
     best = 1 + bounds[1:].argmax()
-    return cuts.logits[best], (
-        f"no threshold is sure to reach it on the held-out rows. The model takes the surest, which had a precision of "
-        f"{cuts.true[best] / cuts.acted[best]:.3g} and is sure of {bounds[best]:.3g}. Ask for less."
+    problem = (
+        "no threshold is sure to reach it on the held-out rows. The model takes the surest, which had a precision of "
+        f"{cuts.true[best] / cuts.acted[best]:.3g} and is sure of {bounds[best]:.3g}. Ask for no more than that."
     )
+    return _Limit(cuts.thresholds[best], (floor, 1.0), problem)
 
 
-def _for_recall(cuts: Cuts, floor: float) -> tuple[float, str]:
-    if len(kept := np.flatnonzero(lower_bound(cuts.true, cuts.true[-1], cuts.true_squares[-1]) >= floor)):
-        return cuts.logits[kept[0]], ""
-    return -_FAR, "the held-out rows have too few positives to be sure of it. The model acts on all rows. Ask for less."
+def _for_recall(cuts: Cuts, floor: float) -> _Limit:
+    if len(kept := np.flatnonzero(_lower_bound(cuts.true, cuts.true[-1], cuts.true_squares[-1]) >= floor)):
+        return _Limit(cuts.thresholds[kept[0]], (floor, 1.0))
+    problem = "the held-out rows have too few positives to be sure of it, so the model acts on all rows. Ask for less."
+    return _Limit(-np.inf, (floor, 1.0), problem)
 
 
-def _for_share(cuts: Cuts, share: float) -> tuple[float, str]:
-    shares = cuts.acted / cuts.acted[-1]
+def _for_share(cuts: Cuts, share: float) -> _Limit:
+    shares, rows = cuts.acted / cuts.acted[-1], cuts.acted[-1] ** 2 / (cuts.true_squares + cuts.false_squares)[-1]
     best = 1 + np.abs(shares[1:] - share).argmin()
-    if abs(shares[best] - share) <= _SHARE_TOLERANCE * share:
-        return cuts.logits[best], ""
-    return cuts.logits[best], (
-        f"the held-out rows have too few different scores, and the nearest share is {shares[best]:.3g}. "
-        "Sort by probability instead."
-    )
+    slack = _SHARE_TOLERANCE * share + _ERRORS * np.sqrt(share * (1 - share) / rows)
+    problem = f"many rows have the same score, and the nearest share is {shares[best]:.3g}. Ask for that."
+    promise = max(share - slack, 0.0), min(share + slack, 1.0)
+    return _Limit(cuts.thresholds[best], promise, problem if abs(shares[best] - share) > slack else "")
 
 
-# How each is met, and which of its cut and that of the costs keeps to it.
-_LIMITS = {"min_precision": (_for_precision, max), "min_recall": (_for_recall, min), "top_share": (_for_share, max)}
+# For each setting: the metric that it is about, its cut, and which of that and the cheapest one keeps to it.
+_LIMITS = {
+    "min_precision": ("precision", _for_precision, max),
+    "min_recall": ("recall", _for_recall, min),
+    "top_share": ("acted_share", _for_share, max),
+}

@@ -16,7 +16,7 @@ from widedeep.core.terminal import progress
 from widedeep.data.splits.folder import Splits
 from widedeep.evaluation.baseline.features import TreeFeatures
 from widedeep.evaluation.baseline.trees import SETTINGS, BaselineTrees, LabelledMatrix
-from widedeep.features.folds.base import Folds, draws_of
+from widedeep.features.folds.base import NO_FOLD, Folds, draws_of
 from widedeep.features.targets import labels_and_weights
 from widedeep.serving.sample import sample_rows
 
@@ -56,6 +56,7 @@ class Outcome:
     parameters: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     seconds: float = 0.0
+    decision: dict[str, Any] | None = None  # its own, chosen on its held-out rows as the model's was
 
 
 def fit_baselines(setup: Setup) -> dict[str, Outcome]:
@@ -99,9 +100,17 @@ def fit_baselines(setup: Setup) -> dict[str, Outcome]:
     boosting.seconds = time.perf_counter() - started
     outcomes = {"boosting": boosting, "constant": Outcome(parameters={"rows": used})}
 
+    def both(logits: np.ndarray) -> dict[str, np.ndarray]:
+        return {"boosting": logits, "constant": np.tile(constant, (len(logits), 1))}
+
+    tasks, is_judged = dict.fromkeys(outcomes, task), folds != NO_FOLD
+    for name, scores in both(held_out[is_judged]).items() if task.wanted.given else ():
+        decision = task.fit_decision(labels[is_judged], scores, weights[is_judged])
+        tasks[name], outcomes[name].decision = task.deciding(task.wanted, decision), decision.model_dump()
+
     def record(split: str, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
-        for name, scores in (("boosting", logits), ("constant", np.tile(constant, (len(logits), 1)))):
-            outcomes[name].metrics[split] = task.evaluate(labels, scores, weights)
+        for name, scores in both(logits).items():
+            outcomes[name].metrics[split] = tasks[name].evaluate(labels, scores, weights)
             if split == setup.compared_split:
                 outcomes[name].logits = scores
 

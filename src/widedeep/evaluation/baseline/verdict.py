@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from widedeep.core.tasks.decision import Decision
 from widedeep.evaluation.estimates import MIN_UNITS, LabelledSample, gain_interval
 
 CONFIDENCE = 0.95
@@ -21,8 +22,15 @@ class Lead:
     high: float | None = None
 
 
-def find_lead(sample: LabelledSample, model: np.ndarray, baseline: np.ndarray, rival: str, metric: str) -> Lead:
-    """`model` and `baseline` are logits, and `rival` is what a sentence calls the baseline."""
+def find_lead(
+    sample: LabelledSample,
+    model: np.ndarray,
+    baseline: np.ndarray,
+    rival: str,
+    metric: str,
+    decision: Decision | None = None,
+) -> Lead:
+    """`model` and `baseline` are logits, `rival` is what a sentence calls the baseline, and `decision` is its."""
     unknown = f"The model can't be compared with {rival}"
     if few := sample.too_few_units():
         return Lead("unknown", f"{unknown}: {few} are too few for an interval, which needs {MIN_UNITS}.")
@@ -30,7 +38,7 @@ def find_lead(sample: LabelledSample, model: np.ndarray, baseline: np.ndarray, r
         return Lead("unknown", f"{unknown}: some of its predictions are NaN or infinite.")
     if np.isnan(sample.metrics(model)[metric]):
         return Lead("unknown", f"{unknown}: {metric} is undefined on these rows. Choose another with --metric.")
-    gain, low, high = gain_interval(sample, model, baseline, metric, (1 + CONFIDENCE) / 2)
+    gain, low, high = gain_interval(sample, model, baseline, metric, (1 + CONFIDENCE) / 2, sample.deciding(decision))
 
     def by(amount: float, least: float, most: float) -> str:
         return f"{_figure(amount)} in {metric} ({CONFIDENCE:.0%} interval: {_figure(least)} to {_figure(most)})"

@@ -13,6 +13,7 @@ from widedeep.core.tasks import Task, higher_is_better
 from widedeep.evaluation.estimates import CALIBRATION, MIN_UNITS, LabelledSample, calibration_error, gain_interval
 from widedeep.evaluation.monitor.report import Alarm, Expected, Realised, Shadow
 from widedeep.evaluation.monitor.survey import Outcomes, Survey
+from widedeep.evaluation.promises import measure_promises
 from widedeep.serving.log_format import LoggedModel
 
 _MIN_ROWS = 100  # with fewer, a metric's error is far from normal
@@ -93,7 +94,7 @@ def label_alarms(
     rules: MonitoringConfig,
     chance: float,
 ) -> Iterator[Alarm]:
-    """Whether the metric has fallen, and whether calibration is off. Each rule is wrong with that `chance`."""
+    """Whether the metric has fallen, a promise is broken or calibration is off. Each is wrong with that `chance`."""
     if too_few(units := sample.units[sample.weights > 0], sample.task):
         return
     found, before, label = figures(sample, logits), expected.metrics if expected else {}, sample.task.data.label
@@ -111,6 +112,10 @@ def label_alarms(
             detail = f"{metric} is {found[metric]:.4g}, against {before[metric]:.4g} at {expected.source}"
             yield Alarm(rule="metric", column=label, detail=f"{detail}; it may be {allowed:.3g} worse")
 
+    for promise in measure_promises(sample, logits, 1 - chance):
+        if not promise.holds:
+            yield Alarm(rule="promise", column=label, detail=str(promise))
+
     limit, error = rules.calibration, found.get(CALIBRATION, 0.0)
     if limit and before.get(CALIBRATION, 0.0) > limit:  # the gate lets that pass if the champion was no better
         limit += before[CALIBRATION]
@@ -127,9 +132,8 @@ def _shadow(model: LoggedModel, scored: list, task: Task, outcomes: Outcomes, me
     if (is_finite := np.isfinite(theirs).all(axis=1)).any():
         sample, ours = subset(task, outcomes, metric, rows[is_finite])
         theirs = theirs[is_finite][:, [model.outputs.index(name) for name in task.outputs]]
-        found = Shadow(
-            **dict(model), rows=len(ours), metrics=figures(sample, theirs), model_metrics=figures(sample, ours)
-        )
+        own = sample.deciding(model.decision)
+        found = Shadow(**dict(model), rows=len(ours), metrics=figures(own, theirs), model_metrics=figures(sample, ours))
         if metric in found.metrics and not sample.too_few_units():
-            found.gain, found.gain_low, found.gain_high = gain_interval(sample, theirs, ours, metric, _CONFIDENCE)
+            found.gain, found.gain_low, found.gain_high = gain_interval(own, theirs, ours, metric, _CONFIDENCE, sample)
         yield found

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-Rule = Literal["distance", "missing", "unseen", "prediction_distance", "metric", "calibration"]
+Rule = Literal["distance", "missing", "unseen", "prediction_distance", "metric", "promise", "calibration"]
 
 
 class Alarm(BaseModel):

@@ -44,6 +44,7 @@ def run_gate(
     shipped = candidate.model
     verdict.warnings += shipped.config.leak_warnings
     if champion:
+        verdict.warnings += checks.changed_decision(shipped, champion.model)
         verdict.checks += [checks.check_labels(shipped, champion.model), checks.check_inputs(shipped, champion.model)]
     if source and _needs_holdouts([candidate, champion], source, scratch):
         candidate, champion = candidate.holdout, champion and champion.holdout
@@ -184,6 +185,7 @@ class _RowsComparison:
             return None
         self.verdict.warnings += champion.overlap("champion", self.rows, self.scratch).warnings
         places = {name: place for place, name in enumerate(champion.model.task.outputs)}
+        sample = sample.deciding(champion.model.task.decision)
         return _ModelScores(sample, logits[:, [places[name] for name in sample.task.outputs]])
 
     def _checks(self, candidate: _ModelScores, champion: _ModelScores | None) -> Iterator[Check]:
@@ -196,11 +198,13 @@ class _RowsComparison:
             {"champion": _figures(*champion)} if champion else {}
         )
         yield from checks.check_floors(sample, logits, rules)
+        yield from checks.check_promises(sample, logits, rules)
         if self.verdict.champion is None:
             return
         if champion:
-            own_rows = None if self.rows.are_shared else champion.sample
-            yield checks.check_comparison(sample, logits, champion.logits, rules, own_rows)
+            yield checks.check_comparison(sample, logits, champion.logits, rules, champion.sample)
+            if self.champion and self.champion.model.task.wanted == sample.task.wanted:
+                yield from checks.check_decisions(candidate, champion, rules)
         else:
             yield Check.skipped(checks.comparison_name(rules), "the two can't be compared")
         if rules.calibration is not None:

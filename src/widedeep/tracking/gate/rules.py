@@ -10,11 +10,13 @@ import numpy as np
 
 from widedeep.core.config.input_type import InputType
 from widedeep.core.config.promotion import PromotionConfig
+from widedeep.core.config.validation import flatten
 from widedeep.core.tasks import higher_is_better
 from widedeep.data.examples import examples_of
 from widedeep.data.values.problems import shown
 from widedeep.evaluation.estimates import MIN_UNITS, LabelledSample, calibration_error, gain_interval, mean_and_error
 from widedeep.evaluation.evaluator import FurtherScores
+from widedeep.evaluation.promises import measure_promises
 from widedeep.serving.folder import ModelFolder
 from widedeep.tracking.gate.verdict import Check
 
@@ -35,6 +37,17 @@ def check_floors(sample: LabelledSample, logits: np.ndarray, rules: PromotionCon
         yield Check.of(f"floor on {metric}", is_met, detail, candidate=value, floor=floor)
 
 
+def check_promises(sample: LabelledSample, logits: np.ndarray, rules: PromotionConfig) -> Iterator[Check]:
+    """A promise of the `decision` settings fails only if it is missed by more than chance explains."""
+    measured = {promise.metric: promise for promise in measure_promises(sample, logits, rules.confidence)}
+    for metric in sample.task.decision.promises if sample.task.decision else ():
+        if own := measured.get(metric):
+            figures = {"candidate": own.value, "least": own.least, "most": own.most, "margin": own.margin}
+            yield Check.of(f"promised {metric}", own.holds, str(own), **figures)
+        else:
+            yield Check.skipped(f"promised {metric}", "none of these rows counts towards it")
+
+
 def comparison_name(rules: PromotionConfig) -> str:
     return "proven gain" if rules.require_gain else "no worse"
 
@@ -46,7 +59,7 @@ def check_comparison(
     rules: PromotionConfig,
     rival: LabelledSample | None = None,
 ) -> Check:
-    """`rival` holds the champion's rows, if it has its own."""
+    """`rival` holds the champion's rows and its decision, if it has its own."""
     rule, metric = comparison_name(rules), rules.metric_for(sample.task)
     if few := sample.too_few_units():
         return Check.of(rule, False, f"{few} are too few to compare on. Give {MIN_UNITS} or more with --data")
@@ -66,12 +79,33 @@ def check_comparison(
     return Check.of(rule, is_met, detail, candidate=new, champion=old, gain=gain, low=low, high=high, needed=needed)
 
 
-def check_further(scores: FurtherScores, rules: PromotionConfig) -> Check:
-    """By their own task's usual metric. As with a slice, only a loss that is proven and beyond the margin fails."""
+def check_decisions(
+    candidate: tuple[LabelledSample, np.ndarray], champion: tuple[LabelledSample, np.ndarray], rules: PromotionConfig
+) -> Iterator[Check]:
+    """By the metrics that `decision` adds, such as the cost. A metric of ranks can't see a bad threshold."""
+    task = candidate[0].task
+    for metric in (metric for key in task.wanted.given for metric in task.decisions[key]):
+        if metric.higher_is_better is not None and metric.name != rules.metric:
+            yield check_further(FurtherScores(metric.name, candidate, champion), rules, metric.name)
+
+
+def changed_decision(candidate: ModelFolder, champion: ModelFolder) -> list[str]:
+    """A warning if callers will get other decisions on purpose."""
+    new, old = (flatten(model.config.decision.plain()) for model in (candidate, champion))
+    values = {
+        key: [f"{own[key]:g}" if own[key] else "off" for own in (new, old)] for key in new if new[key] != old[key]
+    }
+    changes = "; ".join(f"decision.{key} is {now}, not {before}" for key, (now, before) in values.items())
+    charged = " Both are charged the candidate's costs." if candidate.config.decision.costs else ""
+    return [f"Each model is scored by its own decision, and the candidate's {changes}.{charged}"] if changes else []
+
+
+def check_further(scores: FurtherScores, rules: PromotionConfig, metric: str | None = None) -> Check:
+    """By default by their task's usual metric. As with a slice, only a proven loss beyond the margin fails."""
     rule, (sample, candidate), (rival, champion) = scores
     if few := sample.too_few_units():
         return Check.skipped(rule, f"{few} are too few to compare on")
-    usual = rules.model_copy(update={"metric": None, "margin": None})
+    usual = rules.model_copy(update={"metric": metric, "margin": None})
     metric = usual.metric_for(sample.task)
     new, old = sample.metrics(candidate)[metric], rival.metrics(champion)[metric]
     gain, _, high = gain_interval(sample, candidate, champion, metric, rules.confidence, rival)

@@ -49,7 +49,7 @@ def backtest(
     """`cutoffs` is how many to take from the end of the data, or their times. Writes into the project's reports."""
     config = compose_config(project, overrides)
     if metric := metric or config.promotion.metric:
-        comparable_metric(config.data.make_task(), metric, "--metric")
+        comparable_metric(config.make_task(), metric, "--metric")
     replay = Replay(Experiment(project, config), time)
     config = replay.config
     if isinstance(cutoffs, int):

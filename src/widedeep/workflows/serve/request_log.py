@@ -149,7 +149,8 @@ class RequestLog:
 
 def _logged(served: Served) -> log_format.LoggedModel:
     task = served.predictor.task
-    return log_format.LoggedModel.model_validate({**served.identity, "task": task.describe(), "outputs": task.outputs})
+    meaning = {"task": task.describe(), "outputs": task.outputs, "decision": task.decision}
+    return log_format.LoggedModel.model_validate({**served.identity, **meaning})
 
 
 def _identity(served: Served, prefix: str, rows: int) -> list[pl.Series]:

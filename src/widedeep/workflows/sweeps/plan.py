@@ -76,7 +76,12 @@ def base_of(composed: DictConfig) -> Base:
 
 
 def refuse_unfair_metric(keys: Iterable[str], config: Config, metric: str, place: str) -> None:
-    """The ranking loss is among the candidates, so it falls as retrieval finds fewer. `place` names the metric."""
+    """`place` names the metric. The ranking loss is among the candidates, so it falls as retrieval finds fewer."""
+    keys = list(keys)
+    if metric == "cost" and (priced := next((key for key in keys if key.startswith("decision.costs")), None)):
+        raise InputError(
+            "the cost would favour the trials whose mistakes are priced lowest.", place=priced, fix="Give it one value"
+        )
     changed = next(filter(examples_of(config.data).changes_loss, keys), None)
     if changed and metric in ("loss", "average_loss"):
         cause = f"this changes the candidates, and {metric} favours those that are fewer or worse."

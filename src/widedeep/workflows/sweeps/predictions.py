@@ -27,6 +27,7 @@ import polars as pl
 import pyarrow as pa
 
 from widedeep.core.errors import InputError
+from widedeep.core.tasks.base import OfWeights
 from widedeep.evaluation.estimates import MIN_UNITS, LabelledSample
 from widedeep.features.encoded import unpack_matrix
 from widedeep.features.folds import folds_of
@@ -43,6 +44,14 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 FILE = "predictions.npz"
+
+
+class _ValidationSample(LabelledSample):
+    """Rows on which any trial or mix is scored with the decision that they would give it."""
+
+    def by_weights(self, metric: str, logits: np.ndarray) -> OfWeights:
+        own = self.deciding(self.task.decided(self.labels, logits, self.weights).decision)
+        return LabelledSample.by_weights(own, metric, logits)
 
 
 @dataclass(frozen=True)
@@ -117,7 +126,7 @@ class TrialPredictions:
             keys = labels[:, head.task.label_width :]
             units = user_numbers(keys) if head.task.key_width else _units(experiment, parts)
             kept = labels[rows].astype(np.float64), weights[rows].astype(np.float64)
-            samples[split] = LabelledSample(head.task, *kept, np.unique(units[rows], return_inverse=True)[1])
+            samples[split] = _ValidationSample(head.task, *kept, np.unique(units[rows], return_inverse=True)[1])
         return samples
 
 

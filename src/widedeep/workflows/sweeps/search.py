@@ -43,7 +43,7 @@ def run_study(context: HydraContext, master: DictConfig, arguments: Sequence[str
     if settings.sampler.name == "grid" and continuous:
         raise InputError("the grid sampler can't go through an interval. Use choice() or range().", place=continuous)
     current = space.config({})
-    metric = watched_metric(task := current.data.make_task(), settings.metric or current.metric, "hydra.sweeper.metric")
+    metric = watched_metric(task := current.make_task(), settings.metric or current.metric, "hydra.sweeper.metric")
     if metric not in (current.metric, "loss", *comparable_metrics(task)):
         raise InputError(
             f"hydra.sweeper.metric: training doesn't report {metric}.", setting=f"training.metric={metric}"

@@ -1,0 +1,48 @@
+"""Whether labelled rows bear out what a model's decision promised, such as a least precision."""
+
+from collections.abc import Iterator
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from widedeep.core.tasks.base import Scored
+from widedeep.evaluation.estimates import LabelledSample
+
+_RESAMPLES = 200
+
+
+class Promise(NamedTuple):
+    """A metric that is a share of some rows, beside the bounds that were promised for it."""
+
+    metric: str
+    value: float
+    margin: float  # by which chance may take the value past a bound
+    least: float
+    most: float
+
+    @property
+    def holds(self) -> bool:
+        return self.least - self.margin <= self.value <= self.most + self.margin
+
+    def __str__(self) -> str:
+        promised = f"at least {self.least:.3g}" if self.most >= 1 else f"{self.least:.3g} to {self.most:.3g}"
+        return f"{self.metric} {self.value:.3g}; {promised} is promised, and chance may explain {self.margin:.2g}"
+
+
+def measure_promises(sample: LabelledSample, logits: np.ndarray, confidence: float) -> Iterator[Promise]:
+    """Those that the rows say anything about. One that is kept seems broken with the chance 1 - `confidence`.
+
+    The error is that of a binomial share at the promised bound, or the bootstrap's where groups make that larger.
+    """
+    task, scored = sample.task, Scored(sample.task, sample.labels, logits)
+    for name, (least, most) in task.decision.promises.items() if task.decision else ():
+        metric = task.metric(name)
+        assert metric
+        if not (counted := sample.weights * metric.counted(scored)).any():
+            continue
+        measure, rows = metric.of_weights(scored), float(counted.sum() ** 2 / (counted @ counted))
+        value = measure(sample.weights)
+        bound = least if most >= 1 or value < (least + most) / 2 else most
+        error = max((bound * (1 - bound) / rows) ** 0.5, sample.standard_error(measure, _RESAMPLES))
+        yield Promise(name, value, NormalDist().inv_cdf(confidence) * error + 0.5 / rows, least, most)

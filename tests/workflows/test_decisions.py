@@ -1,0 +1,106 @@
+"""A threshold through every door."""
+
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+
+import widedeep
+from tests import kit
+from tests.tracking.gate.conftest import Shop
+from widedeep.core.errors import InputError
+from widedeep.serving.folder import ModelFolder
+from widedeep.serving.onnx.runtime import OnnxModel
+from widedeep.serving.onnx.single_file import write_onnx_file
+from widedeep.serving.predictor import Predictor
+from widedeep.serving.saved_model import SavedModel
+
+FRESH = kit.examples(2000, seed=7)
+
+
+@pytest.fixture(scope="module")
+def decided(finished_project, tmp_path_factory):
+    """Version 1 cuts at 0.5, and version 2 has the same weights and knows that a miss costs ten."""
+    root = shutil.copytree(finished_project, tmp_path_factory.mktemp("decided") / "shop")
+    kit.replace_in(root / "conf/decision/default.yaml", "false_negative: null", "false_negative: 10")
+    kit.run_stages(root, ["compose", "train", "evaluate", "register"])
+    FRESH.write_csv(root / "fresh.csv")
+    return root
+
+
+def cost_of(acted):
+    bought = (FRESH["bought"] == "yes").to_numpy()
+    return np.where(acted, ~bought, 10 * bought).mean()
+
+
+def test_only_training_and_what_follows_it_run_again(finished_project, decided):
+    stages = ("ingest", "prepare", "train")
+    before, after = ([(root / f".stamps/{s}.json").read_text() for s in stages] for root in (finished_project, decided))
+    assert [old == new for old, new in zip(before, after, strict=True)] == [True, True, False]
+
+
+def test_every_graph_cuts_at_the_threshold_that_the_report_names(decided, tmp_path):
+    folder = ModelFolder(decided / "model")
+    threshold = 1 / (1 + np.exp(-folder.task.cut))
+    assert 0.04 < threshold < 0.2
+    assert f"'yes' above a probability of {threshold:.4g}" in (decided / "reports/notes.txt").read_text()
+
+    predictor = Predictor(folder)
+    rows = predictor.parse(FRESH)
+    expected = np.where(predictor.predict(rows)["probability"] > threshold, "yes", "no").tolist()
+    assert predictor.predict(rows)["class"].to_list() == expected
+    assert SavedModel(folder)(rows, ["classes"])["classes"][:, 0].astype(str).tolist() == expected
+    write_onnx_file(folder, rows.head(50), tmp_path / "model.onnx")
+    assert OnnxModel(tmp_path / "model.onnx")(rows, ["class"])["class"].astype(str).tolist() == expected
+    assert widedeep.load(folder.path).evaluate(FRESH)["cost"] == pytest.approx(cost_of(np.array(expected) == "yes"))
+
+
+def test_the_gate_charges_each_model_for_its_own_classes(finished_project, decided, capsys):
+    shop = Shop(decided, capsys)
+    shop.crown(1)
+    shop.rules(metric="cost", require_gain=True, latency_ms=None, dry_run=False, slices=[])
+    status, verdict = shop.promote("2", "--data", "fresh.csv")
+    assert status == 0
+    for who, root in (("champion", finished_project), ("candidate", decided)):
+        acted = widedeep.load(root / "model").predict(FRESH)["class"] == "yes"
+        assert verdict["metrics"][who]["cost"] == pytest.approx(cost_of(acted))
+    assert "decision.costs.false_negative is 10, not off" in verdict["warnings"][0]
+
+
+def test_baselines_get_thresholds_of_their_own(decided, capsys):
+    _, found = Shop(decided, capsys).json("baseline", "--metric", "cost")
+    model, boosting, constant = (found["metrics"][who] for who in ("model", "boosting", "constant"))
+    assert (constant["acted_share"], constant["cost"]) == (1, pytest.approx(1 - constant["label/mean"]))
+    assert boosting["recall"] > 0.9
+    assert found["verdicts"]["boosting"]["gain"] == pytest.approx(boosting["cost"] - model["cost"])
+
+
+def test_a_refit_that_has_learned_a_new_level_keeps_its_share(tmp_path):
+    """The newest rows buy more, which only the refit knows. Negatives are thinned too."""
+    rows = kit.examples(4000).with_columns(
+        bought=pl.when((pl.col("id") >= 2400) & (pl.col("id") % 3 > 0)).then(pl.lit("yes")).otherwise("bought")
+    )
+    split = {"by": "time", "column": "id", "validation": 0.2, "test": 0.2}
+    model = kit.fit(
+        tmp_path, kit.config(data__split=split, data__keep_negatives=0.5, decision={"top_share": 0.4}), rows
+    )
+    predictor = Predictor(model)
+    logits = predictor.logits(predictor.parse(FRESH))
+    assert (logits > model.task.cut).mean() == pytest.approx(0.4, abs=0.05)
+    assert (logits > model.holdout.task.cut).mean() > 0.45
+
+
+def test_the_classifier_predicts_by_the_threshold():
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    settings = {"decision.top_share": 0.1, "training.threads": 1}
+    classifier = widedeep.WideDeepClassifier(preset="quick", max_epochs=2, settings=settings)
+    predicted = classifier.fit(X, np.where(X[:, 0] > 0, 7, 3)).predict(X)
+    assert set(predicted) == {3, 7}
+    assert (predicted == 7).mean() == pytest.approx(0.1, abs=0.07)
+
+
+def test_a_decision_needs_validation_rows(tmp_path):
+    config = kit.config(data__split={"by": "random", "validation": 0, "test": 0.2}, decision={"top_share": 0.1})
+    with pytest.raises(InputError, match="the validation split has none"):
+        kit.fit(tmp_path, config)
