@@ -13,6 +13,7 @@ from widedeep.core.config.schema import Config
 from widedeep.data.values.parse import canonical_frame, dtype_of
 from widedeep.serving.folder import ModelFolder
 from widedeep.serving.predictor import Predictor
+from widedeep.tracking.gate.constraints import check_monotone
 from widedeep.tracking.gate.verdict import Check
 
 _UNSEEN = {"text": "never seen ∅", "integer": 987_654_321, "number": -987_654.5, "datetime": 4_102_444_800.0}
@@ -41,11 +42,11 @@ def _first_line(error: Exception) -> str:
 
 
 def probe(model: ModelFolder, rows: pl.DataFrame | None, dry_run: bool, budget_ms: float | None) -> list[Check]:
-    """The results of the dry run and of the timing, where they are asked for. `rows` are canonical."""
+    """The results of the sweeps, the dry run and the timing, where they are asked for. `rows` are canonical."""
     with model_errors():
         predictor = Predictor(model)
         rows = None if rows is None else pl.DataFrame([rows[name] for name in predictor.inputs])
-        checks = [check_dry_run(predictor, rows)] if dry_run else []
+        checks = check_monotone(predictor, rows) + ([check_dry_run(predictor, rows)] if dry_run else [])
         return checks + ([check_latency(predictor, rows, budget_ms)] if budget_ms and rows is not None else [])
 
 
