@@ -23,6 +23,7 @@ def model_card(
     sections = [
         f"# Model card of {as_text(name)}",
         _purpose(model),
+        *_guarantees(model),
         _metrics(model, test_metrics),
         *(f"**Warning:** {as_text(warning)}" for warning in dict.fromkeys([*model.config.leak_warnings, *warnings])),
         "## Origin\n" + table(["", ""], _origin(model, run_id)),
@@ -54,6 +55,15 @@ def _purpose(model: ModelFolder) -> str:
     elif classes:
         text += f" The classes are {_listed(classes)}."
     return as_text(f"{text} It returns {_listed(model.task.prediction_columns)}.")
+
+
+def _guarantees(model: ModelFolder) -> list[str]:
+    moves = [
+        f"never {'falls' if constraint.sign > 0 else 'rises'} as {name!r} rises"
+        for name, constraint in model.config.constraints.items()
+    ]
+    terms = "That holds for any value while the other inputs stay the same. A missing value has no place in the order."
+    return [as_text(f"The prediction {', and '.join(moves)}. {terms}")] if moves else []
 
 
 def _metrics(model: ModelFolder, test: Mapping[str, Mapping[str, float]]) -> str:

@@ -15,6 +15,7 @@ from widedeep.core.config.schema import Config
 from widedeep.core.digests import digest_of
 from widedeep.core.errors import InputError
 from widedeep.core.tasks.constant import no_better_than_constant
+from widedeep.core.terminal import say
 from widedeep.data.examples import examples_of
 from widedeep.features.encoded import EncodedData
 from widedeep.features.folds import folds_of
@@ -52,6 +53,7 @@ def train(
 
     Where the split asks for a refit, a model that is exported is trained twice, and its folder holds the first.
     """
+    _name_left_out_columns(config)
     shared: dict[str, Any] = {"root": root, "checkpoint": checkpoint, "workers": workers}
     first: dict[str, Any] = {
         **shared,
@@ -66,6 +68,12 @@ def train(
         holdout = _train_once(config, data, Path(scratch) / "model", export=True, **first)
         gc.collect()  # the first model's graphs refer to each other, and hold its tables
         return refit(holdout, data.refit, out, parent=parent, **shared)
+
+
+def _name_left_out_columns(config: Config) -> None:
+    listed = {*config.features.wide, *config.features.deep} - config.monotone_columns.keys()
+    if left_out := sorted(listed - set(config.unconstrained(listed))):
+        say(f"These columns are left out, as they could break the order of model.monotone: {', '.join(left_out)}.")
 
 
 def refit(

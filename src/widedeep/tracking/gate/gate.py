@@ -18,6 +18,7 @@ from widedeep.features.targets import labels_and_weights
 from widedeep.serving.folder import ModelFolder
 from widedeep.serving.predictor import Predictor
 from widedeep.tracking.gate import rules as checks
+from widedeep.tracking.gate.constraints import check_constraints
 from widedeep.tracking.gate.probes import PROBED_ROWS, ModelError, model_errors, probe
 from widedeep.tracking.gate.rows import FileRows, SplitRows
 from widedeep.tracking.gate.slices import find_slices, find_units
@@ -46,6 +47,7 @@ def run_gate(
     if champion:
         verdict.warnings += checks.changed_decision(shipped, champion.model)
         verdict.checks += [checks.check_labels(shipped, champion.model), checks.check_inputs(shipped, champion.model)]
+        verdict.checks += check_constraints(shipped, champion.model)
     if source and _needs_holdouts([candidate, champion], source, scratch):
         candidate, champion = candidate.holdout, champion and champion.holdout
     rival, evaluator = None if "same labels" in verdict.failed else champion, evaluator_of(shipped.config.data)
