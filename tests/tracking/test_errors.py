@@ -91,7 +91,7 @@ def refusal(root, capsys, command):
 def test_every_command_reports_a_server_that_is_down(root, closed, command, capsys, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@{closed}")
     status, said = refusal(root, capsys, command)
-    assert status == 1
+    assert status == (3 if command == "promote" else 1)
     assert "Connection refused" in said and closed.partition(":")[2] in said
 
 

@@ -34,6 +34,7 @@ NAMED = {
 # Locks, progress bars, settings and the store's database: no output is computed with these.
 PLUMBING = {
     "filelock",
+    "hydra",
     "joblib",
     "omegaconf",
     "packaging",

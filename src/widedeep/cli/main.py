@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -22,13 +23,14 @@ from widedeep.cli import (
     predict,
     recommend,
     registry,
+    reproduce,
     runs,
     serve,
     train,
 )
 from widedeep.core.credentials import redacted
 from widedeep.core.environment import quieten_libraries
-from widedeep.core.errors import WideDeepError, is_full_disk, missing_extra, not_installed
+from widedeep.core.errors import InputError, WideDeepError, is_full_disk, missing_extra, not_installed
 
 # What scoring/pyproject.toml leaves out.
 _NOT_FOR_SCORING = (
@@ -45,6 +47,8 @@ _NOT_FOR_SCORING = (
     "sqlalchemy",
     "tensorflow",
 )
+# These answer a question, and exit with 1 for "no", as diff does. So their failures need a status of their own.
+_FAILED = dict.fromkeys(("promote", "monitor", "reproduce"), 3)
 
 app = typer.Typer(
     help="From a table of examples to a promoted Wide & Deep model. "
@@ -67,6 +71,7 @@ app.command()(registry.register)
 app.command()(registry.promote)
 app.command()(registry.rollback)
 app.command()(registry.history)
+app.command()(reproduce.reproduce)
 app.command()(predict.predict)
 app.command()(recommend.recommend)
 app.command()(recommend.similar)
@@ -95,16 +100,20 @@ def _options(
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Run a command in this process. Returns the exit status: 2 for bad input, 1 for any other failure."""
+    """Run a command in this process. Returns the exit status: 2 for bad input, and 1 or `_FAILED` for a failure."""
+    failed = _FAILED.get(arguments[0], 1) if arguments else 1
     try:
         app(args=list(arguments), prog_name="widedeep")
     except SystemExit as exit_:
         return exit_.code if isinstance(exit_.code, int) else int(exit_.code is not None)
     except Exception as error:
         if not (failure := _as_failure(error)):
-            raise
+            if failed == 1:
+                raise
+            traceback.print_exc()
+            return failed
         print(f"Error: {redacted(str(failure))}", file=sys.stderr)
-        return failure.exit_status
+        return failure.exit_status if isinstance(failure, InputError) else failed
     return 0
 
 

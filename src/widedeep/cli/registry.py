@@ -13,7 +13,6 @@ from widedeep.core.errors import InputError, located
 from widedeep.core.terminal import print_table, results, warn
 
 if TYPE_CHECKING:
-    from widedeep.tracking.champions import Change
     from widedeep.tracking.gate.verdict import Verdict
 
 Name = Annotated[str | None, typer.Option("--name", metavar="NAME", help="The registered model. By default, conf/'s.")]
@@ -33,7 +32,7 @@ def register(
     """
 
     project = Project.find(required=False)
-    chosen = _name(project, name) if name is not None or Project.is_root(project.root) else None
+    chosen = model_name(project, name) if name is not None or Project.is_root(project.root) else None
     from widedeep.workflows import registration
 
     chosen, version, run = registration.register(project, chosen, source)
@@ -53,14 +52,18 @@ def promote(
     name: Name = None,
     tables: TablesOption = None,
 ) -> None:
-    """Make a version the champion if it passes the gate. A refusal has exit status 1."""
+    """Make a version the champion if it passes the gate.
+
+    The exit status is 0 if it is promoted or is the champion already, 1 if it is refused, 2 for bad input, and 3 for a
+    failure.
+    """
     from widedeep.core.config.promotion import PromotionConfig
     from widedeep.core.config.validation import validate_section
 
     with errors_as_json(as_json):
         project = Project.find(required=False)
         settings = _settings(project)
-        name = _name(project, name)
+        name = model_name(project, name)
         with located("promotion"):
             rules = validate_section(PromotionConfig, settings.get("promotion") or {})
         from widedeep.tracking.gate import decisions
@@ -79,7 +82,7 @@ def rollback(reason: Reason = "", name: Name = None) -> None:
     """Go back to the champion before this one."""
 
     project = Project.find(required=False)
-    name = _name(project, name)
+    name = model_name(project, name)
     from widedeep.tracking.gate.decisions import roll_back
 
     change = roll_back(project, name, reason)
@@ -89,11 +92,11 @@ def rollback(reason: Reason = "", name: Name = None) -> None:
 
 def history(as_json: AsJson = False, name: Name = None) -> None:
     """List every change of the champion, oldest first."""
-    from widedeep.tracking.champions import read_champions
+    from widedeep.tracking.champions import COLUMNS, read_champions
     from widedeep.tracking.model_uris import existing_store, require_model
 
     project = Project.find(required=False)
-    name = _name(project, name)
+    name = model_name(project, name)
     store = existing_store(project, name)
     require_model(store, name)
     champions = read_champions(store, name)
@@ -102,23 +105,10 @@ def history(as_json: AsJson = False, name: Name = None) -> None:
         print(json.dumps({"format_version": 1, "name": name, "champion": champions.current, "changes": changes}))
         return
     if champions.changes:
-        headers = ("time (UTC)", "change", "version", "author", "figures", "reason")
-        print_table(headers, map(_history_row, champions.changes))
+        print_table(COLUMNS, (change.cells() for change in champions.changes))
     print(
         f"The champion of {name} is version {champions.current}." if champions.current else f"{name} has no champion."
     )
-
-
-def _history_row(change: "Change") -> list[str]:
-    values = [f"{metrics[change.metric]:.5g}" for metrics in change.figures.values() if change.metric in metrics]
-    return [
-        (change.time or "unknown")[:19].replace("T", " "),
-        "forced" if change.overridden else change.action,
-        f"{change.previous or 'none'} → {change.version or 'none'}",
-        change.author or "unknown",
-        f"{change.metric} {' against '.join(values)}" if values else "",
-        change.reason + (f" (failed: {', '.join(change.overridden)})" if change.overridden else ""),
-    ]
 
 
 def _print_verdict(verdict: "Verdict") -> None:
@@ -139,7 +129,7 @@ def _settings(project: Project) -> dict[str, Any]:
     return compose_settings(project) if Project.is_root(project.root) else {}
 
 
-def _name(project: Project, given: str | None) -> str:
+def model_name(project: Project, given: str | None) -> str:
     from widedeep.core.config.composition import project_name
 
     if (name := project_name(project) if given is None else given) is None:

@@ -73,6 +73,7 @@ def ui(
 ) -> None:
     """Compare runs in MLflow's UI, on this project's store."""
     from widedeep.core.config.composition import compose_config
+    from widedeep.tracking.marks import mark_runs
     from widedeep.tracking.store import Store
     from widedeep.tracking.ui import runs_page, ui_server
     from widedeep.workflows.sweeps.leaderboard import save_as_view
@@ -88,6 +89,7 @@ def ui(
     hosts = allowed_hosts.replace(",", " ").split()
     try:
         with suppress(KeyboardInterrupt), ui_server(store, port, hosts) as (address, server):
+            mark_runs(store, config.name)  # an alias may have been moved with another tool
             save_as_view(store, config.name, config.metric)
             _show(runs_page(store, config.name, address), browser)
             if server.wait():

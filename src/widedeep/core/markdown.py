@@ -15,3 +15,8 @@ def as_text(value: object) -> str:
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [[as_text(cell) for cell in header], ["---"] * len(header), *([as_text(c) for c in row] for row in rows)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def padded(text: str) -> str:
+    """With a space after each cell of its tables, which MLflow's pages draw with none between them."""
+    return "\n".join(line if line.startswith("| ---") else line.replace(" |", "&emsp;|") for line in text.split("\n"))

@@ -18,15 +18,19 @@ def model_card(
     test_metrics: Mapping[str, Mapping[str, float]],
     splits: Splits | None,
     warnings: Sequence[str] = (),
+    uncommitted: list[str] | None = None,
 ) -> str:
-    """Sections are separated by an empty line, with the shortest first, so that a long card can be cut at one."""
+    """Sections are separated by an empty line, with the shortest first, so that a long card can be cut at one.
+
+    `uncommitted` are the keys in which the model's settings differ from its commit's, or None if that is unknown.
+    """
     sections = [
         f"# Model card of {as_text(name)}",
         _purpose(model),
         *_guarantees(model),
         _metrics(model, test_metrics),
         *(f"**Warning:** {as_text(warning)}" for warning in dict.fromkeys([*model.config.leak_warnings, *warnings])),
-        "## Origin\n" + table(["", ""], _origin(model, run_id)),
+        "## Origin\n" + table(["", ""], _origin(model, run_id, uncommitted)),
         _data(model, splits),
         "## Network\n" + table(["", ""], _network(model)),
         "## Inputs\n" + table(["input", "type", "missing in training"], _inputs(model)),
@@ -80,10 +84,13 @@ def _metrics(model: ModelFolder, test: Mapping[str, Mapping[str, float]]) -> str
     return text
 
 
-def _origin(model: ModelFolder, run_id: str) -> list[tuple[str, object]]:
+def _origin(model: ModelFolder, run_id: str, uncommitted: list[str] | None) -> list[tuple[str, object]]:
     record = model.record
     commit = (record.git_commit or "unknown") + (", with uncommitted changes" if record.git_dirty else "")
-    rows: list[tuple[str, object]] = [("run", run_id), ("settings", "config.yaml, in the run's artifacts")]
+    settings = "config.yaml, in the run's artifacts"
+    if uncommitted is not None:
+        settings += f"; the commit {f'differs in {_listed(uncommitted)}' if uncommitted else 'holds the same'}"
+    rows: list[tuple[str, object]] = [("run", run_id), ("settings", settings)]
     rows += [("commit", commit), ("model digest", model.digest)]
     if record.parent_digest:
         rows.append(("warm start", f"{model.config.training.warm_start}, model digest {record.parent_digest}"))

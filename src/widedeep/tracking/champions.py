@@ -3,6 +3,9 @@
 MLflow can't write an alias and a tag together. So a change is written as pending, then the alias is set, then the
 change is confirmed. Readers take the alias as the truth: a pending change happened if the alias says so, and an alias
 that no change explains was set from outside.
+
+MLflow's pages hide the tags that start with `mlflow.`, so the entries are kept in those, and the model's description
+shows the latest as a table. Earlier releases used visible tags, which are read too, and moved at the next change.
 """
 
 import json
@@ -10,20 +13,26 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
 from widedeep.core.errors import InputError, WideDeepError
+from widedeep.core.markdown import padded, table
 from widedeep.core.terminal import warn
 from widedeep.tracking import registry
 from widedeep.tracking.locks import champion_lock
+from widedeep.tracking.marks import mark_runs
 from widedeep.tracking.registry import CHAMPION
 from widedeep.tracking.store import Store
 
 FORMAT_VERSION = 2
-_TAG = "widedeep.champion."
-_MAX_TAG_LENGTH = 5000
+COLUMNS = ("time (UTC)", "change", "version", "author", "figures", "reason")
+_VISIBLE_TAG = "widedeep.champion."
+_TAG = f"mlflow.{_VISIBLE_TAG}"
+_MAX_TAG_LENGTH = 5000  # and a description's
+_HEADING = "**Latest changes of the champion**, which `widedeep history` lists in full:"
+_CHANGES_SHOWN = 5
 
 
 class ChampionChangedError(WideDeepError):
@@ -44,6 +53,18 @@ class Change(BaseModel):
     figures: dict[str, dict[str, float]] = {}  # the metrics of the candidate and the champion, on the same rows
     rows: str | None = None  # which rows those were, in words
     row_count: int | None = None
+
+    def cells(self) -> list[str]:
+        """Its row in a table with COLUMNS."""
+        values = [f"{metrics[self.metric]:.5g}" for metrics in self.figures.values() if self.metric in metrics]
+        return [
+            (self.time or "unknown")[:19].replace("T", " "),
+            "forced" if self.overridden else self.action,
+            f"{self.previous or 'none'} → {self.version or 'none'}",
+            self.author or "unknown",
+            f"{self.metric} {' against '.join(values)}" if values else "",
+            self.reason + (f" (failed: {', '.join(self.overridden)})" if self.overridden else ""),
+        ]
 
 
 class _Entry(BaseModel):
@@ -83,8 +104,7 @@ class ChampionHistory:
 def read_champions(store: Store, name: str) -> ChampionHistory:
     model = registry.registered_model(store, name)
     alias = str(model.aliases[CHAMPION]) if model and CHAMPION in model.aliases else None
-    keys = [key for key in (model.tags if model else ()) if key.startswith(_TAG) and key[len(_TAG) :].isdecimal()]
-    texts = sorted((int(key[len(_TAG) :]), model.tags[key]) for key in keys)
+    texts = sorted((_texts(model, _VISIBLE_TAG) | _texts(model, _TAG)).items())
     changes: list[Change] = []
     unwritten: dict[int, Change] = {}
     next_number = 1
@@ -106,6 +126,12 @@ def read_champions(store: Store, name: str) -> ChampionHistory:
     return ChampionHistory(changes, unwritten, next_number)
 
 
+def _texts(model: Any, prefix: str) -> dict[int, str]:
+    """A registered model's entries under that prefix, by their number."""
+    keys = [key for key in (model.tags if model else ()) if key.startswith(prefix) and key[len(prefix) :].isdecimal()]
+    return {int(key[len(prefix) :]): model.tags[key] for key in keys}
+
+
 def change_champion(store: Store, name: str, change: Change, known: ChampionHistory) -> Change:
     """Move the alias to `change.version`, if nothing has changed since `known` was read. Returns what is recorded."""
     assert change.version
@@ -125,7 +151,27 @@ def change_champion(store: Store, name: str, change: Change, known: ChampionHist
             _write(store, name, found.next_number, _Entry(change=change), confirm)
         except Exception as error:  # the change is made, and the alias confirms it to readers
             warn(f"The champion has changed, but the store then failed: {error}")
+            return change
+    try:
+        mark_runs(store, name)
+        _tidy_page(store, name, [*found.changes, change])
+    except Exception as error:
+        warn(f"The champion has changed, but MLflow's pages may not show it until the next change: {error}")
     return change
+
+
+def _tidy_page(store: Store, name: str, changes: list[Change]) -> None:
+    """Show the latest changes on the model's page, unless someone has written a description of their own."""
+    client, model = store.client, registry.registered_model(store, name)
+    if (model.description or _HEADING).startswith(_HEADING):
+        rows = [[*cells[:-1], cells[-1][:100] + "…" * (len(cells[-1]) > 100)] for cells in map(Change.cells, changes)]
+        text = f"{_HEADING}\n\n{padded(table(COLUMNS, rows[::-1][:_CHANGES_SHOWN]))}"
+        client.update_registered_model(name, text[:_MAX_TAG_LENGTH])
+    hidden = _texts(model, _TAG)
+    for number, text in _texts(model, _VISIBLE_TAG).items():
+        if number not in hidden:
+            client.set_registered_model_tag(name, f"{_TAG}{number:06}", text)
+        client.delete_registered_model_tag(name, f"{_VISIBLE_TAG}{number:06}")
 
 
 def _write(store: Store, name: str, number: int, entry: _Entry, confirm: Callable[[], None]) -> None:
@@ -148,5 +194,5 @@ def _parse(text: str, name: str, number: int) -> _Entry | None:
             entry.change.row_count = int(count[1].replace(",", ""))  # format 1 had it only in words
         return entry
     except (json.JSONDecodeError, KeyError, TypeError, ValidationError):  # damage must not block a rollback
-        warn(f"The tag {_TAG}{number:06} of {name} is damaged, so the history lacks that change.")
+        warn(f"Entry {number} of the history of {name} is damaged, so that change is left out.")
         return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from widedeep.tracking import tags
 from widedeep.tracking.run_queries import RunSummary, list_children, list_runs
-from widedeep.tracking.runs import Run
+from widedeep.tracking.runs import ALGORITHM, Run
 from widedeep.tracking.store import Store
 
 
@@ -22,7 +22,9 @@ class Group:
             found = list_runs(store, query=f"tags.`{tags.STUDY_ID}` = '{identity}'")
             if not found:
                 labels = {tags.STUDY: name, tags.STUDY_ID: identity}
-                return cls(Run.start(store, experiment, name=name, tags=labels), experiment, name)
+                parent = Run.start(store, experiment, name=name, tags=labels)
+                parent.log_parameters({ALGORITHM: "sweep"})
+                return cls(parent, experiment, name)
         parent = Run(store, found[-1].id)
         parent.set_status("RUNNING")
         return cls(parent, store.client.get_experiment(found[-1].experiment_id).name, name)

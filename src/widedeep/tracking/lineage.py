@@ -134,13 +134,17 @@ def seen_rows_of(store: Store, run_id: str | None, scratch: Path, *, refit: bool
 
 
 def source_files_of(store: Store, run_id: str | None, scratch: Path) -> list[str]:
-    """The names of the files that the run's splits were made from, if they were recorded."""
+    return list(source_digests_of(store, run_id, scratch))
+
+
+def source_digests_of(store: Store, run_id: str | None, scratch: Path) -> dict[str, str]:
+    """The digest of each file that the run's splits were made from, by its name, if they were recorded."""
     with suppress(ValueError, KeyError):
         if path := fetch_artifact(store, run_id, _DATA, scratch / str(run_id)):
-            return list(read_json(path)["files"])
+            return read_json(path)["files"]
         if run := Run.find(store, run_id):  # until it is registered a run has only the tag, which may be cut short
-            return list(json.loads(run.tags()[tags.SOURCE_FILES]))
-    return []
+            return json.loads(run.tags()[tags.SOURCE_FILES])
+    return {}
 
 
 def as_it_was(data: DataConfig, files: list[str], root: Path) -> DataConfig:

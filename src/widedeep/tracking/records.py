@@ -7,14 +7,17 @@ from pathlib import Path
 from widedeep.core.config.project import Project
 from widedeep.core.files import read_json, write_text
 from widedeep.core.git import commit_and_dirtiness
+from widedeep.core.markdown import as_text, padded
 from widedeep.data.splits.folder import Splits
 from widedeep.evaluation.caveats import read_warnings
 from widedeep.evaluation.model_card import model_card
 from widedeep.features.encoded import EncodedData
 from widedeep.serving.folder import ModelFolder, Record
 from widedeep.tracking import registry, tags
+from widedeep.tracking.commits import uncommitted_settings
 from widedeep.tracking.lineage import write_lineage
 from widedeep.tracking.logged_models import log_model
+from widedeep.tracking.run_queries import RunSummary, get_run
 from widedeep.tracking.runs import Run, metric_key
 from widedeep.tracking.store import Store, store_artifacts
 
@@ -23,6 +26,7 @@ _VERSION_TAGS = (
     tags.MODEL_DIGEST,
     tags.GIT_COMMIT,
     tags.GIT_DIRTY,
+    tags.SETTINGS_IN_COMMIT,
     tags.PARENT_MODEL,
     *(tags.split_digest(split) for split in ("train", "validation", "test")),
 )
@@ -50,6 +54,8 @@ def record_training(run: Run, model: ModelFolder) -> None:
     record = model.record
     if history := record.history:
         logged = run.logged_steps()
+        if not logged:
+            run.lead_with(history.metric, history.best)
         for validation in history.validations:
             if validation.step not in logged:
                 run.log_validation(validation)
@@ -65,7 +71,7 @@ def record_training(run: Run, model: ModelFolder) -> None:
     run.set_tags(origin_tags(record) | {tags.MODEL_DIGEST: model.digest})  # last, as it marks the record complete
 
 
-def ensure_run(store: Store, name: str, model: ModelFolder) -> Run:
+def ensure_run(store: Store, name: str, model: ModelFolder, run_name: str | None = None) -> Run:
     """The model's run. It is rebuilt from the folder if the store lacks it, as when the model came from DVC's cache."""
     run = Run.find(store, model.record.run_id)
     if run and (digest := run.tags().get(tags.MODEL_DIGEST)):
@@ -74,7 +80,7 @@ def ensure_run(store: Store, name: str, model: ModelFolder) -> Run:
         run = None  # the folder was made from that run's model, but is another
     if not run and (twin := Run.tagged(store, name, tags.MODEL_DIGEST, model.digest)):
         return twin
-    run = run or Run.start(store, name)
+    run = run or Run.start(store, name, name=run_name)
     run.log_config(model.config)
     record_training(run, model)
     return run
@@ -98,29 +104,36 @@ def register_model(run: Run, name: str, model: ModelFolder, splits: Splits | Non
     store, uri = run.store, log_model(run, model)
     facts = {**origin_tags(model.record), **run.tags(), tags.MODEL_DIGEST: model.digest}
     facts |= {tags.split_digest("test"): splits.digest("test")} if splits else {}
-    version_tags = {key: str(facts[key]) for key in _VERSION_TAGS if facts.get(key) is not None}
     # A model that is trained again has a new run, but its version leads to the first.
     known = next(iter(registry.versions_of(store, name, model.digest)), None)
     if known and not splits:
         return str(known.version)
+    uncommitted = uncommitted_settings(store.home, model.record.git_commit, model.config)
+    facts[tags.SETTINGS_IN_COMMIT] = None if uncommitted is None else not uncommitted
+    version_tags = {key: str(facts[key]) for key in _VERSION_TAGS if facts.get(key) is not None}
 
     # The artifacts come first, so that a kill leaves no version without them.
-    card = _log_lineage(run, known.run_id if known else run.id, name, model, splits)
-    version = registry.ensure_version(store, name, uri, run.id, version_tags, _shortened(card))
+    versions_run = known.run_id if known else run.id
+    card = _log_lineage(run, versions_run, name, model, splits, uncommitted)
+    description = _description(get_run(store, versions_run), card)
+    version = registry.ensure_version(store, name, uri, run.id, version_tags, description)
     test_tag = tags.split_digest("test")
     if known and known.tags.get(test_tag) != version_tags[test_tag]:  # new test files change no weight
-        store.client.update_model_version(name, version, _shortened(card))
+        store.client.update_model_version(name, version, description)
         store.client.set_model_version_tag(name, version, test_tag, version_tags[test_tag])
     return version
 
 
-def _log_lineage(run: Run, versions_run: str, name: str, model: ModelFolder, splits: Splits | None) -> str:
+def _log_lineage(
+    run: Run, versions_run: str, name: str, model: ModelFolder, splits: Splits | None, uncommitted: list[str] | None
+) -> str:
     """Returns the model card."""
     logged, test_metrics = run.store.client.get_run(run.id).data.metrics, {}
     for split in ("test", "test_known"):
         prefix = metric_key(split, "")
         test_metrics[split] = {key.removeprefix(prefix): v for key, v in logged.items() if key.startswith(prefix)}
-    card = model_card(name, model, versions_run, test_metrics, splits, run.tags().get(tags.WARNINGS, "").splitlines())
+    warnings = run.tags().get(tags.WARNINGS, "").splitlines()
+    card = model_card(name, model, versions_run, test_metrics, splits, warnings, uncommitted)
     with tempfile.TemporaryDirectory() as scratch:
         artifacts = Path(scratch) / "artifacts"
         write_text(artifacts / "model_card.md", card)
@@ -132,8 +145,10 @@ def _log_lineage(run: Run, versions_run: str, name: str, model: ModelFolder, spl
     return card
 
 
-def _shortened(card: str) -> str:
-    if len(card) <= _MAX_TEXT_LENGTH:
-        return card
+def _description(run: RunSummary | None, card: str) -> str:
+    """The card below the run's name, as the list of versions shows only the first line."""
+    text = (f"Run: {as_text(run.name)}\n\n" if run else "") + padded(card)
+    if len(text) <= _MAX_TEXT_LENGTH:
+        return text
     ending = "\n\nThe whole card is model_card.md, in the run's artifacts."
-    return card[: _MAX_TEXT_LENGTH - len(ending)].rpartition("\n\n")[0] + ending
+    return text[: _MAX_TEXT_LENGTH - len(ending)].rpartition("\n\n")[0] + ending

@@ -12,9 +12,10 @@ from typing import Any
 from widedeep.core.errors import InputError, suggest
 from widedeep.core.files import read_yaml
 from widedeep.tracking import tags
-from widedeep.tracking.store import Store, all_pages, fetch_artifact
+from widedeep.tracking.store import Store, all_pages, fetch_artifact, if_found
 
 _SHORTEST_ID = 4
+_MARK = re.compile(r"^v\d+( @[\w-]+)*: ")
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class RunSummary:
     """A run, as it was when it was listed."""
 
     id: str
-    name: str
+    name: str  # without the mark of its version
     experiment_id: str
     status: str  # RUNNING, FINISHED, FAILED or KILLED
     started: float  # in epoch seconds
@@ -34,6 +35,11 @@ class RunSummary:
     def state(self) -> str:
         """running, finished, pruned, failed or killed."""
         return "pruned" if self.status == "FINISHED" and tags.PRUNED in self.tags else self.status.lower()
+
+    @property
+    def mark(self) -> str:
+        """What MLflow shows before its name, such as `v3 @champion: `."""
+        return marked_name("", self.tags.get(tags.VERSION), self.tags.get(tags.ALIASES, ""))
 
     @property
     def number(self) -> int:
@@ -49,6 +55,16 @@ class RunSummary:
         """The validation metric. None if the run didn't finish, or the metric is undefined."""
         score = self.metrics.get(f"validation/{metric}", math.nan)
         return score if self.status == "FINISHED" and not math.isnan(score) else None
+
+
+def marked_name(name: str, version: str | None, aliases: str) -> str:
+    return " @".join([f"v{version}", *filter(None, aliases.split(", "))]) + f": {name}" if version else name
+
+
+def get_run(store: Store, run_id: str) -> RunSummary | None:
+    """None if the store doesn't know the run, or it was deleted."""
+    found = if_found(store.client.get_run, run_id)
+    return _summary(found) if found and found.info.lifecycle_stage == "active" else None
 
 
 def list_runs(store: Store, experiment: str | None = None, query: str = "") -> list[RunSummary]:
@@ -69,7 +85,7 @@ def _experiments(store: Store, name: str | None) -> list[Any]:
 def _summary(run: Any) -> RunSummary:
     info, data = run.info, run.data
     started = info.start_time / 1000
-    name = info.run_name or ""
+    name = _MARK.sub("", info.run_name or "", count=1) if tags.VERSION in data.tags else info.run_name or ""
     return RunSummary(info.run_id, name, info.experiment_id, info.status, started, data.tags, data.params, data.metrics)
 
 
@@ -111,7 +127,8 @@ def find_run(store: Store, reference: str, experiment: str | None) -> RunSummary
     """
     runs = list_runs(store)
     studies = [run for run in runs if run.tags.get(tags.STUDY) == reference]
-    named = [run for run in runs if reference in (run.name, run.tags.get(tags.DVC_EXPERIMENT)) and run not in studies]
+    others = (run for run in runs if run not in studies)
+    named = [run for run in others if reference in (run.name, run.mark + run.name, run.tags.get(tags.DVC_EXPERIMENT))]
     is_id = re.fullmatch(rf"[0-9a-f]{{{_SHORTEST_ID},}}", reference)
     by_id = [run for run in runs if is_id and run.id.startswith(reference)]
     found = by_id if by_id and not studies else _of_project(store, studies + named, reference, experiment)

@@ -22,6 +22,8 @@ from widedeep.tracking.errors import outage_behind
 from widedeep.tracking.store import Store, if_found
 from widedeep.tracking.tags import ERROR
 
+# A parameter of every run. The comparison view plots the first three that differ, by the alphabet.
+ALGORITHM = "algorithm"
 _MAX_VALUE_LENGTH = 500  # config.yaml, among the artifacts, has every value whole
 _MAX_KEY_LENGTH = 250
 
@@ -96,7 +98,7 @@ class Run:
         )
 
     def log_config(self, config: Config) -> None:
-        self.log_parameters(flat_parameters(config))
+        self.log_parameters({ALGORITHM: "widedeep"} | flat_parameters(config))
         self.store.client.log_text(self.id, to_yaml(config.plain()), "config.yaml")
 
     def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
@@ -109,6 +111,11 @@ class Run:
         constant = ("accuracy_baseline", "label/mean")
         logged = {metric_key("curve", k): v for k, v in metrics.items() if v is not None and k not in constant}
         self.log_metrics(logged, validation.step)
+
+    def lead_with(self, metric: str, validation: Validation) -> None:
+        """Call it before any other metric is logged, as MLflow's comparison view plots the first that all runs have."""
+        if metric in validation.metrics:
+            self.log_metrics({metric_key("validation", metric): validation.metrics[metric]}, validation.step)
 
     def logged_steps(self, metric: str = "curve/epoch") -> set[int]:
         return {point.step for point in self.store.client.get_metric_history(self.id, metric)}

@@ -28,6 +28,7 @@ QUIET_SERVER = {
 WITHOUT_PROGRAMS = {"PATH": "", "GIT_PYTHON_REFRESH": "quiet"}
 _ORIGINS = "MLFLOW_SERVER_CORS_ALLOWED_ORIGINS"
 _VIEW = "widedeep"
+_NAME_WIDTH = {"attributes.`Run Name`": 340}  # in pixels
 
 
 def save_view(store: Store, experiment: str, metric: str, parameters: Sequence[str]) -> None:
@@ -37,6 +38,7 @@ def save_view(store: Store, experiment: str, metric: str, parameters: Sequence[s
     score = f"metrics.`validation/{metric}`"
     columns = [score, "metrics.`epochs`", *(f"params.`{key}`" for key in parameters)]
     state = {"orderByKey": score, "orderByAsc": not higher_is_better(metric), "selectedColumns": columns}
+    state["columnWidths"] = {column: max(100, 8 * len(column.split("`")[1]) + 40) for column in columns} | _NAME_WIDTH
     view = {"name": f"Best by {metric}", "createdAt": int(time.time() * 1000), "state": json.dumps(state)}
     store.client.set_experiment_tag(found.experiment_id, f"mlflow.sharedViewState.{_VIEW}", json.dumps(view))
 

@@ -29,7 +29,7 @@ from widedeep.tracking import tags
 from widedeep.tracking.gate.slices import units_of
 from widedeep.tracking.lineage import find_splits, scratch_folder, source_files_of
 from widedeep.tracking.model_uris import locate_model
-from widedeep.tracking.runs import Run, metric_key
+from widedeep.tracking.runs import ALGORITHM, Run, metric_key
 from widedeep.tracking.store import Store, fetch_artifact
 from widedeep.workflows.experiment import Experiment
 from widedeep.workflows.fingerprints import code_digest
@@ -185,7 +185,7 @@ def _record(store: Store, experiment: str, kind: str, setup: Setup, outcome: Out
     labels = {tags.BASELINE: kind, tags.DESCRIPTION: "\n\n".join(outcome.notes) or None, **digests}
     run = Run.start(store, experiment, name=f"baseline: {kind}", tags=labels)
     with run.marked_on_failure():
-        run.log_parameters({f"baseline.{key}": value for key, value in outcome.parameters.items()})
+        run.log_parameters({ALGORITHM: kind} | {f"settings.{key}": value for key, value in outcome.parameters.items()})
         metrics = {metric_key(split, k): v for split, found in outcome.metrics.items() for k, v in found.items()}
         run.log_metrics(metrics | {"training_seconds": outcome.seconds})
         facts = asdict(outcome)

@@ -14,8 +14,10 @@ from widedeep.core.files import remove_unused
 from widedeep.data.ingest import ingest
 from widedeep.data.splits.folder import Splits
 from widedeep.features.encoded import EncodedData
-from widedeep.serving.folder import ModelFolder
+from widedeep.model.training.workers import ALONE
+from widedeep.serving.folder import ModelFolder, Record
 from widedeep.workflows.fingerprints import code_digest, fingerprint
+from widedeep.workflows.provenance import with_provenance
 
 
 class Experiment:
@@ -66,12 +68,13 @@ class Experiment:
         self.encoded = prepare(self.config, splits, out, root=self._root, parent=parent)
         return self.encoded
 
-    def train(self, out: Path, **options: Any) -> ModelFolder:
-        """`options` are those of `experiment.train.train`."""
+    def train(self, out: Path, origin: Record | None = None, **options: Any) -> ModelFolder:
+        """`origin` and `options` are those of `workflows.train.train`."""
         encoded = self.encoded
         from widedeep.workflows.train import train
 
-        return train(self.config, encoded, out, root=self._root, parent=self.parent, **options)
+        origin = with_provenance(origin or Record(), self.config, self._root, options.get("workers", ALONE).count)
+        return train(self.config, encoded, out, root=self._root, parent=self.parent, origin=origin, **options)
 
     def evaluate(self, model: ModelFolder, out: Path) -> dict[str, dict[str, float]]:
         from widedeep.evaluation.report import evaluate

@@ -11,6 +11,7 @@ from widedeep.data.splits.folder import Splits
 from widedeep.serving.folder import ModelFolder
 from widedeep.tracking import registry, tags
 from widedeep.tracking.lineage import find_splits, scratch_folder, source_files_of
+from widedeep.tracking.marks import mark_runs
 from widedeep.tracking.model_uris import download_model, existing_store, is_uri, locate_model
 from widedeep.tracking.records import ensure_run, record_report, register_model
 from widedeep.tracking.run_queries import find_run
@@ -31,7 +32,7 @@ def register(project: Project, name: str | None, source: str) -> tuple[str, str,
             from widedeep.serving.save import export_folder
 
             model = export_folder(model, scratch / "exported")
-        run = run or ensure_run(store, name, model)
+        run = run or ensure_run(store, name, model, f"from {source if is_uri(source) else Path(source).resolve().name}")
 
         test_digest, files = run.tags().get(tags.split_digest("test")), source_files_of(store, run.id, scratch)
         splits = find_splits(project, model, test_digest, files, scratch)
@@ -43,7 +44,9 @@ def register(project: Project, name: str | None, source: str) -> tuple[str, str,
             model = _refit(project, model, splits, scratch) if is_trial and model.config.data.split.is_refit else model
             evaluate(model, splits, scratch / "reports")
             record_report(run, model, splits, scratch / "reports")
-        return name, register_model(run, name, model, splits), run
+        version = register_model(run, name, model, splits)
+    mark_runs(store, name)
+    return name, version, run
 
 
 def _refit(project: Project, trial: ModelFolder, splits: Splits, scratch: Path) -> ModelFolder:

@@ -60,17 +60,21 @@ def evaluate(project: Project) -> None:
 
 
 def register(project: Project) -> None:
+    from widedeep.tracking.marks import mark_runs
     from widedeep.tracking.records import ensure_run, record_report, register_model
     from widedeep.tracking.registry import CHALLENGER, set_alias
+    from widedeep.workflows.run_names import name_by_change
 
-    name, store, model = read_params(project).name, Store.of(project), ModelFolder(project.model)
-    run = ensure_run(store, name, model)
+    config, store, model = read_params(project), Store.of(project), ModelFolder(project.model)
+    name = config.name
+    run = ensure_run(store, name, model, experiment_name() or name_by_change(store, config, model.record))
     record_report(run, model, Splits(project.splits), project.reports)
     if experiment_name():
         say(f"The experiment is MLflow run {run.id}. It moves no alias.")
         return
     version = register_model(run, name, model, Splits(project.splits))
     set_alias(store, name, CHALLENGER, version)
+    mark_runs(store, name)
     say(f"models:/{name}@{CHALLENGER} is version {version}, from run {run.id}.")
 
 

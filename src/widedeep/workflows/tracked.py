@@ -15,6 +15,7 @@ from widedeep.tracking.runs import Run
 from widedeep.tracking.store import Store
 from widedeep.workflows.checkpoints import adopt_older_checkpoint, checkpoint_path
 from widedeep.workflows.experiment import Experiment
+from widedeep.workflows.run_names import name_by_change
 
 INCOMPLETE = "The model is written. To complete its run when the store is back: widedeep register {}"
 
@@ -22,15 +23,17 @@ INCOMPLETE = "The model is written. To complete its run when the store is back: 
 class _CurveLogger:
     """Logs each validation until the store fails. `record_training` adds those that were missed."""
 
-    def __init__(self, run: Run) -> None:
-        self._run, self._has_failed = run, False
+    def __init__(self, run: Run, metric: str) -> None:
+        self._run, self._metric, self._has_failed, self._is_first = run, metric, False, not run.logged_steps()
 
     def __call__(self, validation: Validation) -> None:
         if not self._has_failed:
             self._has_failed = True
             with outage_as_warning("Training goes on."):
+                if self._is_first:
+                    self._run.lead_with(self._metric, validation)
                 self._run.log_validation(validation)
-                self._has_failed = False
+                self._has_failed = self._is_first = False
 
 
 def train_tracked(
@@ -51,7 +54,8 @@ def train_tracked(
     if run := Run.find(store, run_id_file.read_text() if run_id_file.exists() else None):
         run.set_status("RUNNING")
     else:
-        run = Run.start(store, config.name, name=run_name, tags={**origin_tags(origin), **(run_tags or {})})
+        name = run_name or name_by_change(store, config, origin)
+        run = Run.start(store, config.name, name=name, tags={**origin_tags(origin), **(run_tags or {})})
         write_text(run_id_file, run.id)
 
     def forget_checkpoint() -> None:
@@ -65,7 +69,7 @@ def train_tracked(
                 out,
                 origin=origin.model_copy(update={"run_id": run.id}),
                 checkpoint=checkpoint,
-                on_validation=_CurveLogger(run),
+                on_validation=_CurveLogger(run, config.metric),
                 workers=workers,
             )
         except DivergedError:

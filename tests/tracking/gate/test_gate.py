@@ -188,7 +188,7 @@ def test_a_failure_of_the_machine_is_told_from_a_refusal(shop, monkeypatch):
 
     monkeypatch.setattr(Predictor, "outputs", fails)
     status, verdict = shop.promote()
-    assert (status, verdict["outcome"], "champion" in shop.aliases()) == (1, "error", False)
+    assert (status, verdict["outcome"], "champion" in shop.aliases()) == (3, "error", False)
     assert "No space left" in verdict["error"]
 
 

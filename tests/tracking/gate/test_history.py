@@ -1,3 +1,4 @@
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ from widedeep.core.errors import InputError, WideDeepError
 from widedeep.tracking import locks, registry
 from widedeep.tracking.champions import ChampionChangedError, Change, change_champion, read_champions
 from widedeep.tracking.model_uris import locate_model
+from widedeep.tracking.run_queries import find_run
 from widedeep.tracking.store import Store
 
 
@@ -140,17 +142,60 @@ def test_a_holder_that_outlives_its_lease_writes_nothing(shop, monkeypatch):
 
 
 def test_an_entry_of_the_first_format_gets_its_count_of_rows(shop):
-    crown(shop.store, 1)
+    shop.crown(1)
     change = '{"action": "promote", "version": "1", "rows": "the 16,281 rows of its test split"}'
     entry = f'{{"format_version": 1, "change": {change}}}'
     shop.store.client.set_registered_model_tag("shop", "widedeep.champion.000001", entry)
     assert [change.row_count for change in read_champions(shop.store, "shop").changes] == [16_281]
 
 
+def test_the_models_page_shows_a_table_and_no_entry_also_of_an_earlier_release(shop):
+    client = shop.store.client
+    for key, text in json.loads(
+        (kit.REPOSITORY / "tests/compatibility/format_1/history_tags.json").read_text()
+    ).items():
+        client.set_registered_model_tag("shop", key, text)
+    shop.crown(1)
+    earlier = read_champions(shop.store, "shop").changes
+    assert len(earlier) == 3
+    crown(shop.store, 3)
+
+    assert read_champions(shop.store, "shop").changes[:-1] == earlier
+    model = client.get_registered_model("shop")
+    assert [key for key in model.tags if not key.startswith("mlflow.")] == []
+    assert "| rollback | 2 &#8594; 1 | Test | auc 0.80225 | The old one was better |" in model.description.replace(
+        "&emsp;", " "
+    )
+    client.update_registered_model("shop", "Ours")
+    crown(shop.store, 2)
+    assert client.get_registered_model("shop").description == "Ours"
+
+
+def test_runs_are_marked_with_their_version_and_its_aliases_through_every_change(shop):
+    client = shop.store.client
+    runs = [version.run_id for version in registry.versions_of(shop.store, "shop")]
+
+    def marks():
+        found = [client.get_run(run) for run in runs]
+        return [(run.info.run_name.partition(": ")[0], run.data.tags.get("aliases")) for run in found]
+
+    crown(shop.store, 1)
+    assert client.get_run(runs[0]).info.run_name == "v1 @champion @challenger: first model"
+    crown(shop.store, 2)
+    assert marks() == [("v1 @challenger", "challenger"), ("v2 @champion", "champion"), ("v3", None)]
+    registry.set_alias(shop.store, "shop", "challenger", "3")
+    client.delete_model_version("shop", "2")
+    assert shop.run("rollback")[0] == 0
+    assert (marks()[0], marks()[2]) == (("v1 @champion", "champion"), ("v3 @challenger", "challenger"))
+    assert not marks()[1][0].startswith("v2") and "version" not in client.get_run(runs[1]).data.tags
+    assert "v1 @champion: first model" in shop.run("runs")[1]
+    assert find_run(shop.store, "first model", "shop").id == runs[0]
+
+
 def test_a_damaged_entry_is_skipped_and_a_newer_one_refused(shop):
     for version in (1, 2, 3):
         crown(shop.store, version)
-    shop.store.client.set_registered_model_tag("shop", "widedeep.champion.000001", "edited by hand")
+    shop.store.client.set_registered_model_tag("shop", "mlflow.widedeep.champion.000001", "edited by hand")
     assert "is damaged" in shop.run("rollback")[1]
     assert shop.aliases()["champion"] == "2"
     shop.store.client.set_registered_model_tag("shop", "widedeep.champion.000009", '{"format_version": 3}')

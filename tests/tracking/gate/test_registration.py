@@ -32,7 +32,8 @@ def test_a_version_leads_to_its_run_config_commit_and_data(shop, tmp_path):
     assert "label: bought" in artifact("config.yaml")
     assert json.loads(artifact("lineage/data.json"))["files"] == splits.sources
     card = artifact("model_card.md")
-    assert version.description == card
+    assert version.description.replace("&emsp;", " ") == f"Run: first model\n\n{card}"
+    assert (version.tags[tags.SETTINGS_IN_COMMIT], "the commit holds the same" in card) == ("True", True)
     for split in ("train", "validation", "test"):
         assert version.tags[tags.split_digest(split)] == splits.digest(split)
         assert f"| {split} | {splits.rows(split)} | {splits.digest(split)} |" in card

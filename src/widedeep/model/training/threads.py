@@ -17,3 +17,9 @@ def use_threads(wanted: int | None, spare: int = 0) -> int:
         if wanted and wanted != count:
             warn(f"TensorFlow already runs on {count} threads, so training.threads={wanted} needs a new process.")
     return count
+
+
+def fix_threads(count: int | None) -> None:
+    """Size the pools for good, so that a config which asks for every core gets this many."""
+    use_threads(count)
+    tf.constant(0)  # the first op fixes their size

@@ -123,6 +123,8 @@ def _record(report: BacktestReport, project: Project, parent: Run, first: Experi
         parent.log_metrics({metric_key("periods", report.metric): score}, step)
     own = {f"{report.metric}_{name}": value for name, value in report.spread["model"].items()}
     parent.log_metrics({metric_key("backtest", name): value for name, value in own.items()})
+    # MLflow compares runs only by a metric that all of them have, and people select the parent too.
+    parent.log_metrics({metric_key("test", report.metric): report.spread["model"]["mean"]})
     parent.log_folder(folder, None)
     parent.set_status("FINISHED")
 

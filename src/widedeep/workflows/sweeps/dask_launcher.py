@@ -226,12 +226,9 @@ def _train(request: _Request) -> _Answer:
 
 def _fix_threads(count: int) -> None:
     load_libraries()
-    import tensorflow as tf
+    from widedeep.model.training.threads import fix_threads
 
-    from widedeep.model.training.threads import use_threads
-
-    use_threads(count)
-    tf.constant(0)  # the first op fixes the pools at that size
+    fix_threads(count)
 
 
 def _cache(worker: Worker) -> Path:

@@ -53,9 +53,8 @@ class Curve:
         metric, history = self.config.metric, self.history
         history.add(validation, keep_last=self.config.training.patience is None or metric not in validation.metrics)
         if self.run:
-            if metric in validation.metrics and not history.since_best:
-                # Before all else, as MLflow's comparison view plots the metric that was logged first.
-                self.run.log_metrics({metric_key("validation", metric): validation.metrics[metric]}, validation.step)
+            if not history.since_best:
+                self.run.lead_with(metric, validation)
             self.run.log_validation(validation)
         lags = bool(self.claim and self.claim.should_stop(len(history.validations), history.best.watched))
         self.is_pruned = lags and validation.epoch < self.config.training.max_epochs  # else it is complete anyway

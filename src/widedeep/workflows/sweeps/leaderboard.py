@@ -22,7 +22,7 @@ from widedeep.workflows.sweeps.names import CURRENT, short_keys, short_value
 
 FORMAT_VERSION = 1
 # model.hidden_units says the same, and a group's option shows in the settings that it changes.
-_REDUNDANT = re.compile(r"model\.(depth|width_\d+|hidden_units\.\d+)|model|training")
+_REDUNDANT = re.compile(r"model\.(depth|width_\d+|hidden_units\.\d+)|model|training|algorithm")
 _OF_A_VARIANT = re.compile(r"model\.mix\.\w+\.(?!weight$).+")  # its weight is enough to show that a run lacks it
 _WIDTH_OF_A_PIPE = 200
 _MAX_CELL_LENGTH = 40
@@ -110,9 +110,9 @@ class Leaderboard:
     def _label(run: RunSummary, study_names: dict[str, str]) -> str:
         """A run's name, or STUDY #NUMBER for a trial, whose own name would repeat the settings beside it."""
         if tags.TRIAL not in run.tags:
-            return _clipped(run.name, 24)
+            return run.mark + _clipped(run.name, 24)
         study = _clipped(study_names.get(run.tags[tags.PARENT_RUN], ""), 20)
-        return f"{study} #{run.tags[tags.TRIAL]}{' current' * run.name.endswith(CURRENT)}".strip()
+        return run.mark + f"{study} #{run.tags[tags.TRIAL]}{' current' * run.name.endswith(CURRENT)}".strip()
 
     def _changes(self, run: RunSummary) -> str:
         if tags.BASELINE in run.tags:

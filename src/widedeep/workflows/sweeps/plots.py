@@ -7,6 +7,7 @@ from pathlib import Path
 
 import optuna
 from matplotlib import pyplot
+from matplotlib.colors import ListedColormap
 from matplotlib.ticker import LogLocator, NullFormatter
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.visualization.matplotlib import plot_optimization_history, plot_parallel_coordinate, plot_param_importances
@@ -36,7 +37,10 @@ def draw_sweep(
     pyplot.switch_backend("agg")
     # The warnings are about experimental functions, missing glyphs, and ties among few trials.
     with pyplot.rc_context({"text.parse_math": False}), warnings.catch_warnings(action="ignore"):
-        for axes in plot_parallel_coordinate(study, target_name=label).figure.axes:
+        drawn = plot_parallel_coordinate(study, varied or None, target_name=label)
+        for lines in drawn.collections:  # in Optuna's colours the worst trial is white on white
+            lines.set_cmap(ListedColormap([shade for shade in lines.cmap(range(256)) if shade[0] < 0.75]))
+        for axes in drawn.figure.axes:
             if axes.get_yscale() == "log":  # whose own labels are formulas, which aren't parsed here
                 axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
                 axes.yaxis.set_major_formatter("{x:g}")

@@ -25,6 +25,8 @@ def mark_best(group: Group, metric: str) -> None:
     """Point the parent at its best trial, so that even a killed sweep can be adopted."""
     best = best_of(group.children(), metric)
     group.parent.set_tags({tags.STUDY_METRIC: metric, tags.BEST_RUN: best.id if best else None})
+    if best:  # MLflow compares runs only by a metric that all of them have, and people select the parent too
+        group.parent.log_metrics({key: value for key, value in best.metrics.items() if key.startswith("validation/")})
 
 
 def best_of(children: Sequence[RunSummary], metric: str) -> RunSummary | None:

@@ -1,0 +1,1 @@
+"""`widedeep reproduce`: training a registered version again, and comparing the two."""
