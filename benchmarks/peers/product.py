@@ -12,8 +12,9 @@ from widedeep.core.config.validation import validate
 from widedeep.data.ingest import ingest_frames
 from widedeep.model.training.loop import train_steps
 from widedeep.model.training.workers import ALONE
-from widedeep.workflows.init.plan import make_plan, role_settings
+from widedeep.workflows.init.plan import make_plan
 from widedeep.workflows.init.presets import Preset
+from widedeep.workflows.init.roles import role_settings
 from widedeep.workflows.init.sample import sample_frames
 from widedeep.workflows.prepare import prepare
 from widedeep.workflows.train import set_up
@@ -48,7 +49,7 @@ def table_and_settings(shape):
 
 def events_and_settings(shape):
     events = pl.DataFrame(generate_events(shape))
-    roles = role_settings(None, None, None, "time", None, "user", "item")
+    roles = role_settings(time="time", user="user", item="item")
     return events, make_plan(sample_frames([events]), roles).settings
 
 

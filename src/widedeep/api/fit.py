@@ -24,7 +24,8 @@ from widedeep.data.lookups.table_finder import TableFinder
 from widedeep.data.splits.folder import Splits, copy_tables
 from widedeep.workflows.experiment import Experiment
 from widedeep.workflows.init.data_files import RAW
-from widedeep.workflows.init.plan import Plan, make_plan, role_settings, total_row_setting
+from widedeep.workflows.init.plan import Plan, make_plan, total_row_setting
+from widedeep.workflows.init.roles import role_settings
 from widedeep.workflows.init.sample import sample_frames
 from widedeep.workflows.init.start import plan_files
 
@@ -83,7 +84,9 @@ def fit(
     )
     named = overrides["data"].get("label", "label") if label is None and predict is None else label
     labels = [str(name) for name in as_list(named)]
-    roles = role_settings(labels, task, positive, time, group, entity=entity, predict=predict, horizon=horizon)
+    roles = role_settings(
+        labels, task=task, positive=positive, time=time, group=group, entity=entity, predict=predict, horizon=horizon
+    )
     overrides = merged(roles, merged(overrides, roles))
     if predict is not None and validation is not None:
         raise InputError("With predict=, the newest cut-offs are for validation.", fix="Give all of the log as data")

@@ -107,13 +107,26 @@ def init(
     """
     from widedeep.core.config.overrides import merged, nested
     from widedeep.workflows.init.output import summary
-    from widedeep.workflows.init.plan import role_settings
+    from widedeep.workflows.init.roles import role_settings
     from widedeep.workflows.init.start import start_project
 
     # A shell turns --data *.csv into one value and further arguments.
     if more_data and test:
         raise InputError(f"Is {more_data[0]} training or test data? Put globs in quotes, as in --data '*.csv'.")
-    roles = role_settings(label, task, positive, time, group, user, item, entity, predict, horizon, order, event_kind)
+    roles = role_settings(
+        label,
+        task=task,
+        positive=positive,
+        time=time,
+        group=group,
+        user=user,
+        item=item,
+        entity=entity,
+        predict=predict,
+        horizon=horizon,
+        order=order,
+        event_kind=event_kind,
+    )
     overrides = merged(roles, merged(nested(settings), roles))  # in the order of the roles, which also win
     files, dropped, kept = [*data, *(more_data or [])], listed_names(drop or []), listed_names(keep or [])
     plan, notes = start_project(folder, files, test or [], overrides, dropped, preset, join or [], kept)

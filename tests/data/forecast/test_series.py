@@ -13,7 +13,8 @@ from widedeep.data.forecast.lookup import forecast_lookup
 from widedeep.data.ingest import ingest_frames
 from widedeep.data.lookups.tables import Tables
 from widedeep.data.values.parse import canonical_frame
-from widedeep.workflows.init.plan import make_plan, role_settings
+from widedeep.workflows.init.plan import make_plan
+from widedeep.workflows.init.roles import role_settings
 from widedeep.workflows.init.sample import sample_frames
 
 START = date(2024, 1, 1)  # a Monday
@@ -31,7 +32,7 @@ def sales(days=150, shops=(("a", 1e-3), ("b", 1e6)), kept=0.9):
 
 
 def planned(rows, horizon="3d", entity="shop", time="day", task=None):
-    roles = role_settings("y", task, None, time, None, entity=entity, horizon=horizon)
+    roles = role_settings("y", task=task, time=time, entity=entity, horizon=horizon)
     return make_plan(sample_frames([rows]), roles).config
 
 

@@ -12,7 +12,8 @@ from widedeep.data.ingest import ingest
 from widedeep.data.lookups.tables import Tables
 from widedeep.workflows.init.joins import SideFile
 from widedeep.workflows.init.output import data_yaml
-from widedeep.workflows.init.plan import make_plan, role_settings
+from widedeep.workflows.init.plan import make_plan
+from widedeep.workflows.init.roles import role_settings
 from widedeep.workflows.init.sample import sample_frames
 
 RANDOM = np.random.default_rng(0)
@@ -44,7 +45,7 @@ def planned(tmp_path, monkeypatch):
             table.write_csv(f"{name}.csv")
             side = SideFile.find(f"{name}.csv", rows.columns[:-1], [], time)
             sides.append(SideFile(**vars(side) | {"place": f"{name}.csv"}))
-        roles = role_settings(rows.columns[-1], None, None, time, None, **ahead or {})
+        roles = role_settings(rows.columns[-1], time=time, **ahead or {})
         roles["data"]["files"] = "rows.csv"
         return make_plan(sample_frames([rows]), roles, drop, sides=sides, keep=keep)
 

@@ -7,7 +7,8 @@ from widedeep.core.errors import InputError
 from widedeep.data.ingest import ingest_frames
 from widedeep.data.values.parse import canonical_frame
 from widedeep.serving.inputs import canonical_inputs
-from widedeep.workflows.init.plan import make_plan, role_settings
+from widedeep.workflows.init.plan import make_plan
+from widedeep.workflows.init.roles import role_settings
 from widedeep.workflows.init.sample import sample_frames
 
 TIMES = [datetime(2024, 1, 1, tzinfo=UTC) + timedelta(hours=hour) for hour in range(1, 24 * 20 + 1)]
@@ -19,7 +20,7 @@ SPELLINGS = {
 
 
 def planned(rows, time):
-    return make_plan(sample_frames([rows]), role_settings("y", None, None, time, None)).config
+    return make_plan(sample_frames([rows]), role_settings("y", time=time)).config
 
 
 def table(spelling):

@@ -6,7 +6,7 @@ from tests.shop import shop
 from widedeep.core.errors import InputError
 from widedeep.data.ingest import ingest
 from widedeep.workflows.init.output import summary
-from widedeep.workflows.init.plan import role_settings
+from widedeep.workflows.init.roles import role_settings
 from widedeep.workflows.init.start import plan_files
 
 ORDERS, CUSTOMERS, TICKETS = shop(400, 360, hazards=(1 / 80, 1 / 900))  # where the plan matters very much
@@ -17,7 +17,7 @@ def planned(root, orders=ORDERS, tables=None, keep=(), **asked):
     for name, table in ({"orders": orders} | (tables or {})).items():
         table.write_csv(folder / f"{name}.csv")
     asked = {"entity": "customer", "time": "ordered_at", "predict": "count(*) = 0", "horizon": "30d"} | asked
-    overrides = role_settings(None, None, None, asked.pop("time"), None, **asked)
+    overrides = role_settings(**asked)
     joins = [str(folder / f"{name}.csv") for name in tables or ()]
     return plan_files(root, [str(folder / "orders.csv")], [], overrides, ["orders_*_*"], "quick", joins, keep)[0]
 

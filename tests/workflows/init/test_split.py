@@ -12,12 +12,13 @@ from widedeep.core.config.overrides import merged, nested
 from widedeep.core.errors import InputError
 from widedeep.data.ingest import ingest_frames
 from widedeep.workflows.init.joins import SideFile
-from widedeep.workflows.init.plan import make_plan, role_settings
+from widedeep.workflows.init.plan import make_plan
+from widedeep.workflows.init.roles import role_settings
 from widedeep.workflows.init.sample import Sample, sample_frames
 
 
 def plan_of(rows, *settings, label="left", drop=(), time=None, group=None):
-    roles = role_settings(label, None, None, time, group)
+    roles = role_settings(label, time=time, group=group)
     sample = rows if isinstance(rows, Sample) else sample_frames([rows])
     return make_plan(sample, merged(roles, nested(list(settings))), drop)
 
