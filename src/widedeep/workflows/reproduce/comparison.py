@@ -124,7 +124,9 @@ def _statistics_digest(model: ModelFolder) -> str:
 
 
 def _weights_digest(model: ModelFolder) -> str:
-    return digest_of({name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in model.state().items()})
+    """With the rest of what training finds, which the statistics hold."""
+    arrays = {name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in model.state().items()}
+    return digest_of(arrays, model.statistics.model_dump_json(include={"fallbacks", "member_weights", "decision"}))
 
 
 def _evaluated(version: Version, splits: Splits, metrics: dict[str, float]) -> Iterator[tuple[str, str, str, str]]:

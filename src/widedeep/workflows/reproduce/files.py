@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -75,14 +75,17 @@ class FileSearch:
         return [*filter(None, [own]), *found.split()[:_MAX_LATER_COMMITS]]
 
     def _in_commit(self, commit: str, names: list[str], spare: Path) -> Iterator[_Copy]:
-        from dvc.api import DVCFileSystem
+        """The files that git holds there, and those that DVC tracks, which come from its cache or today's remote."""
+        from dvc.repo import Repo
 
         root = self.project.root
-        repository = next((folder for folder in (root, *root.parents) if (folder / ".dvc").is_dir()), root)
-        with closing(DVCFileSystem(str(repository), rev=commit)) as files:
+        with Repo(str(root), uninitialized=True) as today:
+            remotes = {"core": {"remote": today.config["core"].get("remote")}, "remote": today.config["remote"]}
+            top, config = Path(today.root_dir), remotes if remotes["core"]["remote"] else None
+        with Repo(str(root), uninitialized=True, config=config) as repository, repository.switch(commit):
             for name in filter(_is_inside, names):
                 with suppress(FileNotFoundError):
-                    files.get_file(f"/{(root / name).relative_to(repository).as_posix()}", str(spare))
+                    repository.dvcfs.get_file(f"/{(root / name).relative_to(top).as_posix()}", str(spare))
                     yield _Copy(spare, f"commit {commit[:8]}", name)
                     spare.unlink()
 
