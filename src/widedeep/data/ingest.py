@@ -50,9 +50,11 @@ def ingest(config: DataConfig, root: Path, out: Path, *, cache: Path | None = No
                 digests[name] = rows.digest(path)
                 batches = raw_batches(path, source_request(config, split, name), config.format, config.total_row)
                 batches = _reported(batches, update, done, name)
-                key = digest_of(digests[name], _row_settings(config, split, shares), code_version)
+                settings = digest_of(_row_settings(config, split, shares), code_version)
                 build = partial(_store_file, batches, path, digests[name], rows, config, split, shares)
-                stored.append(Stored(name, split, *rows.fetch(name, key, build)))
+                stored.append(
+                    Stored(name, split, *rows.fetch(name, digest_of(digests[name], settings), build), settings)
+                )
                 done += size
                 update(done, name)
         digests |= {name: rows.digest(path) for path, name in lookup_files(config, root).items()}

@@ -13,9 +13,10 @@ Each source ranks some items:
 The candidates are the best by reciprocal rank fusion, score(item) = Σ share of the source / the item's rank in it.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -31,8 +32,15 @@ _MAX_PAIRS = 2000  # the most that are read of one item. Of more, the commonest 
 _MAX_ALIKE, _POPULAR_ALIKE = 300, 50  # items that have one value of an attribute; and those that are read of more
 _MAX_RECENT = 20_000  # events that are counted
 _BATCH_QUERIES = 256  # whose products with all vectors are held at once
+_SEARCHING = ("learned", "recent", "popular")  # the sources that look further until enough items are allowed
+_USUAL_ITEMS = 20_000  # the most popular, which a condition is tested on at once
 
-Allowed = np.ndarray | None  # a mask of the catalogue, or None for all of it
+
+class Mask(Protocol):
+    def __getitem__(self, items: np.ndarray | slice, /) -> np.ndarray: ...
+
+
+Allowed = Mask | None  # of the catalogue, or None for all of it
 
 
 class Scores(NamedTuple):
@@ -82,7 +90,7 @@ class Retriever:
         """`listed` are the codes of the items in side tables. Any other item is no candidate before its first row."""
         self._log, self._attributes = log, list(attributes)
         self._known_from = np.zeros(len(log.items), np.int64)
-        self._known_from[log.item_rows.keys] = log.item_rows.ticks(log.item_rows.starts[:-1]) + 1
+        self._known_from[log.item_rows.keys[:]] = log.item_rows.ticks(log.item_rows.starts[:-1]) + 1
         self._known_from[listed[listed >= 0]] = 0
         self._best_pairs = lru_cache(1024)(self._choose_pairs)
 
@@ -91,11 +99,23 @@ class Retriever:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Queries and items, `count` for each query unless the allowed items run out. `seen` are left out."""
         shares = {name: share for name, share in self._log.settings.sources.items() if share}
-        sources = (getattr(self, name)(histories, seen, count, allowed) for name in shares)
-        tops = [found.among(allowed).without(seen).top(count) for found in sources]
+        tops = self.tops(histories, seen, count, allowed, shares)
         turns = np.concatenate([(top.values + 1) / share for top, share in zip(tops, shares.values(), strict=True)])
         merged = Scores(*summed(np.concatenate([top.keys for top in tops]), 1 / turns)).top(count).keys
         return merged >> 32, merged & LAST_TICK
+
+    def tops(
+        self, histories: Histories, seen: np.ndarray, count: int, allowed: Allowed, sources: Collection[str]
+    ) -> list[Scores]:
+        """The `top` of each of these sources."""
+        found = {name: getattr(self, name)(histories, seen, count) for name in sources if name not in _SEARCHING}
+        if allowed is not None:  # all at once, as each call of a condition costs as much as 10,000 items do
+            allowed[np.concatenate([self._usual, *(own.keys & LAST_TICK for own in found.values())])]
+        found |= {name: getattr(self, name)(histories, seen, count, allowed) for name in sources if name in _SEARCHING}
+        return [found[name].among(allowed).without(seen).top(count) for name in sources]
+
+    def warm_up(self) -> None:
+        _ = self._usual, self._popular_ranks, self._by_popularity
 
     def neighbours(self, histories: Histories, *_: object) -> Scores:
         """The neighbours rule, which docs/recommender.md gives."""
@@ -164,20 +184,43 @@ class Retriever:
             totals, floor = log.totals(within), 0
             for place, tick in enumerate(within):
                 np.add.at(counts, log.all_items[totals[max(place - 1, 0)] : totals[place]], 1)
-                items = np.flatnonzero((counts >= floor) & (True if allowed is None else allowed))
+                items = np.flatnonzero((counts >= floor) & (True if allowed is None else allowed[:]))
                 items = items[self._known_from[items] <= tick]
                 items = items[np.argsort(-counts[items], kind="stable")[:depth]]
                 floor = counts[items[-1]] if len(items) == depth else 0  # counts only grow
                 yield items
         if len(within) < len(ticks):
-            items, reach = self._popular_now, depth
-            while allowed is not None and reach < len(items) and allowed[items[:reach]].sum() < depth:
-                reach *= 8
-            yield items if allowed is None else items[:reach][allowed[items[:reach]]]
+            yield self._popular_now if allowed is None else self._popular_among(allowed, depth)
+
+    def _popular_among(self, allowed: Mask, depth: int) -> np.ndarray:
+        items, reach = self._popular_now, _USUAL_ITEMS
+        while reach < len(items) / 8:
+            if len(found := items[:reach][allowed[items[:reach]]]) >= depth:
+                return found
+            reach = math.ceil(1.3 * reach * depth / max(len(found), 1))  # a little more than that rate needs
+        found = np.flatnonzero(allowed[:])
+        ranks = self._popular_ranks[found]
+        return items[np.sort(np.partition(ranks, depth)[:depth] if len(ranks) > depth else ranks)]
 
     @cached_property
     def _counts(self) -> np.ndarray:
-        return np.bincount(self._log.all_items, minlength=len(self._log.items))
+        counts = np.zeros(len(self._log.items), np.int64)
+        counts[self._log.by_item.keys[:]] = np.diff(self._log.by_item.starts[:])
+        return counts
+
+    @cached_property
+    def _popular_ranks(self) -> np.ndarray:
+        ranks = np.empty_like(self._popular_now)
+        ranks[self._popular_now] = np.arange(len(ranks))
+        return ranks
+
+    @cached_property
+    def _usual(self) -> np.ndarray:
+        """The items that the searching sources look at first, at the log's end."""
+        learned = (fitted.items for _, fitted in self._log.vectors.at(np.array([LAST_TICK])))
+        return np.unique(
+            np.concatenate([self._popular_now[:_USUAL_ITEMS], self._log.all_items[-_MAX_RECENT:], *learned])
+        )
 
     @cached_property
     def _popular_now(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The items that can be recommended, and what side tables say of them."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,7 +22,6 @@ class Catalogue:
 
     def __init__(self, log: EventLog, sides: Sequence[SideTable]) -> None:
         self._log, self._sides, self._item = log, sides, log.settings.item
-        self._meeting = lru_cache(32)(lambda condition: self._table.where(condition))
 
     @cached_property
     def rows(self) -> pl.DataFrame:
@@ -39,8 +38,11 @@ class Catalogue:
 
     @cached_property
     def retriever(self) -> Retriever:
-        listed = codes_of(listed_items(self._sides, self._item), self._log.items)
-        return Retriever(self._log, self.attributes.values(), listed)
+        return Retriever(self._log, self.attributes.values(), self._listed)
+
+    @cached_property
+    def _listed(self) -> np.ndarray:
+        return codes_of(listed_items(self._sides, self._item), self._log.items)
 
     def described(self, items: pl.DataFrame) -> pl.DataFrame:
         """Rows that name an item, with the latest of all that is joined by it. A value that they have wins."""
@@ -50,13 +52,28 @@ class Catalogue:
 
     def allowed(self, where: str | None, only: pl.Series | None = None, excluded: pl.Series | None = None) -> Allowed:
         """The items that meet the condition, are among the `only` ones and aren't `excluded`."""
-        allowed = None if where is None else self._meeting(where)
+        listed = None
         for names, is_wanted in ((only, True), (excluded, False)):
             if names is not None:
                 codes, mask = codes_of(names, self._log.items), np.full(len(self._log.items), not is_wanted)
                 mask[codes[codes >= 0]] = is_wanted
-                allowed = mask if allowed is None else mask & allowed
-        return allowed
+                listed = mask if listed is None else mask & listed
+        if where is None:
+            return listed
+        return self._table.where(where) if listed is None else self._table.where(where) & listed
+
+    def take_over(self, other: "Catalogue") -> None:
+        """What it has worked out from the same items and side tables."""
+        self.rows, self.attributes, self._listed, self._table = (
+            other.rows,
+            other.attributes,
+            other._listed,
+            other._table,
+        )
+
+    def warm_up(self) -> None:
+        self.retriever.warm_up()
+        _ = self.rows, self._table
 
     @cached_property
     def _table(self) -> "ItemTable":

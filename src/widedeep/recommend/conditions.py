@@ -1,5 +1,10 @@
 """A caller's condition on the items, in SQL. DuckDB's parser checks it, and it can reach nothing but their table."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import copy
+from functools import lru_cache
+
 import duckdb
 import numpy as np
 import polars as pl
@@ -23,32 +28,70 @@ _FUNCTIONS = {
     "list_has_any",
 }
 _OPERATORS = {"+", "-", "*", "/", "%", "~~", "!~~", "~~*", "!~~*", "list_value"}  # the tildes are LIKE and ILIKE
+_SCANNED_SHARE = 1 / 8  # of the items. For more, reading them all in place is quicker than picking them out.
+_UNASKED, _FAILS, _MEETS = range(3)
+
+
+class Meeting:
+    """A mask of the items that meet a condition. An item is tested when it is first looked up, as few ever are."""
+
+    def __init__(self, count: int, test: Callable[[np.ndarray | None], np.ndarray]) -> None:
+        self._states, self._test = np.zeros(count, np.int8), test
+        self._listed: np.ndarray | None = None
+
+    def __and__(self, listed: np.ndarray) -> "Meeting":
+        both = copy(self)
+        both._listed = listed
+        return both
+
+    def __getitem__(self, items: np.ndarray | slice) -> np.ndarray:
+        if (is_unasked := self._states[items] == _UNASKED).any():
+            if isinstance(items, slice) or is_unasked.sum() > _SCANNED_SHARE * len(self._states):
+                self._states[:] = self._test(None).view(np.int8) + _FAILS
+            else:
+                self._states[items[is_unasked]] = self._test(items[is_unasked]).view(np.int8) + _FAILS
+        meets = self._states[items] == _MEETS
+        return meets if self._listed is None else meets & self._listed[items]
 
 
 class ItemTable:
     """Threads may share it."""
 
     def __init__(self, items: pl.DataFrame) -> None:
-        self._names, self._database = items.columns, duckdb.connect(config=SANDBOX)
+        self._items, self._names, self._database = items.rechunk(), items.columns, duckdb.connect(config=SANDBOX)
         self._database.from_arrow(items.to_arrow()).create("items")
+        self.where = lru_cache(32)(self._where)
 
-    def where(self, condition: str) -> np.ndarray:
-        """A mask of the items that meet the condition. One for which it is null doesn't."""
+    def _where(self, condition: str) -> Meeting:
+        """An item for which the condition is null doesn't meet it."""
         if len(condition) > _MAX_LENGTH:
             raise InputError(f"The condition has over {_MAX_LENGTH:,} characters.", fix="Give many items as a list")
+        with self._cursor() as database:
+            columns = pl.DataFrame([self._items.to_series(place) for place in self._check(database, condition) or [0]])
+        query = f"SELECT coalesce(met::BOOLEAN, false) AS met FROM (SELECT {condition}\nFROM items) AS _(met)"
+
+        def test(items: np.ndarray | None) -> np.ndarray:
+            with self._cursor() as database:
+                if items is not None:  # for this cursor, they stand for the table
+                    database.register("items", columns[items].to_arrow())
+                return np.asarray(database.execute(query).fetchnumpy()["met"], bool)
+
+        return Meeting(self._items.height, test)
+
+    @contextmanager
+    def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
         try:
             with self._database.cursor() as database:
-                self._check(database, condition)
-                query = f"SELECT coalesce(met::BOOLEAN, false) AS met FROM (SELECT {condition}\nFROM items) AS _(met)"
-                return np.asarray(database.execute(query).fetchnumpy()["met"], bool)
+                yield database
         except duckdb.Error as error:
             cause = str(error).splitlines()[0].split(" Error: ")[-1].rstrip(".")
             raise InputError(f"{cause}.", place="The condition") from None
         except InputError as error:
             raise InputError(str(error), place="The condition") from None
 
-    def _check(self, database: duckdb.DuckDBPyConnection, condition: str) -> None:
-        tree = syntax_tree(database, f"SELECT {condition}")
+    def _check(self, database: duckdb.DuckDBPyConnection, condition: str) -> set[int]:
+        """Returns the places of the columns that it reads."""
+        tree, places = syntax_tree(database, f"SELECT {condition}"), set[int]()
         if tree["error"] or not is_one_expression(database, tree):
             cause = tree.get("error_message", "it must be one expression")
             raise InputError(f"{cause}.", fix="Write it like in_stock and category = 'pet'")
@@ -58,7 +101,8 @@ class ItemTable:
                     raise InputError(f"it can't use {name}. Its functions are {', '.join(sorted(_FUNCTIONS))}.")
             elif node["class"] not in _PLAIN:
                 raise InputError(f"it has a {node['class'].lower()}, and may only read an item's own columns.")
-            elif node["class"] == "COLUMN_REF" and not match_columns(
-                self._names, [name := ".".join(node["column_names"])]
-            ):
-                raise InputError(f"the items have no column {name!r}. {suggest(name, self._names)}")
+            elif node["class"] == "COLUMN_REF":
+                if not (found := match_columns(self._names, [name := ".".join(node["column_names"])])):
+                    raise InputError(f"the items have no column {name!r}. {suggest(name, self._names)}")
+                places.update(found.values())
+        return places

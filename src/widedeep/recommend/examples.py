@@ -43,8 +43,8 @@ class EventExamples(Examples):
 
     @property
     def ignores_later_rows(self) -> bool:
-        """A later row may be a line of an earlier order, or move a user's last events."""
-        return self.config.split.by == "time" and self.config.split.column == self.time and not self._events.order
+        """Under another split, a later row may move a user's last events."""
+        return self.config.split.by == "time" and self.config.split.column == self.time
 
     def problems(self, rows: pl.DataFrame, advice: str) -> list[Problem]:
         return [

@@ -10,16 +10,26 @@ import polars as pl
 
 from widedeep.core.config.events import Events
 from widedeep.core.errors import interruptible
-from widedeep.core.files import write_json
 from widedeep.data.lookups.timeline import paired
-from widedeep.recommend.files import DTYPES, FORMAT_VERSION, SUMMED, USERS, step_unit
+from widedeep.recommend.files import DTYPES, ROWS, SUMMED, TIMELINES, USERS, step_unit, write_names
 
 MEMORY_LIMIT = "512MB"
 _BATCH_ROWS = 1 << 18
 _BASKET_REACH = 10
+# The last three are for indexing only the end of a user's rows, as `updates` does.
+_LOG = """
+CREATE TABLE log (
+    who TEXT, item TEXT, positive BOOLEAN, kind TINYINT,
+    time DOUBLE, rest DOUBLE,          -- the two parts of an exact time
+    basket UBIGINT DEFAULT 0, hash UBIGINT DEFAULT 0,
+    is_context BOOLEAN DEFAULT false,  -- the row gets no entries, and is there for the later ones
+    visits INTEGER DEFAULT 0,          -- that the user made before all of these rows
+    had BOOLEAN DEFAULT false          -- whether the user had the item by then
+)
+"""
 _IN_ORDERS = """
 UPDATE log SET time = ends.last.time, rest = ends.last.rest
-FROM (SELECT who, basket, max({'time': time, 'rest': rest}) AS last FROM log WHERE basket IS NOT NULL GROUP BY ALL) ends
+FROM (SELECT who, basket, max({'time': time, 'rest': rest}) AS last FROM log WHERE basket > 0 GROUP BY ALL) ends
 WHERE log.who = ends.who AND log.basket = ends.basket;
 """
 _CODED = """
@@ -29,21 +39,22 @@ CREATE TABLE users AS SELECT name, row_number() OVER (ORDER BY name) - 1 AS code
     FROM (SELECT DISTINCT who AS name FROM log);
 CREATE TABLE times AS SELECT time, rest, row_number() OVER (ORDER BY time, rest) - 1 AS tick
     FROM (SELECT DISTINCT time, rest FROM log);
-CREATE TABLE coded AS SELECT users.code AS who, items.code AS item, tick, positive, kind,
-        hash(log.item, time) AS lot
+CREATE TABLE coded AS SELECT users.code AS who, items.code AS item, tick, hash(log.item, time) AS lot,
+        positive, kind, basket, hash, is_context, visits, had
     FROM log JOIN users ON who = users.name JOIN items ON item = items.name JOIN times USING (time, rest);
-CREATE TABLE events AS SELECT who, item, tick, kind, lot,
+CREATE TABLE chains AS SELECT who, item, tick, kind, lot, is_context,
         row_number() OVER (PARTITION BY who ORDER BY tick, item, kind) AS step,
-        dense_rank() OVER (PARTITION BY who ORDER BY tick) - 1 AS visit,
-        (kind = 0 AND tick > min(tick) OVER (PARTITION BY who, item, kind))::INTEGER AS again
+        visits + dense_rank() OVER (PARTITION BY who ORDER BY tick) - 1 AS visit,
+        (kind = 0 AND (had OR tick > min(tick) OVER (PARTITION BY who, item, kind)))::INTEGER AS again
     FROM coded WHERE positive;
+CREATE VIEW events AS FROM chains WHERE NOT is_context;
 """
 # A pair has the time of its later event, and is entered under both of its items. Events of one time make no pair.
 _PAIRS = """
 SELECT CASE WHEN ahead THEN (a.item << 32) | b.item ELSE (b.item << 32) | a.item END AS key, b.tick,
        CASE WHEN ahead THEN {unit} // gap ELSE 0 END AS forward,
        CASE WHEN ahead THEN 0 ELSE {unit} // gap END AS backward
-FROM (SELECT *, unnest(range(1, {steps} + 1)) AS gap FROM events) a
+FROM (SELECT *, unnest(range(1, {steps} + 1)) AS gap FROM chains) a
 JOIN events b ON a.who = b.who AND a.step + gap = b.step AND a.tick < b.tick, (VALUES (true), (false)) AS _(ahead)
 """
 # In a large basket an item is paired with only some of the others, by lot, so that the pairs grow as the events do.
@@ -54,47 +65,41 @@ SELECT unnest([(a.item << 32) | b.item, (b.item << 32) | a.item]) AS key, a.tick
 FROM (SELECT *, place + unnest(range(1, {_BASKET_REACH + 1})) AS other FROM taken) a
 JOIN taken b ON a.who = b.who AND a.tick = b.tick AND a.other = b.place
 """
-_TIMELINES = {
-    "all": "SELECT 0 AS key, tick, item FROM events",
-    "by_item": "SELECT item AS key, tick, again, (kind = 0)::INTEGER AS target FROM events",
-    "item_rows": "SELECT item AS key, tick FROM coded",
+_QUERIES = {
+    "all": "SELECT 0 AS key, * FROM events",
+    "by_item": "SELECT item AS key, (kind = 0)::INTEGER AS target, * FROM events",
+    "item_rows": "SELECT item AS key, * FROM coded WHERE NOT is_context",
     "pairs": _PAIRS,
-    f"{USERS}/by_user": "SELECT who AS key, tick, item, kind, visit FROM events",
-    f"{USERS}/user_rows": "SELECT who AS key, tick, item, kind FROM coded",
-    f"{USERS}/seen": "SELECT (who << 32) | item AS key, tick, visit FROM events WHERE kind = 0",
-    f"{USERS}/touched": "SELECT (who << 32) | item AS key, tick, kind, visit FROM events WHERE kind > 0",
+    "baskets": _BASKETS,
+    f"{USERS}/by_user": "SELECT who AS key, * FROM events",
+    ROWS: "SELECT who AS key, * FROM coded WHERE NOT is_context",
+    f"{USERS}/seen": "SELECT (who << 32) | item AS key, * FROM events WHERE kind = 0",
+    f"{USERS}/touched": "SELECT (who << 32) | item AS key, * FROM events WHERE kind > 0",
 }
 
 
 @interruptible()
 def index_log(batches: Iterable[pl.DataFrame], listed: pl.Series, settings: Events, out: Path, scratch: Path) -> None:
-    """`batches` have the columns `who`, `item`, `time`, `rest`, `positive`, `kind` and `basket`.
-
-    `time` and `rest` are the two parts of an exact time. `listed` are the items of side tables.
-    """
-    (out / USERS).mkdir(parents=True)
+    """`batches` have the columns of `_LOG`, or those without a default. `listed` are the items of side tables."""
     # Each thread needs its own share of the memory.
     with duckdb.connect(
         config={"memory_limit": MEMORY_LIMIT, "threads": 2, "temp_directory": str(scratch)}
     ) as database:
-        database.execute("SET enable_progress_bar = false; SET autoinstall_known_extensions = false")
-        columns = "who TEXT, item TEXT, time DOUBLE, rest DOUBLE, positive BOOLEAN, kind TINYINT, basket TEXT"
-        database.execute(f"CREATE TABLE log ({columns})")
+        database.execute("SET enable_progress_bar = false; SET autoinstall_known_extensions = false;" + _LOG)
         for batch in batches:
-            database.from_arrow(batch.to_arrow()).insert_into("log")
+            database.register("batch", batch.to_arrow()).execute("INSERT INTO log BY NAME FROM batch")
         database.register("listed", listed.alias("name").to_frame().to_arrow())
         database.execute(_IN_ORDERS * bool(settings.order) + _CODED)
-        for table, path in (("items", out / "items.parquet"), ("users", out / USERS / "names.parquet")):
-            with path.open("wb") as file:
-                database.sql(f"SELECT name FROM {table} ORDER BY code").pl().rechunk().write_parquet(file)
+        names = (database.sql(f"SELECT name FROM {table} ORDER BY code").pl() for table in ("items", "users"))
+        write_names(out, *(table.to_series() for table in names))
         with (out / "times").open("wb") as file:
             for batch in database.sql("SELECT time, rest FROM times ORDER BY tick").to_arrow_reader(_BATCH_ROWS):
                 times = batch["time"].to_numpy() + 1j * batch["rest"].to_numpy()
                 file.write(times.astype(DTYPES["times"]).data)
-        for name, query in (_TIMELINES | ({"baskets": _BASKETS} if settings.baskets else {})).items():
-            query = query.format(steps=settings.steps, unit=step_unit(settings.steps))
-            _write_timeline(database.sql(f"SELECT * FROM ({query}) ORDER BY ALL"), out / name)
-    write_json(out / "summary.json", {"format_version": FORMAT_VERSION})
+        for name in (name for name in TIMELINES if name != "baskets" or settings.baskets):
+            query = _QUERIES[name].format(steps=settings.steps, unit=step_unit(settings.steps))
+            columns = ", ".join(["key", "tick", *TIMELINES[name][1]])
+            _write_timeline(database.sql(f"SELECT {columns} FROM ({query}) ORDER BY ALL"), out / name)
 
 
 def _write_timeline(entries: duckdb.DuckDBPyRelation, folder: Path) -> None:
@@ -121,7 +126,7 @@ def _write_timeline(entries: duckdb.DuckDBPyRelation, folder: Path) -> None:
             append("starts", done + np.flatnonzero(is_new))
             append("stamps", paired(places, batch["tick"].to_numpy()))
             for name in further:
-                values = batch[name].to_numpy()
+                values = batch[name].to_numpy(zero_copy_only=False)
                 if name in sums:
                     values = sums[name] + np.cumsum(values, dtype=np.int64)
                     sums[name] = int(values[-1])

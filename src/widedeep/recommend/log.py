@@ -13,7 +13,6 @@ the items 7 and 3, and the second has item 7.
 """
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -21,54 +20,39 @@ import polars as pl
 from widedeep.core.config.data import DataConfig
 from widedeep.core.config.events import Events
 from widedeep.core.errors import InputError
-from widedeep.core.files import read_json
-from widedeep.data.lookups.timeline import LAST_TICK, Timeline, find, paired, spread
-from widedeep.data.splits.folder import read_part
+from widedeep.data.lookups.timeline import LAST_TICK, find, paired, spread
 from widedeep.data.values.instants import elapsed, exact_times, later_by
 from widedeep.data.values.labels import class_key
 from widedeep.data.values.texts import map_distinct
-from widedeep.recommend.files import FORMAT_VERSION, USERS, VECTORS, mapped, mapped_timeline, step_unit
+from widedeep.recommend.files import USERS, Index, step_unit
 from widedeep.recommend.histories import Brought, Histories, Links, PastEvents, are_last
 from widedeep.recommend.vectors import ItemVectors
 
-_NOBODY = Timeline.of(np.zeros(0, np.int64), np.zeros(0, np.int64))
 _BATCH_ROWS = 1 << 18
 
 
 class EventLog:
-    """The index in a folder. Its files are mapped, so opening it costs little however long the log is."""
+    """The index's files are mapped, so opening it costs little however long the log is."""
 
-    def __init__(self, folder: Path, config: DataConfig) -> None:
-        if (version := read_json(folder / "summary.json")["format_version"]) > FORMAT_VERSION:
-            raise InputError(f"{folder} has format {version}, which this widedeep can't read. Upgrade widedeep.")
-        self.settings, self._config = events_of(config), config
-        self.items, self._is_exact = read_part(folder / "items.parquet").to_series().rechunk(), version > 1
-        self.times = mapped(folder / "times", None if self._is_exact else "<f8").astype(complex, copy=False)
-        self.all, self.by_item, self.item_rows, self.pairs = (
-            mapped_timeline(folder / name) for name in ("all", "by_item", "item_rows", "pairs")
+    def __init__(self, index: Index, config: DataConfig) -> None:
+        self.settings, self._config, self._is_exact = events_of(config), config, index.version > 1
+        self.items, self.users, self.times, self.vectors = index.items, index.users, index.times, ItemVectors(index)
+        self.all, self.by_item, self.item_rows, self.pairs, self.baskets = map(
+            index.timeline, ("all", "by_item", "item_rows", "pairs", "baskets")
         )
-        self.all_items = mapped(folder / "all/item")
-        self._forward, self._backward = mapped(folder / "pairs/forward"), mapped(folder / "pairs/backward")
-        self.users, own = pl.Series(dtype=pl.String), folder / USERS
-        self.by_user = self.user_rows = self.taken = _NOBODY  # `taken` is by `paired` user and item
-        if own.exists():
-            self.users = read_part(own / "names.parquet").to_series().rechunk()
-            self.by_user, self.user_rows, self.taken = (
-                mapped_timeline(own / n) for n in ("by_user", "user_rows", "seen")
-            )
-        # These are empty in a model without its users, or in an earlier format, whose model doesn't read them.
-        further = own / "by_user/item", own / "by_user/visit", own / "user_rows/item", own / "seen/visit"
-        self.user_items, self._user_visits, self._row_items, self.taken_visits, self.again = (
-            mapped(path) if path.exists() else np.zeros(0, np.int32) for path in (*further, folder / "by_item/again")
+        self.all_items, self.again, self.targets, self._forward, self._backward = map(
+            index.column, ("all/item", "by_item/again", "by_item/target", "pairs/forward", "pairs/backward")
         )
-        further = own / "by_user/kind", own / "user_rows/kind", own / "touched/kind", own / "touched/visit"
-        self._user_kinds, self._row_kinds, self.touched_kinds, self.touched_visits, self.targets = (
-            mapped(path) if path.exists() else np.zeros(0, np.int8) for path in (*further, folder / "by_item/target")
+        self.by_user, self.user_rows, self.taken, self.touched = (  # the last two are by `paired` user and item
+            index.timeline(f"{USERS}/{name}") for name in ("by_user", "user_rows", "seen", "touched")
         )
-        self.touched, self.baskets = (
-            mapped_timeline(path) if path.exists() else _NOBODY for path in (own / "touched", folder / "baskets")
+        self.user_items, self._user_visits, self._user_kinds = (
+            index.column(f"{USERS}/by_user/{name}") for name in ("item", "visit", "kind")
         )
-        self.vectors = ItemVectors(folder / VECTORS)
+        self._row_items, self._row_kinds, self.taken_visits, self.touched_kinds, self.touched_visits = (
+            index.column(f"{USERS}/{path}")
+            for path in ("user_rows/item", "user_rows/kind", "seen/visit", "touched/kind", "touched/visit")
+        )
         # The next event comes about as long after the last as the last ones came after each other.
         last = self.times[-100:]
         self._pause = float(np.median(elapsed(last[1:], last[:-1]))) if len(last) > 1 else 1.0
@@ -199,7 +183,7 @@ class EventLog:
             )
             positive = (kinds > 0) | (self.taken.counts(keys, ticks + 1) > self.taken.counts(keys, ticks))
             rows = pl.DataFrame(columns | {"time": times.real, "rest": times.imag, "positive": positive, "kind": kinds})
-            yield rows.filter(ticks < limits[users]).with_columns(basket=pl.lit(None, pl.String))
+            yield rows.filter(ticks < limits[users])
 
     def links(self, histories: Histories, queries: np.ndarray, items: np.ndarray) -> Links:
         """Between each candidate, `items[i]`, and the items in the history of `queries[i]`."""

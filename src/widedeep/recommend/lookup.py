@@ -3,12 +3,14 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Self
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
@@ -20,21 +22,28 @@ from widedeep.core.errors import InputError
 from widedeep.data.formats.reader import raw_batches
 from widedeep.data.formats.source import Request
 from widedeep.data.lookups.base import Lookup, Rereadable, TableSource
+from widedeep.data.lookups.growth import Growth, Mark, growth_of, marks_of
 from widedeep.data.lookups.side_table import SideTable
 from widedeep.data.lookups.tables import Tables
 from widedeep.data.lookups.timeline import LAST_TICK
 from widedeep.data.splits.folder import read_part
 from widedeep.data.splits.parts import read_types, store_source
+from widedeep.data.values.hashes import row_hashes
 from widedeep.data.values.instants import exact_times
 from widedeep.data.values.labels import implied_labels
 from widedeep.recommend.catalogue import Catalogue, item_columns, listed_items
-from widedeep.recommend.files import USERS
+from widedeep.recommend.files import ROWS, USERS, Index
 from widedeep.recommend.histories import Histories, Links
 from widedeep.recommend.inputs import made_inputs
 from widedeep.recommend.log import EventLog, are_events, codes_of, kinds_of
 from widedeep.recommend.unlogged import UnloggedRows
 from widedeep.recommend.vectors import write_vectors
 
+if TYPE_CHECKING:
+    from widedeep.recommend.updates import Listing
+
+_UNWRITTEN_ROWS = 20  # times the square root of the stored ones
+_DIGESTED_ROWS = 1 << 18
 _FILLED_ROWS = 4096  # at a time, as each is paired with its history and with all of its user's unlogged events
 
 
@@ -48,6 +57,10 @@ class EventLookup(Lookup):
     name = "events"
     reads_examples = True
     _unlogged: UnloggedRows | None = None
+    _marks: Mapping[Path, Mark] = MappingProxyType({})  # of the files that a server has read
+    _added: "tuple[Index, Listing, pl.DataFrame] | None" = (
+        None  # if `index` is a stored one with further items and rows
+    )
 
     @property
     def source(self) -> TableSource:
@@ -90,26 +103,86 @@ class EventLookup(Lookup):
         return [lookup for lookup in self.earlier if isinstance(lookup, SideTable)]
 
     def read(self, source: TableSource, scratch: Path) -> Iterator[pl.DataFrame]:
+        batches = self._typed(source, scratch)
+        if (first := next(batches, None)) is None:
+            raise InputError(f"{', '.join(source.files.values())} has no events.", fix="Give a log that has some")
+        return chain([first], batches)
+
+    def _typed(self, source: TableSource, scratch: Path) -> Iterator[pl.DataFrame]:
         config, files = self._of_events_alone, []
-        for place, (path, name) in enumerate(source.files.items()):
-            (folder := scratch / str(place)).mkdir()
+        for path, name in source.files.items():
+            folder = Path(tempfile.mkdtemp(dir=scratch))
             request = Request(name, read_types(config), optional=implied_labels(config))
             batches = raw_batches(path, request, source.format, config.total_row)
             files += [folder / part.file for part in store_source(batches, folder, config, "train", {}).parts]
-        if not files:
-            raise InputError(f"{', '.join(source.files.values())} has no events.", fix="Give a log that has some")
         return map(read_part, files)
 
     def store(self, entries: Iterable[pl.DataFrame], scratch: Path) -> None:
-        def slim(rows: pl.DataFrame) -> pl.DataFrame:
-            times = exact_times(rows, self.settings.time)
-            columns = {"who": rows[user], "item": rows[item], "time": times.real, "rest": times.imag}
-            basket = rows[order] if order else pl.repeat(None, rows.height, dtype=pl.String, eager=True)
-            kinds = kinds_of(rows, self.settings)
-            return pl.DataFrame(columns | {"positive": are_events(rows, self.config), "kind": kinds, "basket": basket})
+        self._index(map(self._slim, entries), scratch)
 
-        user, item, order = self.settings.user, self.settings.item, self.settings.order
-        self._index(map(slim, entries), scratch)
+    def _slim(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Typed rows as `index_log` takes them."""
+        settings, times = self.settings, exact_times(rows, self.settings.time)
+        columns = {"who": rows[settings.user], "item": rows[settings.item], "time": times.real, "rest": times.imag}
+        columns |= {"positive": are_events(rows, self.config), "kind": kinds_of(rows, settings)}
+        columns["basket"] = np.zeros(rows.height, np.uint64)
+        if order := settings.order:
+            columns["basket"] = row_hashes(rows, [settings.user, order]) * rows[order].is_not_null().to_numpy()
+        slim = pl.DataFrame(columns)
+        return slim.with_columns(hash=row_hashes(slim.with_columns(pl.col("basket").reinterpret(signed=True)), columns))
+
+    def follow(self, previous: Self, source: TableSource, scratch: Path) -> bool:
+        from widedeep.recommend import updates  # which imports DuckDB
+
+        if f"{ROWS}/hash" not in previous.index.arrays:  # an earlier format
+            return False
+        batches, marks = None, {}
+        if previous._marks and (growth := growth_of(source, previous._marks, scratch)):
+            with suppress(InputError):  # reading the whole files then names the right line
+                batches, marks = updates.few_enough(self._appended(growth, scratch)), growth.marks
+        if batches is None:
+            batches, marks = updates.unindexed(previous.index, map(self._slim, self.read(source, scratch))), {}
+        if batches is None:
+            return False
+        stored, listing, earlier = previous._added or (previous.index, None, updates.NO_ROWS)
+        has_same_sides = all(
+            ours.rows is theirs.rows for ours, theirs in zip(self._sides, previous._sides, strict=True)
+        )
+        if not (listing and has_same_sides):
+            listing = updates.Listing.of(listed_items(self._sides, self.settings.item), stored)
+        rows = pl.concat([earlier, *batches])
+        index, has_vectors = updates.updated(stored, rows, listing, self.settings, scratch)
+        # Each update indexes these rows again, and writing the index takes time for all of its rows.
+        if has_vectors and rows.height < _UNWRITTEN_ROWS * len(stored.timeline(ROWS).stamps) ** 0.5:
+            self.index, self._added = index, (stored, listing, rows)
+        else:
+            index.write(self.path)
+            write_vectors(self.path, self.settings.factors)
+        self._marks = marks
+        if has_same_sides and self.log.items.equals(previous.log.items):
+            self.catalogue.take_over(previous.catalogue)
+        return True
+
+    def _appended(self, growth: Growth, scratch: Path) -> Iterator[pl.DataFrame]:
+        for further, head in growth.files:
+            known = sum(rows.height for rows in self._typed(head, scratch))
+            for rows in self._typed(further, scratch):
+                yield self._slim(rows.slice(known))
+                known = max(known - rows.height, 0)
+
+    def digests_until(self, times: Sequence[float]) -> list[int]:
+        index, (ends, places) = self.index, np.unique(times, return_inverse=True)
+        stamps, hashes, sums = (
+            index.timeline(ROWS).stamps,
+            index.arrays[f"{ROWS}/hash"],
+            np.zeros(len(ends) + 1, np.uint64),
+        )
+        for start in range(0, len(stamps), _DIGESTED_ROWS):
+            own = slice(start, start + _DIGESTED_ROWS)
+            when = index.times[stamps[own] & LAST_TICK]  # of a row's order
+            rows = pl.DataFrame({"hash": hashes[own].view(np.int64), "time": when.real, "rest": when.imag})
+            np.add.at(sums, np.searchsorted(ends, when.real), row_hashes(rows, rows.columns))
+        return np.cumsum(sums)[places].tolist()
 
     def _index(self, rows: Iterable[pl.DataFrame], scratch: Path, *, only_last: bool = False) -> None:
         from widedeep.recommend.index import index_log  # which imports DuckDB
@@ -141,9 +214,17 @@ class EventLookup(Lookup):
     def open(self) -> None:
         _ = self.log
 
+    def warm_up(self) -> None:
+        self._marks = marks_of(self.origin, self._marks) if self.origin else {}
+        self.catalogue.warm_up()
+
+    @cached_property
+    def index(self) -> Index:
+        return Index.open(self.path)
+
     @cached_property
     def log(self) -> EventLog:
-        return EventLog(self.path, self.config)
+        return EventLog(self.index, self.config)
 
     @cached_property
     def catalogue(self) -> Catalogue:

@@ -15,7 +15,7 @@ from widedeep.data.values.labels import parse_labels
 from widedeep.data.values.problems import problems_where, refuse, row_number, shown
 from widedeep.recommend.candidates import Scores
 from widedeep.recommend.catalogue import item_columns
-from widedeep.recommend.log import are_events, events_of, kinds_of
+from widedeep.recommend.log import are_events, codes_of, events_of, kinds_of
 from widedeep.recommend.lookup import event_lookup
 from widedeep.serving.folder import ModelFolder
 from widedeep.serving.inputs import with_missing
@@ -77,8 +77,10 @@ def recommendations(predictor: Predictor, users: pl.DataFrame, options: Options)
         raise InputError(why)
     log, count = lookup.log, max(settings.candidates, options.k)
     allowed = lookup.catalogue.allowed(options.where, options.items, options.excluded)
-    is_short = allowed is not None and options.items is not None and len(options.items) <= MAX_RANKED
-    listed = np.flatnonzero(allowed) if allowed is not None and is_short else None
+    listed = None
+    if allowed is not None and options.items is not None and len(options.items) <= MAX_RANKED:
+        listed = np.setdiff1d(codes_of(options.items, log.items), -1)
+        listed = listed[allowed[listed]]
     size = max(1, _BATCH_ROWS // (count if listed is None else len(listed) + 1))
     users = with_missing(users, user_types(predictor.config))
     for batch in users.iter_slices(size) if users.height else [users]:

@@ -23,25 +23,24 @@ from widedeep.recommend.log import EventLog, codes_of
 from widedeep.recommend.lookup import EventLookup
 
 _BATCH_ITEMS = 128
-_CANDIDATES = 100  # of each source
+_CANDIDATES = 200  # of each source
 _PRIOR_EVENTS = 3
 
 
 def similar_items(lookup: EventLookup, items: pl.DataFrame, k: int, allowed: Allowed = None) -> Iterator[pl.DataFrame]:
     """The item, `rank`, `similar` and `score`, in at least one table. Attributes in `items` win over stored ones."""
     log, catalogue, item = lookup.log, lookup.catalogue, lookup.settings.item
-    retriever, count = catalogue.retriever, max(k, _CANDIDATES)
+    retriever, count = catalogue.retriever, max(2 * k, _CANDIDATES)
     for batch in items.iter_slices(_BATCH_ITEMS) if items.height else [items]:
         codes, rows = codes_of(batch[item], log.items), catalogue.described(batch)
         histories = _as_carts(log, codes)
         profiles = [attribute.profiles_of_cells(rows[name]) for name, attribute in catalogue.attributes.items()]
         sources = [retriever.sharing(profiles, histories.ticks, rare=rare) for rare in (True, False)]
-        sources += [
-            source(histories, histories.cart, count, allowed)
-            for source in (retriever.neighbours, retriever.together, retriever.learned, retriever.popular)
-        ]
-        tops = (found.among(allowed).without(histories.cart).top(2 * count).keys for found in sources)
-        queries, others = np.divmod(np.unique(np.concatenate(list(tops))), 1 << 32)
+        tops = retriever.tops(
+            histories, histories.cart, count, allowed, ("neighbours", "together", "learned", "popular")
+        )
+        tops += [found.among(allowed).without(histories.cart).top(count) for found in sources]
+        queries, others = np.divmod(np.unique(np.concatenate([top.keys for top in tops])), 1 << 32)
 
         events = log.by_item.counts(others, histories.ticks[queries])
         scores = _by_events(log, histories, codes, queries, others, events)

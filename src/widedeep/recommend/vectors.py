@@ -5,8 +5,9 @@
 Two items get like vectors if they have the same neighbours, even if no user took both, which counts can't tell.
 
 Vectors that had learned from a training row's own event would give its item away. So they are fitted anew whenever the
-log has grown by half, and a query gets the last ones from before its time. One after the log's end gets those of the
-whole log.
+log has grown by half, and a query gets the last ones from before its time. One after the log's end gets newer ones,
+which are fitted whenever the log has grown by 2%. That leaves most updates without a fit, and the vectors the same
+however the log came to its length.
 """
 
 from collections.abc import Iterator
@@ -16,9 +17,11 @@ from typing import NamedTuple
 import numpy as np
 
 from widedeep.data.lookups.timeline import LAST_TICK
-from widedeep.recommend.files import DTYPES, VECTORS, mapped, mapped_timeline
+from widedeep.recommend.files import VECTORS, Index, write_arrays
+from widedeep.recommend.views import Edit
 
 _FIRST_EVENTS, _GROWTH = 256, 1.5
+_FINE_STEPS = 20  # of 2% each, in one of `_GROWTH`
 _MAX_ITEMS = 30_000  # those with the most events. An exact search among them takes two milliseconds.
 _ITEMS_A_FACTOR = 4
 _ITERATIONS = 3
@@ -34,11 +37,12 @@ class FittedVectors(NamedTuple):
 class ItemVectors:
     """Those that a log's index holds."""
 
-    def __init__(self, folder: Path) -> None:
-        self._ticks, self._fitted = sorted(int(path.name) for path in folder.glob("[0-9]*")), []
-        for tick in self._ticks:
-            items, values, boosts = (mapped(folder / str(tick) / name) for name in FittedVectors._fields)
-            self._fitted.append(FittedVectors(items, values.reshape(len(items), -1), boosts))
+    def __init__(self, index: Index) -> None:
+        self._ticks = sorted({int(path.split("/")[1]) for path in index.arrays if path.startswith(VECTORS)})
+        stored = ([index.arrays[path] for path in _paths(tick)] for tick in self._ticks)
+        self._fitted = [
+            FittedVectors(items, values.reshape(len(items), -1), boosts) for items, values, boosts in stored
+        ]
 
     def at(self, ticks: np.ndarray) -> Iterator[tuple[np.ndarray, FittedVectors]]:
         """Each set of vectors that some of these ticks get, after those ticks' places."""
@@ -46,31 +50,49 @@ class ItemVectors:
         return ((np.flatnonzero(places == place), self._fitted[place]) for place in np.unique(places[places >= 0]))
 
 
-def write_vectors(index: Path, factors: int, *, only_last: bool = False) -> None:
-    """Add them to a log's index. With `only_last`, queries before its end get none."""
-    stamps = mapped(index / "all/stamps")
-    sizes = (_FIRST_EVENTS * _GROWTH ** np.arange(50)).astype(np.int64)
-    sizes = sizes[sizes <= len(stamps)]
-    if not (factors and len(sizes)):
-        return
-    for tick in {len(mapped(index / "times")), *(() if only_last else stamps[sizes - 1] + 1)}:
-        if fitted := _fit(index, tick, factors):
-            (folder := index / VECTORS / str(tick)).mkdir(parents=True)
-            for name, array in fitted._asdict().items():
-                array.astype(DTYPES[name]).tofile(folder / name)
+def write_vectors(folder: Path, factors: int, *, only_last: bool = False) -> None:
+    """Add those that a log's index lacks. With `only_last`, queries before its end get none."""
+    index = Index.open(folder)
+    for tick, end in _schedule(index).items() if factors else ():
+        is_wanted = _paths(tick)[0] not in index.arrays and (tick == len(index.times) or not only_last)
+        if is_wanted and (fitted := _fit(index, end, factors)):
+            write_arrays(folder, dict(zip(_paths(tick), map(np.ravel, fitted), strict=True)))
 
 
-def _fit(index: Path, tick: int, factors: int) -> FittedVectors | None:
+def kept_vectors(old: Index, new: Index, first_tick: int, of_items: Edit) -> tuple[dict[str, np.ndarray], bool]:
+    """The arrays that still hold for a log which has changed from `first_tick` on, and whether it needs no others."""
+    known = {end: tick for tick, end in _schedule(old).items() if end <= first_tick}
+    arrays, wanted = {}, _schedule(new)
+    for tick, end in wanted.items():
+        if end in known and _paths(known[end])[0] in old.arrays:
+            items, values, boosts = (old.arrays[path] for path in _paths(known[end]))
+            arrays |= dict(zip(_paths(tick), (of_items.forward(items), values, boosts), strict=True))
+    return arrays, set(wanted.values()) <= known.keys()
+
+
+def _schedule(index: Index) -> dict[int, int]:
+    """For each tick from which queries get new vectors, the tick before which the events are that they learn from."""
+    stamps = index.timeline("all").stamps
+    sizes = (_FIRST_EVENTS * _GROWTH ** (np.arange(50 * _FINE_STEPS) / _FINE_STEPS)).astype(np.int64)
+    ends = (stamps[sizes[sizes <= len(stamps)] - 1] + 1).tolist()
+    return {end: end for end in ends[::_FINE_STEPS]} | {len(index.times): end for end in ends[-1:]}
+
+
+def _paths(tick: int) -> list[str]:
+    return [f"{VECTORS}/{tick}/{name}" for name in FittedVectors._fields]
+
+
+def _fit(index: Index, tick: int, factors: int) -> FittedVectors | None:
     """From the events before `tick`. None if they link too few items."""
     from scipy import sparse
 
-    by_item, pairs = mapped_timeline(index / "by_item"), mapped_timeline(index / "pairs")
+    by_item, pairs = index.timeline("by_item"), index.timeline("pairs")
     counts = by_item.counts(by_item.keys, np.full(len(by_item.keys), tick))
     chosen = np.sort(np.argsort(-counts, kind="stable")[: min(_MAX_ITEMS, np.count_nonzero(counts))])
     items, scales, entries = by_item.keys[chosen], counts[chosen] ** -0.5, [np.zeros((3, 0))]
     places = np.full(by_item.keys[-1] + 1, -1)
     places[items] = np.arange(len(items))
-    sums = mapped(index / "pairs/forward"), mapped(index / "pairs/backward")
+    sums = index.arrays["pairs/forward"], index.arrays["pairs/backward"]
     for start in range(0, len(pairs.keys), _BATCH_PAIRS):
         keys = pairs.keys[start : start + _BATCH_PAIRS]
         rows, columns = places[keys >> 32], places[keys & LAST_TICK]

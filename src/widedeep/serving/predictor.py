@@ -97,9 +97,10 @@ class Predictor:
     def with_fresh_tables(self) -> "Predictor":
         """The same model, with its tables as their files are now. They last only as long as it does."""
         predictor, folder = copy(self), copy(self.folder)
-        predictor.folder, folder.table_finder = folder, replace(folder.table_finder, caches=False)
+        predictor.folder, folder.table_finder = folder, replace(folder.table_finder, previous=self.tables)
         vars(folder).pop("tables", None)
-        predictor.tables.opened()
+        predictor.tables.warm_up()
+        folder.table_finder.previous = None  # which would keep them in memory
         return predictor
 
     def outputs(

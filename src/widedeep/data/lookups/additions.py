@@ -15,7 +15,7 @@ from widedeep.data.lookups.tables import Tables
 from widedeep.data.splits.assembly import Stored
 from widedeep.data.splits.cache import RowCache
 from widedeep.data.splits.folder import TABLES, part_name, read_part
-from widedeep.data.splits.parts import StoredRows, stored_types, write_part
+from widedeep.data.splits.parts import Part, StoredRows, stored_types, write_part
 from widedeep.data.values.instants import select_with_exact
 
 _PART_ROWS = 65_536
@@ -30,41 +30,47 @@ def lookup_files(config: DataConfig, root: Path) -> dict[Path, str]:
 def with_additions(
     stored: Sequence[Stored], config: DataConfig, root: Path, out: Path, scratch: Path, cache: RowCache
 ) -> list[Stored]:
-    """Write the tables into `out`. Returns each source's examples with their added inputs."""
+    """Write the tables into `out`. Returns each source's examples with their added inputs.
+
+    Those are cached part by part, so of a file that has grown at its end, only the last parts are made again.
+    """
     if not config.lookups or not all(item.source.parts for item in stored):
         return list(stored)
     (out / TABLES).mkdir()
-    tables, scratch, digests = Tables(config, out), scratch / "additions", []
-    digest = cache.digest
-    looked_up: Sequence[Stored] = ()
+    tables, scratch, examples, digests = Tables(config, out), scratch / "additions", examples_of(config), []
     parts = [(item.folder / part.file, part.split) for item in stored for part in item.source.parts]
     for lookup in tables.lookups:
         (own := scratch / lookup.name).mkdir(parents=True)
         if lookup.reads_examples:
             lookup.store((read_part(file) for file, _ in parts), own)
             digests.append(repr(lookup.stored_settings))
-            cache, looked_up = cache if examples_of(config).ignores_later_rows else RowCache(scratch), stored
         else:
             table = lookup.source.found_in(root)
             lookup.store(lookup.read(table, own), own)
-            digests += map(digest, table.files)
+            digests += map(cache.digest, table.files)
 
-    if examples_of(config).are_made:
-        stored, cache = [_store_made(tables, scratch / "made")], RowCache(scratch)
-    make, added = examples_of(config).maker(parts, tables), []
+    logs = [lookup for lookup in tables.lookups if lookup.reads_examples]
+    if examples.are_made or (logs and not examples.ignores_later_rows):
+        cache, logs = RowCache(scratch), []
+    stored = [_store_made(tables, scratch / "made")] if examples.are_made else stored
+    ends = [_end(part) for item in stored for part in item.source.parts]
+    pasts = [dict(zip(ends, log.digests_until(ends), strict=True)) for log in logs]
+    make, added, completed = examples.maker(parts, tables), [], []
     for item in stored:
-        build = partial(_store_completed, item, tables, make)
-        past = [other.folder.name for other in looked_up if _span(other)[0] <= _span(item)[1]]
-        folder, source = cache.fetch(f"{item.name} with additions", digest_of(item.folder.name, digests, past), build)
-        added.append(replace(item, folder=folder, source=source))
-    _report_misses([item.source for item in added], tables, root)
+        added.append(replace(item, source=replace(item.source, parts=[])))
+        for part in item.source.parts:
+            key = digest_of(item.settings, part.digest, digests, [past[_end(part)] for past in pasts])
+            build = partial(_store_completed, item.folder, part, tables, make)
+            folder, rows = cache.fetch(f"{item.name}, {part.file} with additions", key, build)
+            added[-1].source.parts += [replace(own, file=str(folder.absolute() / own.file)) for own in rows.parts]
+            completed.append(rows)
+    _report_misses(completed, tables, root)
     return added
 
 
-def _span(item: Stored) -> tuple[float, float]:
-    """A source's first and last time. One that doesn't know them may have any."""
-    ends = [end for part in item.source.parts for end in part.times or (-math.inf, math.inf)]
-    return min(ends), max(ends)
+def _end(part: Part) -> float:
+    """Its last time. A part that doesn't know it may have any."""
+    return part.times[1] if part.times and part.has_all_times else math.inf
 
 
 def _store_made(tables: Tables, folder: Path) -> Stored:
@@ -76,19 +82,18 @@ def _store_made(tables: Tables, folder: Path) -> Stored:
     return Stored("The log", None, folder, StoredRows(parts))
 
 
-def _store_completed(item: Stored, tables: Tables, make: Maker, folder: Path) -> StoredRows:
+def _store_completed(typed: Path, part: Part, tables: Tables, make: Maker, folder: Path) -> StoredRows:
     config, count = tables.config, len(tables.lookups)
-    source = replace(item.source, parts=[], unmatched=[0] * count, first_unmatched=[""] * count, early=[0] * count)
-    for part in item.source.parts:
-        for index, batch in enumerate(read_part(item.folder / part.file).iter_slices(_PART_ROWS)):
-            for split, rows in make(batch, part.split):
-                for place, lookup in enumerate(tables.lookups):
-                    rows, misses = lookup.fill_and_count(rows)
-                    source.unmatched[place] += misses.unknown
-                    source.first_unmatched[place] = source.first_unmatched[place] or misses.example
-                    source.early[place] += misses.early
-                rows = select_with_exact(rows, stored_types(config))
-                source.parts.append(write_part(rows, folder / f"{index}-{split}-{part.file}", split, config))
+    source = StoredRows(unmatched=[0] * count, first_unmatched=[""] * count, early=[0] * count)
+    for index, batch in enumerate(read_part(typed / part.file).iter_slices(_PART_ROWS)):
+        for split, rows in make(batch, part.split):
+            for place, lookup in enumerate(tables.lookups):
+                rows, misses = lookup.fill_and_count(rows)
+                source.unmatched[place] += misses.unknown
+                source.first_unmatched[place] = source.first_unmatched[place] or misses.example
+                source.early[place] += misses.early
+            rows = select_with_exact(rows, stored_types(config))
+            source.parts.append(write_part(rows, folder / f"{index}-{split}-{part.file}", split, config))
     return source
 
 

@@ -15,6 +15,19 @@ from widedeep.data.formats.paths import resolve_files, source_name
 Rereadable = Callable[[], Iterable[pl.DataFrame]]  # each call gives the same batches of rows again
 
 
+class Status(NamedTuple):
+    """Of a file. Any change to the file changes it."""
+
+    size: int
+    modified: int
+    changed: int
+
+
+def status_of(path: Path) -> Status:
+    status = path.stat()
+    return Status(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
 @dataclass(frozen=True)
 class TableSource:
     """The files that a lookup is made from: how the settings describe them, and those that have been found."""
@@ -24,6 +37,10 @@ class TableSource:
     columns: list[str]  # by which a file is recognized
     format: FileFormat
     files: dict[Path, str] = field(default_factory=dict)  # with what messages call them
+    statuses: dict[Path, Status] = field(default_factory=dict, init=False, compare=False)  # when they were found
+
+    def __post_init__(self) -> None:
+        self.statuses.update({path: status_of(path) for path in self.files})
 
     def __str__(self) -> str:
         return f"{self.title} {', '.join(self.patterns) or 'that it was fitted on'} (columns {', '.join(self.columns)})"
@@ -61,6 +78,7 @@ class Lookup(ABC):
     reads_examples: ClassVar[bool] = False
     # Whether a row without entries is ordinary, as a customer without complaints is, and so gets no warning.
     expects_misses: ClassVar[bool] = False
+    origin: TableSource | None = None  # the files whose entries it has, if `TableFinder` found it
 
     def __init__(self, settings: Any, config: DataConfig, folder: Path, earlier: Sequence["Lookup"]) -> None:
         """Reads nothing yet. The `earlier` lookups are stored and filled in before this one, which may use them."""
@@ -105,6 +123,21 @@ class Lookup(ABC):
     @abstractmethod
     def store(self, entries: Iterable[pl.DataFrame], scratch: Path) -> None:
         """Write `path`, from what `read` gives or, with `reads_examples`, from the examples' typed rows."""
+
+    def follow(self, previous: Self, source: TableSource, scratch: Path) -> bool:
+        """In place of `read` and `store`: take over what an opened one has, with what the files have gained since.
+
+        It must then give what a new one would, but needn't write `path`. False if it can't, and nothing has changed.
+        """
+        return False
+
+    def digests_until(self, times: Sequence[float]) -> list[int]:
+        """For `Examples.ignores_later_rows`: for each time, a digest of the entries that a row of it may read."""
+        raise NotImplementedError
+
+    def warm_up(self) -> None:
+        """For a server: do now what its first request would wait for, and note what `follow` will need."""
+        self.open()
 
     @abstractmethod
     def open(self) -> None:

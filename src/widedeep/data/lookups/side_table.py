@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -64,15 +65,20 @@ class SideTable(Lookup):
         with self.path.open("wb") as file:
             table[np.lexsort((_times_of(table, join), row_hashes(table, join.key)))].write_parquet(file)
 
+    def follow(self, previous: Self, source: TableSource, scratch: Path) -> bool:
+        if is_same := previous.origin is not None and previous.origin.statuses == source.statuses:
+            self.rows, self.index = previous.rows, previous.index
+        return is_same
+
     def open(self) -> None:
-        _ = self._index
+        _ = self.index
 
     @cached_property
     def rows(self) -> pl.DataFrame:
         return read_part(self.path).rechunk()
 
     @cached_property
-    def _index(self) -> tuple[np.ndarray, Timeline]:
+    def index(self) -> tuple[np.ndarray, Timeline]:
         times, ticks = np.unique(_times_of(self.rows, self.settings), return_inverse=True)
         return times, Timeline.of(row_hashes(self.rows, self.settings.key), ticks)
 
@@ -80,7 +86,7 @@ class SideTable(Lookup):
         return self._with_entries(rows, self._entries(rows))
 
     def fill_and_count(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, Misses]:
-        entries, (_, timeline) = self._entries(rows), self._index
+        entries, (_, timeline) = self._entries(rows), self.index
         lacking = rows.filter(entries.is_null())
         unknown = lacking.filter(find(timeline.keys, row_hashes(lacking, self.settings.key)) < 0)
         example = ", ".join(f"{key} {shown(value)}" for key in self.settings.key for value in unknown[key].head(1))
@@ -88,7 +94,7 @@ class SideTable(Lookup):
 
     def _entries(self, rows: pl.DataFrame) -> pl.Series:
         """The number of each row's entry, or null."""
-        join, (times, timeline) = self.settings, self._index
+        join, (times, timeline) = self.settings, self.index
         if join.time and (exact := exact_name(join.time)) in rows.columns and exact not in self.rows.columns:
             rows = pl.DataFrame([column for column in rows if column.name != exact])  # a stored table may lack them
         ticks = np.searchsorted(times, _times_of(rows, join), side="right")

@@ -82,15 +82,21 @@ class TableFiles:
             if not folder.exists():
                 remove_unused(folder.parent)
                 with atomic_folder(folder) as draft:
-                    self.write(draft, None)
+                    self.write(Tables(self.config, draft), None)
             folder.touch()
         return folder
 
-    def write(self, out: Path, earlier: Path | None) -> None:
-        """Fill `out` for `Tables`. A table without files is copied from the tables in `earlier`."""
-        (out / TABLES).mkdir()
+    def behind(self, tables: Tables) -> Tables:
+        """Those tables, each of which now knows that it was stored from these files."""
+        for place, (lookup, table) in enumerate(zip(tables.lookups, self._tables, strict=True)):
+            lookup.origin = table if table.files and place not in self._events else None
+        return tables
+
+    def write(self, tables: Tables, earlier: Path | None, previous: Tables | None = None) -> None:
+        """Store the tables. One without files is copied from those in `earlier`. They may follow `previous` ones."""
+        (out := tables.owner).joinpath(TABLES).mkdir()
         fresh: dict[str, TableSource] = {}
-        for place, (lookup, table) in enumerate(zip(Tables(self.config, out).lookups, self._tables, strict=True)):
+        for place, (lookup, table) in enumerate(zip(tables.lookups, self._tables, strict=True)):
             events = self._events.get(place)
             if events and not table.files:
                 warn(
@@ -108,6 +114,8 @@ class TableFiles:
                 continue
             fresh[lookup.name] = table
             with tempfile.TemporaryDirectory(dir=out) as scratch, tempfile.TemporaryDirectory(dir=out) as spare:
+                if previous and not events and lookup.follow(previous.lookups[place], table, Path(spare)):
+                    continue
                 entries = lookup.read(table, Path(scratch))
                 lookup.store(_united(entries, lookup.read(events, Path(spare))) if events else entries, Path(scratch))
 

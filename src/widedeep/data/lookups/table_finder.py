@@ -40,7 +40,7 @@ class TableFinder:
     roots: Sequence[Path] = ()
     fitted: Path | None = None  # holds the tables that `widedeep.fit` made, while its process has the model
     events: Sequence[str] = ()  # files with further rows for the tables that are found
-    caches: bool = True  # whether tables that are made from files stay in the project's cache
+    previous: Tables | None = None  # a server's, which the new ones follow. They then stay out of the project's cache.
 
     def __post_init__(self) -> None:
         # Made absolute at once, as a notebook may change its working folder.
@@ -94,7 +94,7 @@ class TableFinder:
             # A project that can't be written to, such as a container's mount, gets no cache.
             project = Project.at(root) if Project.is_root(root) and os.access(root, os.W_OK) else None
             if splits and not files.is_any_found and found.are_those_of(splits, project):
-                return Tables(config, splits.folder)
+                return found.behind(Tables(config, splits.folder))
             if splits or not found.lacking:
                 return self._built(found, splits.folder if splits else None, project)
         raise _not_found(min((files.completed_from(root).lacking for root in roots), key=len)[0])
@@ -103,12 +103,12 @@ class TableFinder:
         """`earlier` holds tables that stand in for side tables without files."""
         if files.lacking_examples:
             raise _not_found(files.lacking_examples[0])
-        if project and self.caches and not files.lacking:
-            return Tables(files.config, files.cached(project))
+        if project and not self.previous and not files.lacking:
+            return files.behind(Tables(files.config, files.cached(project)))
         tables = Tables(files.config, Path(tempfile.mkdtemp(prefix="widedeep-")))
         weakref.finalize(tables, shutil.rmtree, tables.owner, ignore_errors=True)
-        files.write(tables.owner, earlier)
-        return tables
+        files.write(tables, earlier, self.previous)
+        return files.behind(tables)
 
 
 def _splits_in(root: Path, train_digest: str | None) -> Splits | None:

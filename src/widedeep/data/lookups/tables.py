@@ -54,6 +54,10 @@ class Tables:
             lookup.open()
         return self
 
+    def warm_up(self) -> None:
+        for lookup in self.lookups:
+            lookup.warm_up()
+
     def including(self, labelled: Rereadable) -> Self:
         """A copy for scoring these examples, in which each has the earlier ones in its past."""
         tables = copy(self)

@@ -46,6 +46,7 @@ class Stored:
     split: str | None
     folder: Path
     source: StoredRows
+    settings: str = ""  # a digest of the settings and the code that it was read with
 
 
 def assemble(

@@ -6,13 +6,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from widedeep.core.config.project import Project
 from widedeep.core.credentials import redacted
-from widedeep.core.errors import WideDeepError
+from widedeep.core.errors import InputError, WideDeepError
 from widedeep.core.terminal import say, warn
 from widedeep.data.lookups.table_finder import Stamps
 from widedeep.serving.folder import ModelFolder
@@ -21,6 +21,7 @@ from widedeep.serving.predictor import Predictor
 from widedeep.tracking.errors import outage_behind
 from widedeep.tracking.model_uris import Pin, locate_model, names_alias, pin, prepare_to_poll
 from widedeep.tracking.store import Store
+from widedeep.workflows.serve.whole_files import WholeFiles
 
 POLL_SECONDS = 1.0
 _RETRY_SECONDS = 30.0  # for a version that didn't load
@@ -31,7 +32,8 @@ _LONGEST_WAIT = 60.0  # seconds, for files that never stop changing
 class Served:
     predictor: Predictor
     pin: Pin | None  # of a registered version
-    stamps: Stamps  # of its tables' files, from before they were read
+    stamps: Stamps  # of its tables' files, from before they were last read
+    whole: WholeFiles  # the same of the last time that this succeeded
 
     @property
     def identity(self) -> dict[str, str | None]:
@@ -93,7 +95,7 @@ class Follower:
             self._problem = problem
 
     def check_tables(self) -> None:
-        """Read the tables again once their files have changed and come to rest. If that fails, the old ones stay."""
+        """Take in the tables' changes once their files have come to rest. If that fails, the old ones stay."""
         served = self.served
         stamps, before = _stamps(served.predictor.folder), self._seen
         self._seen = stamps
@@ -101,17 +103,24 @@ class Follower:
         if stamps == served.stamps or served.stamps.keys() - stamps.keys():
             self._current_at = time.monotonic()
             return
-        if stamps != before and time.monotonic() < self._current_at + _LONGEST_WAIT:
+        is_early = time.monotonic() < self._current_at + _LONGEST_WAIT
+        if is_early and stamps != before:
             return
+        if is_early and (path := served.whole.shrunk(stamps)):
+            self._tables_problem = f"{path} has shrunk, and may be half written. It is read after a minute."
+            return
+        whole = served.whole
         try:
-            predictor, problem = served.predictor.with_fresh_tables(), None
+            if stamps == before and (path := whole.cut_off(stamps)):
+                raise InputError(f"{path} ends within a line.", fix="If it is complete, end it with a line break")
+            predictor, problem, whole = served.predictor.with_fresh_tables(), None, WholeFiles(stamps, whole)
             say(f"Now {self._doing} {served} with its changed tables.")
         except Exception as error:
             predictor, problem = served.predictor, f"The changed tables didn't load: {cause_of(error)}"
             warn(f"{problem} Still {self._doing} the earlier ones.")
         with self._swapping:
             if self.served is served:
-                self.served, self._tables_problem = replace(served, predictor=predictor, stamps=stamps), problem
+                self.served, self._tables_problem = Served(predictor, served.pin, stamps, whole), problem
         self._current_at = time.monotonic()
 
     @contextmanager
@@ -126,12 +135,12 @@ class Follower:
     def _load(self, wanted: Pin | None) -> Served:
         folder = locate_model(wanted.uri if wanted else self.model, self._project, self._tables)
         predictor, stamps = Predictor(folder), _stamps(folder)
-        predictor.tables.opened()
+        predictor.tables.warm_up()
         # The first call is slow, and no request should pay for it.
         row = predictor.complete(blank_row(predictor.request_types))
         if not np.isfinite(predictor.logits(row)).all():
             raise WideDeepError(f"The model in {folder.path} gives no finite prediction for a row of missing values.")
-        return Served(predictor, wanted, stamps)
+        return Served(predictor, wanted, stamps, WholeFiles(stamps))
 
 
 def _stamps(folder: ModelFolder) -> Stamps:
