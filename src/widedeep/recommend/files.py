@@ -62,7 +62,7 @@ _BATCH_ENTRIES = 1 << 16  # which fit into the processor's cache
 
 
 @dataclass(frozen=True)
-class Index:
+class LogIndex:
     """The content of those files. `arrays` are by their paths, and may be the views that `updates` makes."""
 
     version: int
@@ -72,7 +72,7 @@ class Index:
     arrays: dict[str, np.ndarray]
 
     @classmethod
-    def open(cls, folder: Path) -> "Index":
+    def open(cls, folder: Path) -> "LogIndex":
         if (version := read_json(folder / "summary.json")["format_version"]) > FORMAT_VERSION:
             raise InputError(f"{folder} has format {version}, which this widedeep can't read. Upgrade widedeep.")
         items, users = (

@@ -24,7 +24,7 @@ from widedeep.data.lookups.timeline import LAST_TICK, find, paired, spread
 from widedeep.data.values.instants import elapsed, exact_times, later_by
 from widedeep.data.values.labels import class_key
 from widedeep.data.values.texts import map_distinct
-from widedeep.recommend.files import USERS, Index, step_unit
+from widedeep.recommend.files import USERS, LogIndex, step_unit
 from widedeep.recommend.histories import Brought, Histories, Links, PastEvents, are_last
 from widedeep.recommend.vectors import ItemVectors
 
@@ -34,7 +34,7 @@ _BATCH_ROWS = 1 << 18
 class EventLog:
     """The index's files are mapped, so opening it costs little however long the log is."""
 
-    def __init__(self, index: Index, config: DataConfig) -> None:
+    def __init__(self, index: LogIndex, config: DataConfig) -> None:
         self.settings, self._config, self._is_exact = events_of(config), config, index.version > 1
         self.items, self.users, self.times, self.vectors = index.items, index.users, index.times, ItemVectors(index)
         self.all, self.by_item, self.item_rows, self.pairs, self.baskets = map(

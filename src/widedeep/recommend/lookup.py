@@ -32,7 +32,7 @@ from widedeep.data.values.hashes import row_hashes
 from widedeep.data.values.instants import exact_times
 from widedeep.data.values.labels import implied_labels
 from widedeep.recommend.catalogue import Catalogue, item_columns, listed_items
-from widedeep.recommend.files import ROWS, USERS, Index
+from widedeep.recommend.files import ROWS, USERS, LogIndex
 from widedeep.recommend.histories import Histories, Links
 from widedeep.recommend.inputs import made_inputs
 from widedeep.recommend.log import EventLog, are_events, codes_of, kinds_of
@@ -58,7 +58,7 @@ class EventLookup(Lookup):
     reads_examples = True
     _unlogged: UnloggedRows | None = None
     _marks: Mapping[Path, Mark] = MappingProxyType({})  # of the files that a server has read
-    _added: "tuple[Index, Listing, pl.DataFrame] | None" = (
+    _added: "tuple[LogIndex, Listing, pl.DataFrame] | None" = (
         None  # if `index` is a stored one with further items and rows
     )
 
@@ -219,8 +219,8 @@ class EventLookup(Lookup):
         self.catalogue.warm_up()
 
     @cached_property
-    def index(self) -> Index:
-        return Index.open(self.path)
+    def index(self) -> LogIndex:
+        return LogIndex.open(self.path)
 
     @cached_property
     def log(self) -> EventLog:

@@ -14,7 +14,7 @@ import polars as pl
 
 from widedeep.core.config.events import Events
 from widedeep.data.lookups.timeline import LAST_TICK, Timeline, find, paired, spread
-from widedeep.recommend.files import ROWS, SUMMED, TIMELINES, USERS, Index
+from widedeep.recommend.files import ROWS, SUMMED, TIMELINES, USERS, LogIndex
 from widedeep.recommend.index import index_log
 from widedeep.recommend.log import codes_of
 from widedeep.recommend.vectors import kept_vectors
@@ -27,7 +27,7 @@ NO_ROWS = pl.DataFrame(
 )
 
 
-class Entries(NamedTuple):
+class TimedEntries(NamedTuple):
     """Some entries of a timeline, in its order."""
 
     keys: np.ndarray
@@ -42,7 +42,7 @@ class Listing(NamedTuple):
     dropped: np.ndarray  # codes of items that have no rows either
 
     @classmethod
-    def of(cls, listed: pl.Series, index: Index) -> "Listing":
+    def of(cls, listed: pl.Series, index: LogIndex) -> "Listing":
         codes, is_kept = codes_of(listed, index.items), np.zeros(len(index.items), bool)
         is_kept[codes[codes >= 0]] = is_kept[index.timeline("item_rows").keys] = True
         return cls(listed.filter(codes < 0), np.flatnonzero(~is_kept))
@@ -57,7 +57,7 @@ def few_enough(batches: Iterable[pl.DataFrame]) -> list[pl.DataFrame] | None:
     return kept
 
 
-def unindexed(index: Index, batches: Iterable[pl.DataFrame]) -> list[pl.DataFrame] | None:
+def unindexed(index: LogIndex, batches: Iterable[pl.DataFrame]) -> list[pl.DataFrame] | None:
     """Of all the rows of a log, those that the index lacks. None if they are too many, or it has others too."""
     known, unmet = np.unique(index.arrays[f"{ROWS}/hash"][:], return_counts=True)
 
@@ -73,13 +73,15 @@ def unindexed(index: Index, batches: Iterable[pl.DataFrame]) -> list[pl.DataFram
     return None if unmet.any() else found
 
 
-def updated(old: Index, rows: pl.DataFrame, listing: Listing, settings: Events, scratch: Path) -> tuple[Index, bool]:
+def updated(
+    old: LogIndex, rows: pl.DataFrame, listing: Listing, settings: Events, scratch: Path
+) -> tuple[LogIndex, bool]:
     """The stored index with further rows, as `index_log` takes them; and whether it has all of its vectors."""
     own, rows, first_tick = _with_context(old, rows, settings.steps)
 
-    def indexed(name: str, *batches: pl.DataFrame) -> Index:
+    def indexed(name: str, *batches: pl.DataFrame) -> LogIndex:
         index_log(batches, listing.added.clear(), settings, scratch / name, scratch / "spilled")
-        return Index.open(scratch / name)
+        return LogIndex.open(scratch / name)
 
     come, gone = indexed("come", own, rows), None if own["is_context"].all() else indexed("gone", own)
     dropped = np.setdiff1d(listing.dropped, codes_of(come.items, old.items))
@@ -88,7 +90,7 @@ def updated(old: Index, rows: pl.DataFrame, listing: Listing, settings: Events, 
     fresh, vacated = come.times[find(old.times, come.times) < 0], _vacated(old, gone, come)
     of_ticks = Edit(vacated, np.searchsorted(old.times, fresh))
     kept = np.delete(old.times, vacated) if len(vacated) else old.times
-    new = Index(old.version, items, users, np.insert(kept, of_ticks.kept_before(of_ticks.before), fresh), {})
+    new = LogIndex(old.version, items, users, np.insert(kept, of_ticks.kept_before(of_ticks.before), fresh), {})
 
     edits, codes = {"item": of_items, "user": of_users, "tick": of_ticks}, _codes(come, new)
     old_codes = _codes(gone, old) if gone else {}
@@ -102,7 +104,7 @@ def updated(old: Index, rows: pl.DataFrame, listing: Listing, settings: Events, 
     return new, is_complete or not settings.factors
 
 
-def _with_context(old: Index, rows: pl.DataFrame, steps: int) -> tuple[pl.DataFrame, pl.DataFrame, int]:
+def _with_context(old: LogIndex, rows: pl.DataFrame, steps: int) -> tuple[pl.DataFrame, pl.DataFrame, int]:
     """The indexed rows that must be indexed with the new ones; those; and the first tick that changes."""
     logged, events, arrays = old.timeline(ROWS), old.timeline(f"{USERS}/by_user"), old.arrays
     ticks = np.searchsorted(old.times, rows["time"].to_numpy() + 1j * rows["rest"].to_numpy())
@@ -144,7 +146,7 @@ def _merged(old: pl.Series, names: pl.Series, removed: np.ndarray) -> tuple[pl.S
     return pl.concat([old, added.alias(old.name)]).gather(places).rechunk(), edit
 
 
-def _vacated(old: Index, gone: Index | None, come: Index) -> np.ndarray:
+def _vacated(old: LogIndex, gone: LogIndex | None, come: LogIndex) -> np.ndarray:
     """The ticks that no row has any more, as their orders have moved on."""
     if gone is None:
         return np.zeros(0, np.int64)
@@ -155,13 +157,13 @@ def _vacated(old: Index, gone: Index | None, come: Index) -> np.ndarray:
     return ticks[is_left & (np.bincount(old.timeline(ROWS).stamps & LAST_TICK)[ticks] == counts)]
 
 
-def _codes(part: Index, whole: Index) -> dict[str, np.ndarray]:
+def _codes(part: LogIndex, whole: LogIndex) -> dict[str, np.ndarray]:
     """What each code and tick of one index is in another."""
     codes = {"item": codes_of(part.items, whole.items), "user": codes_of(part.users, whole.users)}
     return codes | {"tick": np.searchsorted(whole.times, part.times)}
 
 
-def _entries(index: Index, name: str, codes: dict[str, np.ndarray]) -> Entries:
+def _entries(index: LogIndex, name: str, codes: dict[str, np.ndarray]) -> TimedEntries:
     timeline, (parts, further) = index.timeline(name), TIMELINES[name]
     keys = timeline.keys
     if parts:
@@ -170,7 +172,7 @@ def _entries(index: Index, name: str, codes: dict[str, np.ndarray]) -> Entries:
     columns = {column: index.arrays[f"{name}/{column}"] for column in further}
     for column, values in columns.items():
         columns[column] = np.diff(values) if column in SUMMED else codes[column][values] if column in codes else values
-    return Entries(keys[timeline.stamps >> 32], codes["tick"][timeline.stamps & LAST_TICK], columns)
+    return TimedEntries(keys[timeline.stamps >> 32], codes["tick"][timeline.stamps & LAST_TICK], columns)
 
 
 def _key_edit(name: str, edits: dict[str, Edit]) -> Edit | PairEdit:
@@ -184,7 +186,7 @@ def _key_places(timeline: Timeline, keys: np.ndarray, edit: Edit | PairEdit) -> 
     return np.searchsorted(timeline.keys, wanted), ~is_new & (find(timeline.keys, wanted) >= 0)
 
 
-def _places(old: Index, name: str, entries: Entries, edits: dict[str, Edit]) -> np.ndarray:
+def _places(old: LogIndex, name: str, entries: TimedEntries, edits: dict[str, Edit]) -> np.ndarray:
     """For each entry, the place of the first one in the old timeline that isn't less."""
     timeline, (ticks, is_new) = old.timeline(name), edits["tick"].backward(entries.ticks)
     places, is_known = _key_places(timeline, entries.keys, _key_edit(name, edits))
@@ -202,7 +204,9 @@ def _places(old: Index, name: str, entries: Entries, edits: dict[str, Edit]) -> 
     return starts
 
 
-def _edited(old: Index, name: str, removed: np.ndarray, come: Entries, edits: dict[str, Edit]) -> dict[str, np.ndarray]:
+def _edited(
+    old: LogIndex, name: str, removed: np.ndarray, come: TimedEntries, edits: dict[str, Edit]
+) -> dict[str, np.ndarray]:
     """The arrays of a timeline, without the entries at the places `removed` and with those that `come`."""
     timeline, of_codes = old.timeline(name), _key_edit(name, edits)
     distinct, owners = np.unique(come.keys, return_inverse=True)

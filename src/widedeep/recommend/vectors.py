@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widedeep.data.lookups.timeline import LAST_TICK
-from widedeep.recommend.files import VECTORS, Index, write_arrays
+from widedeep.recommend.files import VECTORS, LogIndex, write_arrays
 from widedeep.recommend.views import Edit
 
 _FIRST_EVENTS, _GROWTH = 256, 1.5
@@ -37,7 +37,7 @@ class FittedVectors(NamedTuple):
 class ItemVectors:
     """Those that a log's index holds."""
 
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: LogIndex) -> None:
         self._ticks = sorted({int(path.split("/")[1]) for path in index.arrays if path.startswith(VECTORS)})
         stored = ([index.arrays[path] for path in _paths(tick)] for tick in self._ticks)
         self._fitted = [
@@ -52,14 +52,14 @@ class ItemVectors:
 
 def write_vectors(folder: Path, factors: int, *, only_last: bool = False) -> None:
     """Add those that a log's index lacks. With `only_last`, queries before its end get none."""
-    index = Index.open(folder)
+    index = LogIndex.open(folder)
     for tick, end in _schedule(index).items() if factors else ():
         is_wanted = _paths(tick)[0] not in index.arrays and (tick == len(index.times) or not only_last)
         if is_wanted and (fitted := _fit(index, end, factors)):
             write_arrays(folder, dict(zip(_paths(tick), map(np.ravel, fitted), strict=True)))
 
 
-def kept_vectors(old: Index, new: Index, first_tick: int, of_items: Edit) -> tuple[dict[str, np.ndarray], bool]:
+def kept_vectors(old: LogIndex, new: LogIndex, first_tick: int, of_items: Edit) -> tuple[dict[str, np.ndarray], bool]:
     """The arrays that still hold for a log which has changed from `first_tick` on, and whether it needs no others."""
     known = {end: tick for tick, end in _schedule(old).items() if end <= first_tick}
     arrays, wanted = {}, _schedule(new)
@@ -70,7 +70,7 @@ def kept_vectors(old: Index, new: Index, first_tick: int, of_items: Edit) -> tup
     return arrays, set(wanted.values()) <= known.keys()
 
 
-def _schedule(index: Index) -> dict[int, int]:
+def _schedule(index: LogIndex) -> dict[int, int]:
     """For each tick from which queries get new vectors, the tick before which the events are that they learn from."""
     stamps = index.timeline("all").stamps
     sizes = (_FIRST_EVENTS * _GROWTH ** (np.arange(50 * _FINE_STEPS) / _FINE_STEPS)).astype(np.int64)
@@ -82,7 +82,7 @@ def _paths(tick: int) -> list[str]:
     return [f"{VECTORS}/{tick}/{name}" for name in FittedVectors._fields]
 
 
-def _fit(index: Index, tick: int, factors: int) -> FittedVectors | None:
+def _fit(index: LogIndex, tick: int, factors: int) -> FittedVectors | None:
     """From the events before `tick`. None if they link too few items."""
     from scipy import sparse
 
