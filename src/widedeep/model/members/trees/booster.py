@@ -121,13 +121,13 @@ def _pinball_step(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A quantile's gradients and curvatures. LightGBM's own loss resets each leaf afterwards, which breaks the order.
 
-    The loss is straight, but its mean bends by the errors' density at the quantile. They are taken to be normal, and
-    their mean loss is then deviation × φ, where φ is the standard density there.
+    The loss is straight, so each row gets the curvature with which a step would end at its label (Hunter and Lange,
+    2000), or one deviation away if that is further. Normal errors have a mean loss of deviation × their density.
     """
-    gradients, normal = (scores > targets) - level, NormalDist()
-    density = normal.pdf(normal.inv_cdf(level))
-    deviation = np.average(gradients * (scores - targets), weights=weights) / density
-    return weights * gradients, weights * density / max(deviation, _LEAST_DEVIATION)
+    errors, normal = scores - targets, NormalDist()
+    gradients = weights * ((errors > 0) - level)
+    deviation = np.mean(gradients * errors) / normal.pdf(normal.inv_cdf(level))
+    return gradients, np.abs(gradients) / np.maximum(np.abs(errors), max(deviation, _LEAST_DEVIATION))
 
 
 def _options(settings: TreesConfig, seed: int, threads: int) -> dict[str, Any]:
