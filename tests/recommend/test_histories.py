@@ -250,10 +250,8 @@ def test_a_test_list_is_asked_for_at_the_end_of_a_log_without_the_held_out_rows(
     lookup, rows = event_lookup(Tables(config, splits.folder)), held.with_columns(relevant=1.0)
     for repeats, expected in ((True, {"A": "abxy", "B": "b"}), (False, {"A": "bxy", "B": "d"})):
         lists = next_lists(changed(lookup, repeats=repeats), rows)
-        judged = {user: "".join(own["item"]) for (user,), own in lists.events.group_by("user")}
-        taken = judged.pop("new")
-        assert judged == expected
-        assert "".join(lists.brought.filter(user="new")["item"]) + taken in ("a", "ab", "abc", "abcd")
+        assert {user: "".join(own["item"]) for (user,), own in lists.events.group_by("user")} == expected
+        assert (lists.is_live, lists.brought.height) == (False, 0)
         of_a = pl.concat(lists).filter(user="A")
         assert (of_a["relevant"].sum(), of_a[MISSED].sum()) == (len(expected["A"]), 2)  # x and y aren't known yet
         # C's events came after A's next visit, and `recommend` would know them.
@@ -261,6 +259,18 @@ def test_a_test_list_is_asked_for_at_the_end_of_a_log_without_the_held_out_rows(
         assert counts == {"b": 1, "c": 1, "d": 1} | ({"a": 2} if repeats else {})
     with pytest.raises(InputError, match="all of the log's events"):
         next_lists(lookup, pl.concat([earlier, held]))
+
+
+@pytest.mark.parametrize(("known", "asked_for"), [(20, True), (3, False)])
+def test_a_live_list_is_for_any_visit_and_has_the_users_earlier_ones(known, asked_for, tmp_path):
+    """They are the only ones where under a tenth of the users are known, as in a log of sessions."""
+    earlier = frame(*((f"u{n}", "z", 1) for n in range(known)))
+    held = frame(*((f"u{n}", item, 10 + step) for n in range(40) for step, item in enumerate("abc")))
+    config, splits = logs.ingested(tmp_path, pl.concat([earlier, held]), own={"factors": 0})
+    lists = next_lists(event_lookup(Tables(config, splits.folder)), held.with_columns(relevant=1.0), live=asked_for)
+    assert (lists.is_live, len(lists), set(lists.events["item"])) == (True, 40, set("abc"))
+    for user, item in lists.events.select("user", "item").rows():
+        assert "".join(lists.brought.filter(user=user)["item"]) == "abc"[: "abc".index(item)]
 
 
 def test_a_very_active_user_gets_a_small_share_of_training_and_validation(tmp_path):

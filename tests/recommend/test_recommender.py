@@ -30,6 +30,7 @@ from widedeep.serving.log_format import METADATA_KEY, Header, LoggedModel
 from widedeep.serving.predictor import Predictor
 from widedeep.tracking.gate.rows import FileRows, SplitRows
 from widedeep.tracking.gate.rules import check_further
+from widedeep.workflows.backtest import replay
 from widedeep.workflows.serve.follower import Follower
 
 EVENTS, ITEMS = logs.shop()
@@ -59,8 +60,13 @@ def test_the_report_is_what_recommend_gives_from_the_log_before_the_test_split(s
     wanted = later.join(earlier, on=["user", "item"], how="anti").sort("time").unique("user", keep="first")
     top = output(shop, tmp_path, "recommend", "--tables", tmp_path / "earlier.csv")
     ranks = top.join(wanted, on=["user", "item"])["rank"].to_numpy()
-    assert reported["known_users/ndcg_at_10"] == pytest.approx((1 / np.log2(1 + ranks)).sum() / wanted.height, abs=1e-6)
-    assert reported["ranked_users"] == wanted.height + EVENTS["user"].n_unique() - earlier["user"].n_unique()
+    gains = np.append(1 / np.log2(1 + ranks), np.zeros(wanted.height - len(ranks)))
+    assert (reported["ndcg_at_10"], reported["ranked_users"]) == (pytest.approx(gains.mean(), abs=1e-6), wanted.height)
+    notes, new = (shop / "reports/notes.txt").read_text(), EVENTS["user"].n_unique() - earlier["user"].n_unique()
+    assert f"ndcg_at_10 is {gains.mean():.3f} ± {1.96 * gains.std(ddof=1) / len(gains) ** 0.5:.3f} for lists" in notes
+    assert f"{wanted.height} users who came back, of {earlier['user'].n_unique()} known ones" in notes
+    assert f"live_ndcg_at_10 is {reported['live_ndcg_at_10']:.3f}" in notes
+    assert f"{wanted.height + new} users, {new} of them new" in notes
     assert 0.5 < reported["coverage_at_10"] <= 1
     assert reported["candidate_recall"] > reported["hit_rate_at_10"] > 0.6
     assert reported["ndcg_at_10"] > reported["neighbours/ndcg_at_10"] > reported["ease/ndcg_at_10"]
@@ -356,6 +362,14 @@ def test_the_catalogue_is_ranked_without_the_other_columns_of_the_true_row(ads, 
     predictor = Watched(ModelFolder(ads / "model"))
     assert "device" in predictor.inputs
     assert evaluator_of(predictor.config.data).test(predictor, Splits(ads / "data/splits"), tmp_path).further
+
+
+def test_a_backtest_sets_only_rules_beside_the_model_and_only_on_the_same_lists(shop, ads, tmp_path):
+    for root, name in ((shop, "ndcg_at_10"), (ads, "catalogue/ndcg_at_10")):
+        found = replay.scores(Predictor(ModelFolder(root / "model").holdout), Splits(root / "data/splits"), tmp_path)
+        assert found.keys() - {"favourites"} == {"model", "popularity", "neighbours", "ease"}
+        assert all(name in own for own in found.values())
+    assert [who for who, own in found.items() if "ndcg_at_10" in own] == ["model"]
 
 
 def test_with_a_label_the_gate_judges_the_first_step_too(ads, tmp_path):

@@ -1,7 +1,7 @@
 """Which held-out rows the report and the gate score. Each kind of `Examples` names its `Evaluator`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import ClassVar, NamedTuple
@@ -21,6 +21,7 @@ from widedeep.serving.predictor import LabelledLogits, Predictor
 from widedeep.serving.sample import sample_rows
 
 Types = Mapping[str, InputType]
+Scores = dict[str, dict[str, float]]  # the metrics of the `model`, and of each baseline by its name
 _MAX_CELLS = 100_000  # of logits
 
 
@@ -65,6 +66,7 @@ class SplitScores(NamedTuple):
     scored: LabelledLogits | None  # None if no row could be scored
     further: dict[str, float]  # metrics besides the task's own
     warnings: list[str]
+    notes: Sequence[str] = ()
 
 
 class FurtherScores(NamedTuple):
@@ -88,6 +90,14 @@ class Evaluator:
     def test(self, predictor: Predictor, splits: Splits, out: Path) -> SplitScores:
         """The test split, which has rows. Further plots go into the report's folder, `out`."""
         return SplitScores(predictor.score(splits.batches("test")), {}, [])
+
+    def by_scorer(self, further: dict[str, float]) -> Scores:
+        """Parts the further metrics of `test` into the model's and each rule's, whose names are RULE/METRIC."""
+        found: Scores = {"model": {}}
+        for key, value in further.items():
+            who, _, name = key.rpartition("/")
+            found.setdefault(who or "model", {})[name] = value
+        return found
 
     def known(self, predictor: Predictor, splits: Splits) -> LabelledLogits | None:
         """The test rows of groups that the model was trained on."""

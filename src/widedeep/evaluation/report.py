@@ -1,6 +1,7 @@
 """Score the raw test rows with the exported model, and write the report."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
@@ -33,13 +34,14 @@ def evaluate(model: ModelFolder, splits: Splits, out: Path) -> dict[str, dict[st
     metrics = {"validation": history.best.metrics if history else {}, "test": {}}
     scorer, evaluator = Predictor(model.holdout), evaluator_of(model.config.data)
     warnings = [*model.config.leak_warnings, *validation_warnings(scorer, splits)]
+    own_notes: Sequence[str] = ()
     with atomic_folder(out) as draft:
         if history:
             curve = pl.DataFrame(history.learning_curve()).cast(pl.Float64)
             curve.write_csv(draft / "learning.csv")
             draw_learning_curve(curve, history.metric, history.best.epoch, draft / "plots" / "learning.png")
         if splits.rows("test"):
-            scored, further, caveats = evaluator.test(scorer, splits, draft)
+            scored, further, caveats, own_notes = evaluator.test(scorer, splits, draft)
             warnings += caveats
             if scored:
                 metrics["test"] = scorer.metrics(scored) | further
@@ -51,7 +53,7 @@ def evaluate(model: ModelFolder, splits: Splits, out: Path) -> dict[str, dict[st
             metrics["validation_known"] = history.best.known
         if known := evaluator.known(scorer, splits):
             metrics["test_known"] = scorer.metrics(known)
-        notes = [*decision_notes(model, metrics), *split_notes(model), *member_notes(model)]
+        notes = [*decision_notes(model, metrics), *split_notes(model), *own_notes, *member_notes(model)]
         write_text(draft / NOTES_FILE, "".join(f"{note}\n" for note in notes))
         _explain_model(scorer, splits, draft)
         # JSON has no NaN, so an undefined metric is null there.

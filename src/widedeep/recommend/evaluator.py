@@ -15,6 +15,7 @@ from widedeep.evaluation.evaluator import (
     Evaluator,
     FurtherScores,
     Rows,
+    Scores,
     SourceRows,
     SplitScores,
     Types,
@@ -40,7 +41,14 @@ class EventEvaluator(Evaluator):
             warning = f"The catalogue's metrics are left out, and recommend refuses this model. {why}"
             return scores._replace(warnings=[warning])
         report = _report(predictor, splits)
-        return scores._replace(further=report.write(out), warnings=report.warnings)
+        return scores._replace(further=report.write(out), warnings=report.warnings, notes=report.notes)
+
+    def by_scorer(self, further: dict[str, float]) -> Scores:
+        """The rules rank the catalogue, so they don't compare with the model's metrics of the labelled rows."""
+        found = super().by_scorer(further)
+        own, lists = found.pop("model"), found.pop("catalogue", {})
+        found = {who: {f"catalogue/{n}": v for n, v in of.items()} for who, of in ({"model": lists} | found).items()}
+        return found | {"model": found["model"] | own}
 
     def further_scores(self, source: SourceRows, candidate: ModelFolder, champion: ModelFolder) -> FurtherScores | None:
         """A model can score given rows well and yet have a first step that finds the wrong ones."""
@@ -70,7 +78,8 @@ class RankingEvaluator(Evaluator):
     def test(self, predictor: Predictor, splits: Splits, out: Path) -> SplitScores:
         report = _report(predictor, splits)
         warning = "No test event is of an item that is new to its user, so none could be ranked."
-        return SplitScores(report.scored, report.write(out), report.warnings if report.scored else [warning])
+        further = report.write(out)
+        return SplitScores(report.scored, further, report.warnings if report.scored else [warning], report.notes)
 
     def known(self, predictor: Predictor, splits: Splits) -> LabelledLogits | None:
         return None
@@ -85,7 +94,7 @@ class RankingEvaluator(Evaluator):
 
 def _report(predictor: Predictor, splits: Splits) -> CatalogueReport:
     lookup, rows = event_lookup(Tables(predictor.config.data, splits.folder)), pl.concat(splits.batches("test"))
-    return CatalogueReport(predictor, catalogue_lists(lookup, rows, predictor.config))
+    return CatalogueReport(predictor, lookup, rows)
 
 
 class ListRows(Rows):
@@ -127,4 +136,4 @@ class ListRows(Rows):
         # Both are scored with the candidate's weights.
         lookup, config = event_lookup(self._source.tables(model)), model.config
         data = config.data.model_copy(update={"weight": self._model.config.data.weight})
-        return catalogue_lists(lookup, own.hstack(shared), config.model_copy(update={"data": data}), self._lists.judged)
+        return catalogue_lists(lookup, own.hstack(shared), config.model_copy(update={"data": data}), like=self._lists)

@@ -3,6 +3,7 @@
 training     an event's item and drawn ones, at the event's time
 validation   a visit's candidates, at the visit's time, which is quick and only has to compare
 test         the list that `recommend` gives a user from the log before the test rows, for their next visit
+live         the same for any one visit among the test rows, to which the user brings their earlier ones
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -23,6 +24,8 @@ from widedeep.recommend.negatives import Negatives
 from widedeep.recommend.ranking import LIST, MISSED, UNSCORED
 
 _BATCH_ROWS = 100_000
+_KNOWN_SHARE = 0.1  # of the held-out users. With fewer known ones, lists that are made in advance serve next to nobody.
+_LIVE_SHARE = 0.2  # of `events.judged`, where live lists are only shown beside the others
 _HIT_WEIGHTS = 1 / np.cumsum(1 / np.log2(np.arange(2, 12)))
 _Choose = Callable[[Histories, np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 
@@ -82,6 +85,7 @@ class HeldOutLists:
     events: pl.DataFrame  # of the visits, in the order of their LIST, which is from 0
     brought: pl.DataFrame | None = None  # with these, even if none, lists are asked for at the log's end
     judged: np.ndarray | None = None  # which of the held-out rows `events` are
+    is_live: bool = False
 
     def __len__(self) -> int:
         return self.events[LIST].n_unique()
@@ -151,40 +155,46 @@ def validation_lists(lookup: EventLookup, batches: Iterable[pl.DataFrame], share
 
 
 def next_lists(
-    lookup: EventLookup, rows: pl.DataFrame, is_event: np.ndarray | None = None, judged: np.ndarray | None = None
+    lookup: EventLookup,
+    rows: pl.DataFrame,
+    is_event: np.ndarray | None = None,
+    *,
+    live: bool = False,
+    like: HeldOutLists | None = None,
 ) -> HeldOutLists:
-    """One list for each user of these held-out rows, as `recommend` gives it from the log before them.
+    """The lists that `recommend` gives from the log before these held-out rows, one for each user who is judged.
 
-    It is scored on the user's first visit among the rows. A user whom that log doesn't know is scored on any one of
-    their visits, and brings the earlier ones. `judged` is a mask that takes the place of this choice.
+    A user whom that log knows is judged on their first visit among the rows. With `live`, or if few users are known,
+    every user is judged on any one of their visits, and brings the earlier ones. `like` has made this choice already.
     """
     earlier, settings = lookup.before(rows), lookup.settings
     is_event = np.ones(rows.height, bool) if is_event is None else is_event
     ticks = np.unique(earlier.log.order_times(rows), return_inverse=True)[1]
     events = pl.DataFrame({"user": rows[settings.user], "item": rows[settings.item], "tick": ticks, "event": is_event})
-    events = events.with_columns(known=codes_of(events["user"], earlier.log.users) >= 0)
     events = events.with_columns(target=is_event & (kinds_of(rows, settings) == 0))
-    judged = _next_visits(earlier.log, events) if judged is None else judged
+    judged, live = (like.judged, like.is_live) if like is not None else _judged_visits(earlier.log, events, live)
     start = pl.col("tick").filter(pl.col("judged")).min().over("user")
-    is_brought = pl.col("event") & ~pl.col("known") & (pl.col("tick") < start)
+    is_brought = pl.col("event") & (pl.col("tick") < start) & live
     brought = rows.filter(events.with_columns(judged=judged).select(is_brought).to_series())
     users = events["user"].filter(judged).rank("dense").to_numpy()
-    return HeldOutLists(earlier, _in_lists(rows.filter(judged), users, settings.item), brought, judged)
+    return HeldOutLists(earlier, _in_lists(rows.filter(judged), users, settings.item), brought, judged, live)
 
 
-def _next_visits(log: EventLog, events: pl.DataFrame) -> np.ndarray:
-    """Which events are scored. Unless repeats are recommended, those are passed over."""
+def _judged_visits(log: EventLog, events: pl.DataFrame, live: bool) -> tuple[np.ndarray, bool]:
+    """Which events are scored, and whether on live lists. Unless repeats are recommended, those are passed over."""
     users, tick = codes_of(events["user"], log.users), pl.col("tick")
     had = log.taken.counts(paired(users, codes_of(events["item"], log.items)), np.full(len(users), LAST_TICK))
     hashes = row_hashes(events, ["user"]) >> np.uint64(1)
-    events = events.with_columns(had=had > 0, hash=hashes.astype(np.int64)).with_row_index()
-    kept = events.filter("target")
+    events = events.with_columns(known=users >= 0, had=had > 0, hash=hashes.astype(np.int64)).with_row_index()
+    kept, most = events.filter("target"), log.settings.judged * (_LIVE_SHARE if live else 1)
     if not log.settings.repeats:
         kept = kept.filter(~pl.col("had") & (tick == tick.min().over("user", "item")))
-    chosen = pl.when("known").then(0).otherwise(pl.col("hash") % tick.n_unique().over("user"))
-    kept = kept.filter(tick.rank("dense").over("user") - 1 == chosen)
-    kept = kept.filter(pl.col("hash").rank("dense") <= log.settings.judged)
-    return events["index"].is_in(kept["index"].implode()).to_numpy()
+    if live := live or kept.filter("known")["user"].n_unique() < _KNOWN_SHARE * kept["user"].n_unique():
+        kept = kept.filter((tick.rank("dense") - 1 == pl.col("hash") % tick.n_unique()).over("user"))
+    else:
+        kept = kept.filter("known", tick == tick.min().over("user"))
+    kept = kept.filter(pl.col("hash").rank("dense") <= most)
+    return events["index"].is_in(kept["index"].implode()).to_numpy(), live
 
 
 def _in_lists(events: pl.DataFrame, visits: np.ndarray, item: str) -> pl.DataFrame:

@@ -17,12 +17,10 @@ from widedeep.data.examples import examples_of
 from widedeep.data.splits.assignment import written_time
 from widedeep.data.splits.folder import Splits
 from widedeep.data.splits.periods import Period, last_periods, splits_at, stored_times
-from widedeep.evaluation.evaluator import evaluator_of
+from widedeep.evaluation.evaluator import Scores, evaluator_of
 from widedeep.serving.predictor import Predictor
 from widedeep.tracking.lineage import scratch_folder
 from widedeep.workflows.experiment import Experiment
-
-Scores = dict[str, dict[str, float]]  # the metrics of the `model`, and of each baseline by its name
 
 
 class Replay:
@@ -79,12 +77,10 @@ def trained(experiment: Experiment, **options: Any) -> Predictor:
 
 def scores(predictor: Predictor, splits: Splits, plots: Path) -> Scores:
     """As in a report, with the simple rules that it shows beside the model."""
-    scored, further, _ = evaluator_of(predictor.config.data).test(predictor, splits, plots)
-    found = {"model": predictor.metrics(scored) if scored else {}}
-    for key, value in further.items():
-        who, _, name = key.rpartition("/")
-        found.setdefault(who or "model", {})[name] = value
-    return found
+    evaluator = evaluator_of(predictor.config.data)
+    scored, further, *_ = evaluator.test(predictor, splits, plots)
+    found = evaluator.by_scorer(further)
+    return found | {"model": (predictor.metrics(scored) if scored else {}) | found["model"]}
 
 
 def backtest_means(experiment: Experiment, cutoffs: int) -> dict[str, float]:
