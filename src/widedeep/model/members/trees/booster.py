@@ -25,6 +25,7 @@ from widedeep.model.members.trees.statistics import KeyStatistics
 _OBJECTIVES = {"logistic": "binary", "softmax": "multiclass", "squared_error": "regression"}  # others keep their name
 _MAX_DEPTH = 10  # the graph takes that many steps in every tree
 _LEAST_DRAWN = 20
+_FEW_LEAVES, _FREE_LEVELS = 8, 2
 _LEAST_DEVIATION = 1e-6  # of the label's own
 _THREADED_ROWS = 50_000  # with fewer, threads mostly wait for each other
 
@@ -78,6 +79,8 @@ class Booster:
             own_loss = None
             if signs:
                 options["monotone_constraints"] = [signs.get(input_, 0) for input_ in range(matrix.shape[1])]
+                # A split on such an input bounds all leaves below it, so trees with levels to spare make it later.
+                options["monotone_penalty"] = float(np.clip(np.log2(settings.leaves / _FEW_LEAVES), 0, _FREE_LEVELS))
             if signs and objective.level:
                 options["objective"], own_loss = "none", partial(_pinball_step, objective.level, targets, weights)
             start = start[:, 0] if len(outputs) == 1 else start
