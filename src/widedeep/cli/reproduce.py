@@ -73,7 +73,7 @@ def reproduce(
 def _print(report: "Reproduction") -> None:
     lines = []
     if keys := report.uncommitted_settings:
-        listed = ", ".join(keys[:_MAX_LISTED]) + ", ..." * (len(keys) > _MAX_LISTED)
+        listed = ", ".join(keys[:_MAX_LISTED]) + f" and {len(keys) - _MAX_LISTED} more" * (len(keys) > _MAX_LISTED)
         lines.append(f"The settings are the model's own. Its commit, {str(report.commit)[:8]}, differs in {listed}.")
     for where, count in Counter(report.files.values()).items():
         if where != "the project":

@@ -25,4 +25,5 @@ def uncommitted_settings(root: Path, commit: str | None, config: Config) -> list
         except InputError:
             return None
     used = flatten(config.model_settings())
-    return [key for key in used | committed if used.get(key) != committed.get(key)]
+    keys = (key for key in used | committed if used.get(key) != committed.get(key))
+    return list(dict.fromkeys(".".join(key.split(".")[:3]) for key in keys))  # a column or a variant counts once

@@ -51,7 +51,9 @@ def _changes(was: Any, now: Any, key: str) -> Iterator[tuple[str, str]]:
     """Each change's dotted key and the text after it, or no key and the whole text."""
     if key == "features.wide":
         was, now = ({name: {} for name in names} for names in (was, now))
-    if isinstance(was, dict) and isinstance(now, dict):
+    if key == "model.mix" and was != now:
+        yield "", "new mix" if now else "no mix"
+    elif isinstance(was, dict) and isinstance(now, dict):
         for name in now | was:
             if (name in was and name in now) or not isinstance((was | now)[name], dict):
                 yield from _changes(was.get(name), now.get(name), f"{key}.{name}" if key else name)

@@ -96,23 +96,25 @@ class Reproduction(BaseModel):
             self.causes = list(self._causes(stored, rebuilt.record, self.first_difference))
 
     def _causes(self, stored: ModelFolder, rebuilt: Record, stage: str) -> Iterator[str]:
-        was, now = (record.environment | {"threads": str(record.threads)} for record in (stored.record, rebuilt))
+        was, now = (record.environment | {"threads": record.threads} for record in (stored.record, rebuilt))
         for name in self.unrecorded_files:
             yield f"the version has no digest of {name}, which may have changed"
         if not stored.record.environment:
-            yield "an earlier release of widedeep trained it, whose libraries aren't recorded"
-        for key in (*LIBRARIES[stage], *(("threads", "workers", "processor") if stage == "train" else ())):
-            if key in was and was[key] != now.get(key):
+            yield "an earlier release of widedeep trained it, with other code and perhaps other libraries"
+        for key in ("widedeep", *LIBRARIES[stage], *(("threads", "workers", "processor") if stage == "train" else ())):
+            if was.get(key) and was[key] != now.get(key):
                 yield f"{key}: {was[key]} then, {now.get(key, 'none')} now"
-        if was.get("widedeep", now["widedeep"]) != now["widedeep"]:
-            yield f"widedeep: {was['widedeep']} then, {now['widedeep']} now"
         if stored.config.model.model_fn and stage == "train":
             yield "its model_fn may draw random numbers, or import a file that has changed"
 
     def conclusion(self) -> str:
         version = f"Version {self.version} of {self.name}"
         if self.outcome == "different":
-            causes = f"Likely causes: {'; '.join(self.causes)}." if self.causes else "No cause is known."
+            causes = (
+                f"Likely cause{'s' * (len(self.causes) > 1)}: {'; '.join(self.causes)}."
+                if self.causes
+                else "No cause is known."
+            )
             return f"{version} is not reproduced. The first stage to differ is {self.first_difference}. {causes}"
         if any(output.output == "model" and output.is_same for output in self.outputs):
             return f"{version} is reproduced exactly."

@@ -105,7 +105,7 @@ class FileSearch:
         failure = f" Reading a commit failed: {self._failure}." if self._failure else ""
         files = ", ".join(listed[:_MAX_NAMED]) + more
         return InputError(
-            f"It was trained on {files}, and neither git nor DVC has that content.{failure}",
+            f"it was trained on {files}, and neither git nor DVC has that content.{failure}",
             fix="Give a copy, or a folder of copies, with --data PATH",
         )
 

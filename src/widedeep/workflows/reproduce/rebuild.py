@@ -51,7 +51,7 @@ def reproduce(project: Project, name: str, number: str, out: Path | None, data: 
     record = version.model.record
     with located(f"Version {number} of {name}"):
         if not record.split_digests:
-            raise InputError("It was imported, so there is no training to repeat.")
+            raise InputError("it was imported, so there is no training to repeat.")
         parent = _parent_of(version.model, project, store)
         with atomic_folder(out.resolve()) as draft:
             rebuild = _Rebuild(version, FileSearch(project, given, record.git_commit, made), draft)
@@ -107,7 +107,7 @@ class _Rebuild:
             root = self.project.root
             data = data.model_copy(update={"files": [str(path) for path in self.search.given] or data.files})
             if not _are_there(data.files, root):
-                cause = "It has no record of its files, as when it was fitted in Python."
+                cause = "it has no record of its files, as when it was fitted in Python."
                 raise InputError(cause, fix="Give the same rows, in the same order, with --data FILE")
         return Experiment(self.own, self.config.model_copy(update={"data": data}), root).ingest(self.own.splits)
 
@@ -169,7 +169,7 @@ def _are_there(patterns: Sequence[str], root: Path) -> bool:
 
 def _check_in_place(path: Path, digest: str | None, fix: str = "Put it back as it was") -> None:
     if not path.is_file() or digest not in (None, file_digest(path)):
-        raise InputError(f"Its settings name {path} by its full path, and that file has changed or is gone.", fix=fix)
+        raise InputError(f"its settings name {path} by its full path, and that file has changed or is gone.", fix=fix)
 
 
 def _parent_of(model: ModelFolder, project: Project, store: Store) -> ModelFolder | None:
@@ -183,7 +183,7 @@ def _parent_of(model: ModelFolder, project: Project, store: Store) -> ModelFolde
         if (named := find_parent(project, model.config)) and digest in (named.digest, named.holdout.digest):
             return named
     raise InputError(
-        f"It was warm-started from {model.config.training.warm_start}, then the model {digest}, which is gone.",
+        f"it was warm-started from {model.config.training.warm_start}, then the model {digest}, which is gone.",
         fix="If you have that model's folder, register it",
     )
 
