@@ -1,10 +1,11 @@
 """A recommender with `init`'s own choices: its NDCG@10, and the CPU time and memory that it takes.
 
-python -m benchmarks.recommending FOLDER [-S data.split.by=last] [--als PYTHON] [--copies 10] [--catalogue 1000000]
+python -m benchmarks.recommending FOLDER [-S data.split.by=last] [--als PYTHON] [--catalogue 1000000] [--forward]
 
 FOLDER has events.csv (user, item, time), items.csv, and next.csv: each user's next items, which the project never sees.
---als names the Python of an environment with peers/implicit.txt. With --copies, the users are repeated under new names,
-and only `dvc repro` is measured. With --catalogue, items without events are added before the requests are timed.
+--als names the Python of an environment with peers/implicit.txt. With --catalogue, requests are timed too, after
+items without events are added up to that number. With --forward, the project never sees the log's last tenth, and its
+lists are scored on each known user's first visit in there, which is what its report should foretell.
 """
 
 import argparse
@@ -32,6 +33,14 @@ def ndcg(top: pl.DataFrame, truth: pl.DataFrame) -> float:
     users = truth.group_by("user").len().join(gains, on="user", how="left").fill_null(0)
     best = np.cumsum(1 / np.log2(np.arange(2, 12)))[users["len"].clip(1, 10).to_numpy() - 1]
     return float(np.mean(users["gain"].to_numpy() / best))
+
+
+def cut(events: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The first nine tenths of a log, and its users' first visits after them."""
+    is_later = pl.col("time") >= events["time"].sort()[events.height * 9 // 10]
+    earlier, later = events.filter(~is_later), events.filter(is_later)
+    later = later.join(earlier, on="user", how="semi").filter(pl.col("time") == pl.col("time").min().over("user"))
+    return earlier, later.select("user", "item")
 
 
 @contextmanager
@@ -76,35 +85,36 @@ def time_requests(root: Path, items: pl.DataFrame, users: list[str], catalogue: 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--copies", type=int, default=1)
-    parser.add_argument("--catalogue", type=int, default=0)
+    parser.add_argument("--catalogue", type=int)
+    parser.add_argument("--forward", action="store_true")
     parser.add_argument("--als", type=Path)
     parser.add_argument("-S", action="append", default=[], help="a setting for init")
     given = parser.parse_args()
     folder = given.folder.resolve()
     events, truth = (pl.read_csv(folder / f"{name}.csv") for name in ("events", "next"))
+    if given.forward:
+        events, truth = cut(events)
 
     with tempfile.TemporaryDirectory() as scratch:
         root, log = Path(scratch) / "shop", Path(scratch) / "events.csv"
-        pl.concat(events.with_columns(pl.col("user") + "+" * copy) for copy in range(given.copies)).write_csv(log)
+        events.write_csv(log)
         roles = ["--user", "user", "--item", "item", "--time", "time", "--join", folder / "items.csv"]
         measure(["widedeep", "init", root, "--data", log, *roles, *(f"-S{setting}" for setting in given.S)])
         cost = measure(["dvc", "repro"], root)
-        count = events.height * given.copies
-        print(f"dvc repro on {count:,} events: {cost.cpu_seconds:.0f} CPU s, {cost.peak_mib:,.0f} MiB")
+        print(f"dvc repro on {events.height:,} events: {cost.cpu_seconds:.0f} CPU s, {cost.peak_mib:,.0f} MiB")
         print(json.dumps(reported := json.loads((root / "reports/metrics.json").read_text())["test"]), flush=True)
-        if given.copies > 1:
-            return
+        print((root / "reports/notes.txt").read_text(), end="")
         cost = measure(["widedeep", "recommend", "model", "-o", top := root / "top.parquet"], root)
         print(
             f"NDCG@10 {ndcg(pl.read_parquet(top), truth):.4f}; {cost.cpu_seconds:.0f} CPU s, {cost.peak_mib:,.0f} MiB"
         )
         if given.als:
             repeats = ["--repeats"] * ("favourites/ndcg_at_10" in reported)
-            cost = measure([given.als, Path(__file__).with_name("peers") / "als.py", folder, top, *repeats])
+            cost = measure([given.als, Path(__file__).with_name("peers") / "als.py", log.parent, top, *repeats])
             print(f"{cost.output.splitlines()[-1]}, and has an NDCG@10 of {ndcg(pl.read_parquet(top), truth):.4f}")
-        users = truth["user"].sample(_REQUESTS, seed=0).to_list()
-        time_requests(root, pl.read_csv(folder / "items.csv"), users, given.catalogue)
+        if given.catalogue is not None:
+            users = truth["user"].sample(_REQUESTS, seed=0).to_list()
+            time_requests(root, pl.read_csv(folder / "items.csv"), users, given.catalogue)
 
 
 if __name__ == "__main__":

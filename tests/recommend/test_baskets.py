@@ -53,6 +53,24 @@ def test_an_orders_lines_count_as_of_its_last_and_kinds_stay_apart(tmp_path):
     assert negatives.chances(queries, items, log.links(histories, queries, items))[2] > 0.5 * 2 / 5
 
 
+@pytest.mark.parametrize(
+    ("brought", "added"),
+    [
+        ([("a", "o1", "buy"), ("b", None, "buy"), ("c", None, "view")], []),
+        ([("a", "o2", "buy"), ("b", "o1", "buy")], [0]),
+        ([("a", None, "buy"), ("a", None, "buy"), ("b", None, "buy")], [0]),
+        ([("c", None, "wish"), ("c", None, "buy")], [2, 2]),
+    ],
+)
+def test_a_second_order_on_the_logs_last_day_is_not_taken_for_the_first(brought, added, tmp_path):
+    logged = [("A", "a", 1, "o1", "buy"), ("A", "b", 1, "o1", "buy"), ("A", "c", 1, None, "view")]
+    rows = pl.DataFrame(brought, dict.fromkeys(["item", "order", "kind"], pl.String), orient="row")
+    rows = rows.with_columns(user=pl.lit("A"), time=1.0)
+    histories = lookup_of(tmp_path, *logged)[0].log.histories(pl.DataFrame({"user": ["A"]}), rows)
+    assert (histories.brought.keys.tolist(), histories.counts.tolist()) == (added, [3 + len(added)])
+    assert histories.visits.tolist() == [1]  # as if the log had them all
+
+
 def test_a_large_basket_makes_few_pairs_and_a_drawn_cart_never_has_its_own_item(tmp_path):
     bought = [("A", f"i{n:03}", 1, "o1", "buy") for n in range(200)]
     log = lookup_of(tmp_path, *bought, ("A", "seen", 1, "o1", "view"), ("A", "later", 2, "o2", "buy"))[0].log

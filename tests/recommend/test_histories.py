@@ -334,6 +334,12 @@ def test_habits_count_a_baskets_copies_as_one_event():
     assert measure_habits(frame(*baskets)) == (0.25, 4, 2, round(0.8**0.25, 3))
 
 
+def test_a_robots_repeats_do_not_decide_for_everyone():
+    people = [(f"u{user}", item, time) for user in range(200) for time, item in enumerate("abc")]
+    habits = measure_habits(frame(*people, *(("robot", "a", time) for time in range(5000))))
+    assert (habits.repeat_share, habits.user_visits) == (pytest.approx(2 / 603), 3)
+
+
 def test_a_further_day_leaves_the_earlier_days_rows_alone_and_a_late_file_redoes_those_after_it(tmp_path, monkeypatch):
     split = {"by": "time", "column": "time", "validation": 0, "test": 0}
     config, filled, fill = logs.data_config(tmp_path, files="day*.csv", split=split), [], EventLookup.fill

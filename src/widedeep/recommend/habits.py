@@ -9,6 +9,7 @@ from widedeep.data.lookups.timeline import spread
 
 _DECAYS = (0.7, 0.6, 0.8, 0.5, 0.9)  # the first wins a tie
 _VISIT_DECAY, _BASKET_SIZE = 0.8, 3
+_USUAL_USERS = 0.99  # no user counts with more events than this share of them have at most
 _QUERIES, _HISTORY, _STEPS = 2000, 20, 5
 
 
@@ -24,8 +25,11 @@ def measure_habits(events: pl.DataFrame) -> Habits:
     events = events.unique().sort("user", "time", "item")
     if events.is_empty():
         return Habits(0.0, 1.0, 1.0, _DECAYS[0])
-    share = 1 - events.n_unique(["user", "item"]) / events.height
-    size = events.height / (visits := events.n_unique(["user", "time"]))
+    # A robot or a shared account may have most of a log, and mustn't decide for everyone.
+    most = events.group_by("user").len()["len"].quantile(_USUAL_USERS, "lower")
+    usual = events.filter(pl.int_range(pl.len()).over("user") < most)
+    share = 1 - usual.n_unique(["user", "item"]) / usual.height
+    size = usual.height / (visits := usual.n_unique(["user", "time"]))
     # A basket's items have no order, so there the decay is spread over them.
     decay = round(_VISIT_DECAY ** (1 / size), 3) if size >= _BASKET_SIZE else _best_decay(events)
     return Habits(share, size, visits / events["user"].n_unique(), decay)

@@ -20,7 +20,8 @@ import polars as pl
 from widedeep.core.config.data import DataConfig
 from widedeep.core.config.events import Events
 from widedeep.core.errors import InputError
-from widedeep.data.lookups.timeline import LAST_TICK, find, paired, spread
+from widedeep.data.lookups.timeline import LAST_TICK, Timeline, find, paired, spread
+from widedeep.data.values.hashes import row_hashes
 from widedeep.data.values.instants import elapsed, exact_times, later_by
 from widedeep.data.values.labels import class_key
 from widedeep.data.values.texts import map_distinct
@@ -53,6 +54,7 @@ class EventLog:
             index.column(f"{USERS}/{path}")
             for path in ("user_rows/item", "user_rows/kind", "seen/visit", "touched/kind", "touched/visit")
         )
+        self._row_orders = index.column(f"{USERS}/user_rows/basket")
         # The next event comes about as long after the last as the last ones came after each other.
         last = self.times[-100:]
         self._pause = float(np.median(elapsed(last[1:], last[:-1]))) if len(last) > 1 else 1.0
@@ -91,30 +93,29 @@ class EventLog:
         starts, stops = self.by_user.before(users, ticks)
         queries, entries = spread(np.maximum(starts, stops - self.settings.history), stops)
         items, when = self.user_items[entries].astype(np.int64), self.times[self.by_user.ticks(entries)]
-        kinds = self._user_kinds[entries] if len(self._user_kinds) else np.zeros(len(entries), np.int8)
+        kinds, last_times = self._kinds_at(entries), np.full(len(users), np.nan, complex)
+        last_times[queries] = when
         counts, visits, own, cart = stops - starts, np.zeros(len(users), np.int64), Brought(), np.zeros(0, np.int64)
         if len(self._user_visits):
             visits[counts > 0] = self._user_visits[stops[counts > 0] - 1] + 1
         if brought is not None and brought.height:
-            added, cart = self._unlogged(rows[self.settings.user], users, given, brought)
+            added, cart = self._unlogged(rows[self.settings.user], given, brought)
             after = later_by(added.times, self._pause)
             np.maximum.at(times, added.queries, np.where(np.isnan(given[added.queries]), after, -np.inf))
+            visits[added.queries[added.times == last_times[added.queries]]] -= 1  # these go on with the last visit
             counts, own = counts + np.bincount(added.queries, minlength=len(users)), Brought.of(added, visits)
             np.maximum.at(visits, own.keys >> 32, own.visits + 1)
             merged = PastEvents(*map(np.concatenate, zip((queries, items, when, kinds), added, strict=True)))
             order = np.lexsort((merged.kinds, merged.items, merged.times, merged.queries))
             order = order[are_last(merged.queries[order], self.settings.history)]
             queries, items, when, kinds = (part[order] for part in merged)
-        last_times = np.full(len(users), np.nan, complex)
-        last_times[queries] = when
+            last_times[queries] = when
         starts, row_counts = np.searchsorted(queries, np.arange(len(users) + 1)), self.user_rows.counts(users, ticks)
         return Histories(
             self.settings, users, times, ticks, counts, row_counts, visits, last_times, starts, items, kinds, own
         ).with_cart(cart)
 
-    def _unlogged(
-        self, names: pl.Series, users: np.ndarray, limits: np.ndarray, brought: pl.DataFrame
-    ) -> tuple[PastEvents, np.ndarray]:
+    def _unlogged(self, names: pl.Series, limits: np.ndarray, brought: pl.DataFrame) -> tuple[PastEvents, np.ndarray]:
         """The brought events that are earlier, are of a known item and aren't in the log; and apart, the carts."""
         times, kinds = self.order_times(brought), kinds_of(brought, self.settings)
         in_cart = np.isnan(times) & (kinds == 0) & self.settings.baskets
@@ -129,14 +130,37 @@ class EventLog:
             names.alias("user").to_frame().with_row_index("query").join(events, on="user", maintain_order="left_right")
         )
         queries, items, places = (asked[name].to_numpy().astype(np.int64) for name in ("query", "item", "event"))
-        times, kinds, in_cart, keys = times[places], kinds[places], in_cart[places], paired(users[queries], items)
-        earlier, until = (
-            np.where(kinds == 0, self.taken.counts(keys, ticks), self.touched.counts(keys, ticks))
-            for ticks in (np.searchsorted(self.times, times), np.searchsorted(self.times, times, "right"))
-        )
-        kept = (items >= 0) & (earlier == until) & (times < np.where(np.isnan(limits), np.inf, limits)[queries])
+        is_new = ~self._are_logged(brought, events["item"].to_numpy(), times, kinds)
+        times, kinds, in_cart = times[places], kinds[places], in_cart[places]
+        kept = (items >= 0) & is_new[places] & (times < np.where(np.isnan(limits), np.inf, limits)[queries])
         entries = PastEvents(*(part[kept & ~in_cart] for part in (queries, items, times, kinds)))
         return entries, np.unique(paired(queries, items)[in_cart & (items >= 0)])
+
+    def _are_logged(self, brought: pl.DataFrame, items: np.ndarray, times: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+        """A logged event stands for one brought event of its user, time, item and kind, unless their orders differ."""
+        users, ticks = codes_of(brought[self.settings.user], self.users), np.searchsorted(self.times, times)
+        are_logged = (users >= 0) & (items >= 0) & (np.searchsorted(self.times, times, "right") > ticks)
+        if not len(own := np.flatnonzero(are_logged)):
+            return are_logged
+        visits, places = np.unique(paired(users[own], ticks[own]), return_inverse=True)
+
+        def entries_of(timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
+            return spread(*(timeline.before(visits >> 32, (visits & LAST_TICK) + step)[1] for step in (0, 1)))
+
+        orders, is_other = order_hashes(brought, self.settings)[own], np.zeros(len(own), bool)
+        if orders.any() and len(self._row_orders):
+            owners, entries = entries_of(self.user_rows)
+            has_orders = np.bincount(owners, (logged := self._row_orders[entries]) > 0, len(visits)) > 0
+            is_other = (orders > 0) & has_orders[places] & ~np.isin(orders, logged)
+        owners, entries = entries_of(self.by_user)
+        logged = np.sort(paired(owners << 4 | self._kinds_at(entries), self.user_items[entries]))
+        keys = np.where(is_other, -1, paired(places << 4 | kinds[own], items[own]))
+        copies = pl.DataFrame({"key": keys}).select(pl.int_range(pl.len()).over("key")).to_series().to_numpy()
+        are_logged[own] = copies < np.searchsorted(logged, keys, "right") - np.searchsorted(logged, keys)
+        return are_logged
+
+    def _kinds_at(self, entries: np.ndarray) -> np.ndarray:
+        return self._user_kinds[entries] if len(self._user_kinds) else np.zeros(len(entries), np.int8)
 
     def repeats(self, histories: Histories, queries: np.ndarray, items: np.ndarray) -> np.ndarray:
         """How often each query's user has had each item."""
@@ -219,6 +243,13 @@ def kinds_of(rows: pl.DataFrame, settings: Events) -> np.ndarray:
     places = {class_key(name): place for place, name in enumerate(settings.kinds)}
     found = map_distinct(rows[settings.kind], lambda name: places.get(class_key(name), len(settings.kinds)), pl.Int8)
     return found.fill_null(0).to_numpy()
+
+
+def order_hashes(rows: pl.DataFrame, settings: Events) -> np.ndarray:
+    """Of each row's user and order, or 0 if it names none."""
+    if not settings.order or settings.order not in rows.columns:
+        return np.zeros(rows.height, np.uint64)
+    return row_hashes(rows, [settings.user, settings.order]) * rows[settings.order].is_not_null().to_numpy()
 
 
 def are_events(rows: pl.DataFrame, config: DataConfig) -> pl.Series:

@@ -35,7 +35,7 @@ from widedeep.recommend.catalogue import Catalogue, item_columns, listed_items
 from widedeep.recommend.files import ROWS, USERS, LogIndex
 from widedeep.recommend.histories import Histories, Links
 from widedeep.recommend.inputs import made_inputs
-from widedeep.recommend.log import EventLog, are_events, codes_of, kinds_of
+from widedeep.recommend.log import EventLog, are_events, codes_of, kinds_of, order_hashes
 from widedeep.recommend.unlogged import UnloggedRows
 from widedeep.recommend.vectors import write_vectors
 
@@ -125,10 +125,7 @@ class EventLookup(Lookup):
         settings, times = self.settings, exact_times(rows, self.settings.time)
         columns = {"who": rows[settings.user], "item": rows[settings.item], "time": times.real, "rest": times.imag}
         columns |= {"positive": are_events(rows, self.config), "kind": kinds_of(rows, settings)}
-        columns["basket"] = np.zeros(rows.height, np.uint64)
-        if order := settings.order:
-            columns["basket"] = row_hashes(rows, [settings.user, order]) * rows[order].is_not_null().to_numpy()
-        slim = pl.DataFrame(columns)
+        slim = pl.DataFrame(columns | {"basket": order_hashes(rows, settings)})
         return slim.with_columns(hash=row_hashes(slim.with_columns(pl.col("basket").reinterpret(signed=True)), columns))
 
     def follow(self, previous: Self, source: TableSource, scratch: Path) -> bool:

@@ -21,8 +21,8 @@ class UnloggedRows:
 
     def __init__(self, log: EventLog, config: DataConfig, batches: Iterable[pl.DataFrame]) -> None:
         self._log, self._user = log, log.settings.user
-        names = self._user, log.settings.item, log.settings.time, config.label
-        rows = pl.concat(select_with_exact(batch, names) for batch in batches).drop_nulls(self._user)
+        names = *log.settings.key, log.settings.time, config.label
+        rows = pl.concat(select_with_exact(b, [n for n in names if n in b]) for b in batches).drop_nulls(self._user)
         self._events = rows.filter(are_events(rows, config))
         # Negative rows are many and are only counted, as a rate of the events alone would be too high.
         users, times = codes_of(rows[self._user], log.users), log.moments(rows)
