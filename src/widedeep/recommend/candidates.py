@@ -118,7 +118,10 @@ class Retriever:
         _ = self._usual, self._popular_ranks, self._by_popularity
 
     def neighbours(self, histories: Histories, *_: object) -> Scores:
-        """The neighbours rule, which docs/recommender.md gives."""
+        """Σ near[h, item] × events(h) ** -0.5 × events(item) ** -0.25 × decay ** age, over the history's items h.
+
+        Two events of a user that are g ≤ `steps` apart add 1 / g to near[earlier, later], and half of that in reverse.
+        """
         log = self._log
         starts, stops = log.pairs_from(histories.items)
         places, pairs = spread(starts, np.where(is_many := stops - starts > _MAX_PAIRS, starts, stops))

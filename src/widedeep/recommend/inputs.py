@@ -1,4 +1,35 @@
-"""The inputs that rows get from the log. Each depends only on events strictly before the row's time."""
+"""The inputs that rows get from the log. Each depends only on events strictly before the row's time.
+
+Those that `data.types` lists are made. Their names begin with `history_`:
+
+items, ATTRIBUTE                the user's last items, oldest first, and their attributes
+user_events, item_events        how many events each has had
+user_recency, item_recency      the time since the last
+user_rows, item_rows            with a label, all of its rows
+user_rate, item_rate            events / (rows + 10)
+item_trend, item_surge          the item's events per 100,000, in the log's latest fifth and in its latest fiftieth
+
+repeats, repeat_share           how often the user has had the item, in all and per visit
+recent_repeats                  the same, with each visit counting 0.85 of the next
+repeat_weight                   the same at 0.93, and over the square root of each visit's size
+repeat_age, repeat_recency      the visits and the time from the last taking to the user's latest visit
+repeat_gap, repeat_due          the usual number of visits between two takings, and (age + 1) / gap
+item_repeat_rate                the share of the item's events that were repeats
+
+neighbours                      the score of `Retriever.neighbours`
+follows, precedes               its forward and backward parts
+follows_last, links             its score from the last item alone, and how many of the history's items add to it
+affinity                        the mean cosine of the item's learned vector with the history's, weighted by `decay`
+last_affinity, mean_affinity    the same of the last item alone, and with equal weights
+match_ATTRIBUTE                 the cosine of the item's attribute with the history's, in which rare values count more
+last_match_ATTRIBUTE            the same of the last item alone
+
+together, together_lift         with `baskets`, how often the item was in one with the cart's items: see `cart_numbers`
+cart_items                      the cart's size
+recent_as_KIND, age_as_KIND     `recent_repeats` and `repeat_age` of each other kind of event
+neighbours_as_KIND              the part of `neighbours` that comes from events of that kind
+item_target_rate                the share of the item's events that are of the predicted kind
+"""
 
 from collections.abc import Collection, Mapping
 

@@ -8,7 +8,7 @@ from widedeep.core.config.section import Section, Text
 
 PREFIX = "history_"
 ROLES = ("user", "item", "time", "order", "kind")  # the settings that name columns of the log
-# What each is, docs/recommender.md says. Those of the user are the same for every candidate.
+# recommend/inputs.py says what each is. Those of the user are the same for every candidate.
 USER_NUMBERS = ("user_events", "user_recency", "user_rows", "user_rate")
 ITEM_NUMBERS = ("item_events", "item_recency", "item_trend", "item_surge", "item_rows", "item_rate")
 PAIR_NUMBERS = ("neighbours", "follows", "precedes", "follows_last", "links")
