@@ -73,6 +73,7 @@ decision:
   min_precision: null
   min_recall: null
   top_share: null
+  coverage: null
 promotion:
   beat_constant: true
   floors: {}

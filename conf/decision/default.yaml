@@ -7,3 +7,6 @@ costs:                  # of each mistake, in any unit; if only one is given, th
 min_precision: null     # the least share of positives among the rows acted on
 min_recall: null        # the least share of the positives to act on
 top_share: null         # the share of all rows to act on
+
+# An interval around a predicted number, as the columns `lower` and `upper`.
+coverage: null          # the share of the labels that it is to hold, such as 0.8

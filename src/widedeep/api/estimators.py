@@ -21,6 +21,7 @@ from widedeep.api.quiet import quietly
 from widedeep.core.config.overrides import Overrides, Settings, merged, nested
 from widedeep.core.errors import InputError, suggest
 from widedeep.core.forks import fork_guarded
+from widedeep.core.tasks.base import BOUNDS
 from widedeep.core.terminal import warn
 from widedeep.data.values.frames import as_frame
 
@@ -119,7 +120,7 @@ class _WideDeep(BaseEstimator):
 
     def _predicted(self, X: Any) -> np.ndarray:
         """[rows, outputs]: the numbers among the model's predictions."""
-        return self._predictions(X).drop("class", strict=False).to_numpy().astype(np.float64)
+        return self._predictions(X).drop("class", *BOUNDS, strict=False).to_numpy().astype(np.float64)
 
     def _predicted_part(self, X: Any) -> pl.DataFrame:
         features = read_features(self, X, fitting=False)
@@ -241,6 +242,12 @@ class WideDeepRegressor(RegressorMixin, _WideDeep):
         """[rows], or [rows, outputs] for several."""
         predicted = self._predicted(X)
         return predicted if predicted.shape[1] > 1 else predicted[:, 0]
+
+    def predict_interval(self, X: Any) -> np.ndarray:
+        """[rows, 2]: each row's lower and upper bound, if `settings` has `decision.coverage`."""
+        if BOUNDS[0] not in (predictions := self._predictions(X)).columns:
+            raise InputError("This model has no interval.", fix="Fit it with settings={'decision.coverage': 0.8}")
+        return predictions.select(BOUNDS).to_numpy().astype(np.float64)
 
 
 def _own_type(y: Any) -> Any:

@@ -122,8 +122,8 @@ class Model:
     @fork_guarded
     def predict_labels(self, data: Any) -> Any:
         """Each row's predicted class or number in the label's own type: a pandas Series for pandas, else Polars'."""
-        config, columns = self._scorer.config.data, self._scorer.task.prediction_columns
-        if columns[0] != "class" and (len(columns) > 1 or self.classes):
+        config, task = self._scorer.config.data, self._scorer.task
+        if task.prediction_columns[0] != "class" and (len(task.outputs) > 1 or self.classes or config.targets):
             raise InputError(f"This {config.task} model predicts several values a row.", fix="Use predict")
         labels = self._predictions(data).to_series().alias(config.label)
         if self.classes and not config.label_is_text:

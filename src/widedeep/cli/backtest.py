@@ -54,14 +54,14 @@ def backtest(
 def _show(report: "BacktestReport") -> None:
     from widedeep.core.tasks import higher_is_better
 
-    scores, spread = report.scores, report.spread
+    scores, spread, intervals = report.scores, report.spread, report.intervals
     rows = [
-        [period.cutoff, f"{period.rows:,}", *(_number(own[place]) for own in scores.values())]
+        [period.cutoff, f"{period.rows:,}", *(_number(own[place]) for own in (scores | intervals).values())]
         for place, period in enumerate(report.periods)
     ]
     for name in ("mean", "std") if len(rows) > 1 else ():
-        rows.append([name, "", *(_number(own[name]) for own in spread.values())])
-    rows.insert(0, [f"{report.metric} from", "rows", *scores])
+        rows.append([name, "", *(_number(spread[column][name]) for column in scores | intervals)])
+    rows.insert(0, [f"{report.metric} from", "rows", *scores, *intervals])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for first, *cells in rows:  # never folded, however many baselines there are
         print(f" {first:{widths[0]}}", *map(str.rjust, cells, widths[1:]), sep="  ")

@@ -38,13 +38,14 @@ class ForecastEvaluator(Evaluator):
         name, power = ("rmse", 2) if task.metric("rmse") else ("mae", 1)
         error, rival = mean(np.abs(forecast - truth) ** power) ** (1 / power), further[f"seasonal_naive/{name}"]
         warning = f"On the test split, the model's {name} of {error:.4g} is above the seasonal naive {rival:.4g}."
-        bounds = task.expectations(scored.logits)[:, [0, -1]].T
+        bounds = (scored.logits[:, -2:] if task.bounds else task.expectations(scored.logits)[:, [0, -1]]).T
         lines = {"truth": truth, "forecast": forecast, "seasonal naive": naive, "low": bounds[0], "high": bounds[1]}
-        _draw(lookup, rows, pl.DataFrame(lines), out / "plots" / "forecast.png")
+        band = "lower to upper" if task.bounds else "outer quantiles"
+        _draw(lookup, rows, pl.DataFrame(lines), band, out / "plots" / "forecast.png")
         return SplitScores(scored, further, [warning] * (error > rival))
 
 
-def _draw(lookup: ForecastLookup, rows: pl.DataFrame, lines: pl.DataFrame, path: Path) -> None:
+def _draw(lookup: ForecastLookup, rows: pl.DataFrame, lines: pl.DataFrame, band: str, path: Path) -> None:
     """The newest steps of a few series, from the largest to a small one. Their names are left out, as cells are."""
     from matplotlib.dates import ConciseDateFormatter
 
@@ -66,7 +67,7 @@ def _draw(lookup: ForecastLookup, rows: pl.DataFrame, lines: pl.DataFrame, path:
             axes.plot(time, shown["forecast"], "C0", linewidth=1.3, marker=marker, label="forecast")
             axes.plot(time, shown["seasonal naive"], "C1", linewidth=0.7, alpha=0.6, label="seasonal naive")
             if (shown["low"] < shown["high"]).any():
-                axes.fill_between(time, shown["low"], shown["high"], alpha=0.2, linewidth=0, label="outer quantiles")
+                axes.fill_between(time, shown["low"], shown["high"], alpha=0.2, linewidth=0, label=band)
             if own.series:
                 axes.set_ylabel(f"no. {rank + 1:,} of {sizes.height:,} by size", size="small")
             if lookup.grid.kind.type == "datetime":

@@ -20,6 +20,7 @@ _TITLES = {
     "lift": "Lift on the test split",
     "cost": "Cost by threshold on the test split",
     "thresholds": "What each threshold gives on the test split",
+    "intervals": "Coverage by the interval's width on the test split",
     "by_class": "The commonest classes on the test split",
     "residuals": "Residuals (actual − predicted) on the test split",
 }
@@ -147,7 +148,15 @@ def _draw_by_threshold(axes: Axes, table: pl.DataFrame) -> None:
     axes.figure.legend(frameon=False, loc="outside lower center", ncols=2)
 
 
+def _draw_intervals(axes: Axes, table: pl.DataFrame) -> None:
+    axes.plot(table["width"], table["coverage"], marker="o", label="a tenth of the rows")
+    axes.axhline(table["asked"][0], label="decision.coverage", **GUIDE)
+    axes.set(xlabel="mean of upper − lower", ylabel="share of labels covered", xlim=(0, None), ylim=(0, 1.02))
+    axes.legend(frameon=False, loc="lower right")
+
+
 _DRAWINGS = {
+    "intervals": _draw_intervals,
     "confusion": _draw_confusion,
     "lift": _draw_lift,
     "cost": _draw_by_threshold,

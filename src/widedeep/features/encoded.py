@@ -17,7 +17,7 @@ from widedeep.features.statistics import Statistics
 
 FORMAT_VERSION = 1
 BLOCK_ROWS = 512
-RELEARNED = "relearned"  # in a refit's data: the validation rows of the model before it, which chose the threshold
+RELEARNED = "relearned"  # in a refit's data: the validation rows of the model before it, which chose the decision
 REFIT = "refit"
 DRAWS = "lots"  # the column of the rows' draws, by the name that it is stored under
 

@@ -61,6 +61,11 @@ class Assembly:
         spec = self._predict(shown, self._params | {"head": self.head.corrected(*correction)})
         return self.level.absolute(spec, features)
 
+    def shown(self, raw: Raw | None, features: Features) -> Features:
+        """The features as `predict` lets the model see them."""
+        fallbacks = self.statistics.fallbacks
+        return fall_back(self.config, fallbacks, raw, features)[0] if fallbacks else features
+
     def _predict(self, features: Features, params: Mapping[str, Any]) -> ModelSpec:
         return self._model_fn(features, None, Mode.PREDICT, params, None)
 

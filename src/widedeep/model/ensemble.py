@@ -7,6 +7,8 @@ It has one member of each kind that its config asks for, the networks always amo
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,10 @@ from widedeep.features.batch import Features
 from widedeep.features.encoded import RELEARNED, EncodedData
 from widedeep.features.layout import build_layout
 from widedeep.features.statistics import Statistics
+from widedeep.features.tensors import Raw
 from widedeep.model.assembly import Assembly
+from widedeep.model.intervals.bounds import Interval
+from widedeep.model.intervals.held_out import check_rows, interval_of
 from widedeep.model.members import MEMBERS
 from widedeep.model.members.base import FitContext
 from widedeep.model.members.networks import Networks
@@ -46,6 +51,7 @@ class Ensemble(Assembly):
                 cause = f"{config.model.mix[name].kind} can't serve this task, these columns or these settings."
                 raise InputError(cause, place=f"model.mix.{name}", fix="Remove it")
         self.members |= self._variants
+        self._interval: Interval | None = None
 
     @property
     def networks(self) -> Networks:
@@ -63,6 +69,8 @@ class Ensemble(Assembly):
         if is_deciding and not context.data.rows["validation"]:
             cause = "it is chosen on held-out rows, and the validation split has none."
             raise InputError(cause, place="decision", fix="Give it some", setting="data.split.validation=0.1")
+        if is_deciding and self.config.decision.coverage:
+            check_rows(self.config, Validated.unscored(context.data, "validation", self.head))
         states = {name: member.fit(context) for name, member in self.members.items()}
         history = self.networks.history
         history.variants = {name: variant.history for name, variant in self._variants.items()}
@@ -89,7 +97,8 @@ class Ensemble(Assembly):
             history.mixed = history.best.model_copy(update={"metrics": whole.metrics(self.head)})
         if whole and context.on_held_out:
             context.on_held_out(whole, scored)
-        return history, Snapshot(item for name in self._weights for item in states[name].items()), out_of_fold
+        kept = [*(states[name] for name in self._weights), self._interval.state if self._interval else {}]
+        return history, Snapshot(item for state in kept for item in state.items()), out_of_fold
 
     def take_over(self, decision: Decision | None, data: EncodedData) -> None:
         """A refit has no held-out rows, so it decides as the model before it did. `data` is what it has learned."""
@@ -98,9 +107,24 @@ class Ensemble(Assembly):
             decision = self.head.task.refit_decision(decision, rows.logits, rows.weights)
         self.decide(decision)
 
+    def take_over_interval(self, first: "Ensemble", data: EncodedData, state: State) -> State:
+        """A refit's interval goes by the errors of the model before it. Returns `state` with its arrays."""
+        held_out = EncodedData(data.folder.parent)
+        self._interval, decision = interval_of(first, held_out, first._as_exported(held_out), (self, data))
+        self.decide(decision)
+        return Snapshot(chain(state.items(), self._interval.state.items()))
+
     def assign(self, state: Mapping[str, np.ndarray]) -> None:
         for name in self._weights:
             self.members[name].assign(state)
+        self._interval = Interval.of(state) if self.head.task.bounds else None
+
+    def predict(self, raw: Raw | None, features: Features) -> ModelSpec:
+        spec = super().predict(raw, features)
+        if not self._interval:
+            return spec
+        bounds = self._interval.bounds(self, self.shown(raw, features), spec.predictions["predictions"])
+        return replace(spec, predictions=spec.predictions | bounds)
 
     @property
     def _weights(self) -> dict[str, float]:
@@ -140,7 +164,11 @@ class Ensemble(Assembly):
     def _decide(self, context: FitContext, history: History, out_of_fold: Validated | None) -> Validated:
         """Fit the decision on the validation rows as the finished model scores new ones, and return those."""
         rows = out_of_fold or self._as_exported(context.data)
-        self.decide(self.head.task.fit_decision(rows.labels, rows.logits, rows.weights))
+        if self.config.decision.coverage:  # which needs the rows' inputs too
+            self._interval, decision = interval_of(self, context.data, rows)
+        else:
+            decision = self.head.task.fit_decision(rows.labels, rows.logits, rows.weights)
+        self.decide(decision)
         scores = {"metrics": rows.metrics(self.head)}
         if "validation_known" in context.judged_splits:
             scores["known"] = self._as_exported(context.data, "validation_known").metrics(self.head)

@@ -30,7 +30,7 @@ class Level:
         """The rows' weights and labels as members learn them."""
         if not (forecast := self._config.data.forecast):
             return features, labels
-        level = self._of(features)
+        level = self.of(features)
         weights = tf.ones_like(level[:, 0]) if self._task.is_robust else forecast.level.weights(level[:, 0], tf)
         weights = weights if features.weights is None else weights * features.weights
         return replace(features, weights=weights), labels / level
@@ -46,7 +46,7 @@ class Level:
         """Predictions in the label's unit, with parts that still add up to their logits."""
         if not self.column:
             return spec
-        level = self._of(features)
+        level = self.of(features)
         logits = self._scaled(spec.predictions["logits"], level)
         if self._task.has_unit:
             parts = {name: part * level for name, part in spec.parts.items()}
@@ -59,13 +59,15 @@ class Level:
         if not self.column:
             return logits
         layout = build_layout(self._config, data.statistics, self._config.features.columns)
-        levels = [self._of(chunk.features(layout)) for chunk in chunks_of(data, split, layout)]
+        levels = [self.of(chunk.features(layout)) for chunk in chunks_of(data, split, layout)]
         return self._scaled(logits.astype(np.float32), tf.concat(levels, 0)).numpy()
 
     def _scaled(self, relative: tf.Tensor, level: tf.Tensor) -> tf.Tensor:
         return relative * level if self._task.has_unit else relative + tf.math.log(level)
 
-    def _of(self, features: Features) -> tf.Tensor:
+    def of(self, features: Features) -> tf.Tensor:
         """[rows, 1]. Only a caller of the exported graph can give one that isn't positive."""
-        level = features.values_of([self.column or ""])
+        if not self.column:
+            return tf.ones([features.size, 1])
+        level = features.values_of([self.column])
         return tf.where(level > 0, level, tf.ones_like(level))

@@ -31,6 +31,11 @@ class LoggedModel(BaseModel):
     outputs: list[str]  # what each logit is of
     decision: Decision | None = None
 
+    @property
+    def logged_width(self) -> int:
+        """Of SHADOW_LOGITS, in which an interval's bounds follow the logits."""
+        return len(self.outputs) + 2 * bool(self.decision and self.decision.interval_rows)
+
 
 class Header(BaseModel):
     """In a file's metadata. All its rows are from the same models."""

@@ -12,6 +12,7 @@ import polars as pl
 
 from widedeep.core.config.input_type import InputType
 from widedeep.core.errors import InputError, not_installed
+from widedeep.core.tasks.base import BOUNDS
 from widedeep.core.terminal import warn
 from widedeep.data.formats.totals import checked_table
 from widedeep.data.lookups.tables import Tables
@@ -26,7 +27,7 @@ from widedeep.serving.inputs import canonical_inputs, refuse_ambiguous_numbers, 
 _BATCH_ROWS = 8192
 _MAX_LOGITS = 1 << 21  # in a batch
 _MAX_COMBINATIONS = 1 << 22  # of a cross of lists, in a batch
-PREDICTION_KEYS = ("predictions", "probabilities", "logistic", "class_ids")
+PREDICTION_KEYS = ("predictions", "probabilities", "logistic", "class_ids", *BOUNDS)
 
 
 class LabelledLogits(NamedTuple):
@@ -116,9 +117,14 @@ class Predictor:
         batches = [self._runtime(batch, wanted) for batch in self._batches(frame, self._batch_rows)]
         return {key: np.concatenate([batch[key] for batch in batches]) for key in wanted}
 
-    def logits(self, frame: pl.DataFrame, locate: Locate = row_number) -> np.ndarray:
-        """[rows, outputs] in float64, for canonical rows."""
-        return self.outputs(frame, ["logits"], locate)["logits"].astype(np.float64)
+    def logits(self, frame: pl.DataFrame, locate: Locate = row_number, *, bounded: bool = False) -> np.ndarray:
+        """[rows, outputs] in float64, for canonical rows. `bounded` gives them as `bounded_logits` does."""
+        keys = ["logits", *(self.task.bounds if bounded else ())]
+        return np.hstack(list(self.outputs(frame, keys, locate).values())).astype(np.float64)
+
+    def bounded_logits(self, outputs: Mapping[str, np.ndarray]) -> np.ndarray:
+        """What metrics take as logits: an interval's bounds follow them as two more columns."""
+        return np.hstack([outputs[key] for key in ("logits", *self.task.bounds)])
 
     def entries(self, frame: pl.DataFrame) -> Entries:
         """For each categorical column, the ids that the encoder makes of canonical rows, and the row of each id."""
@@ -163,7 +169,8 @@ class Predictor:
 
     def score(self, batches: Iterable[pl.DataFrame]) -> LabelledLogits:
         """The logits, labels and weights of batches of canonical rows that hold their labels."""
-        parts = [(self.outputs(rows, ["logits"])["logits"], *labels_and_weights(rows, self.task)) for rows in batches]
+        keys = ["logits", *self.task.bounds]
+        parts = [(self.bounded_logits(self.outputs(b, keys)), *labels_and_weights(b, self.task)) for b in batches]
         if not sum(len(weights) for _, _, weights in parts):
             raise InputError("There are no rows to evaluate.")
         return LabelledLogits(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))

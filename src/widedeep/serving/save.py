@@ -58,7 +58,7 @@ def save_model(
     return ModelFolder(out)
 
 
-def restore(folder: ModelFolder) -> Assembly:
+def restore(folder: ModelFolder) -> Ensemble:
     """A folder's network, with its weights. Runs the folder's own model_fn, if any."""
     own_model_fn = None
     if reference := folder.config.model.model_fn:

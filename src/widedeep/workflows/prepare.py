@@ -15,6 +15,8 @@ from widedeep.core.tasks.labels import LabelStatistics
 from widedeep.core.terminal import progress
 from widedeep.data.examples import examples_of
 from widedeep.data.splits.folder import Splits, copy_tables
+from widedeep.data.splits.periods import stored_times
+from widedeep.data.values.instants import exact_times
 from widedeep.features.encoded import REFIT, RELEARNED, EncodedData, write_split
 from widedeep.features.encoder import Encoder, encoded_table
 from widedeep.features.fit import fit_statistics
@@ -58,7 +60,7 @@ def _write(
         with progress(f"Encoding the {split} split", splits.rows(split)) as show:
             tables = _encode(config, encoder, statistics.label, splits, split, show)
             rows[split] = write_split(out / f"{split}.arrow", tables)
-    if unpooled and config.data.make_task().has_positive_class:
+    if unpooled and config.data.make_task().decisions:
         tables = _encode(config, encoder, statistics.label, unpooled, "validation", lambda _: None)
         rows[RELEARNED] = write_split(out / f"{RELEARNED}.arrow", tables)
     if not rows["train"]:
@@ -72,8 +74,18 @@ def _encode(
 ) -> Iterator[pa.Table]:
     data, task = config.data, config.data.make_task(label.classes)
     columns = [*encoder.inputs, *task.columns, *([data.weight] if data.weight else [])]
-    if with_draws := needs_draws(data, {name: splits.rows(name) for name in _SPLITS}):
+    is_timed = data.split.by == "time" and splits.rows(split)
+    with_draws = needs_draws(data, {name: splits.rows(name) for name in _SPLITS})
+    if with_draws := with_draws or (split == "validation" and "coverage" in task.decisions):  # for an interval's folds
         columns += [*data.types, *filter(None, [data.split.column])]
+    times = stored_times(splits, data, [split]).real if with_draws and is_timed else None
+
+    def draws(batch: pl.DataFrame) -> np.ndarray:
+        """Under a split by time, the share of the rows that are older, so that a period's rows stay together."""
+        if times is None:
+            return draws_of(batch, data)
+        older = np.searchsorted(times, exact_times(batch, data.split.column or "").real)
+        return (older / (len(times) + 1)).astype(np.float32)
 
     def place(done: int, row: int) -> str:
         return f"row {done + row + 1} of the {split} split"
@@ -88,7 +100,7 @@ def _encode(
                 batch = batch.filter((batch[data.label] == label.classes[1]) | drawn)
             if batch.height:
                 labels = task.encode_rows(batch) - (label.origin or 0.0)
-                yield encoded_table(encoder, batch, labels, data.weight, draws_of(batch, data) if with_draws else None)
+                yield encoded_table(encoder, batch, labels, data.weight, draws(batch) if with_draws else None)
             show(done)
 
     return examples_of(data).encoded(splits, split, columns, encode)

@@ -29,7 +29,7 @@ from widedeep.model.training.loop import OnValidation
 from widedeep.model.training.threads import use_threads
 from widedeep.model.training.workers import ALONE, Workers
 from widedeep.serving.folder import CrossValidation, ModelFolder, Record
-from widedeep.serving.save import assemble, save_model
+from widedeep.serving.save import assemble, restore, save_model
 from widedeep.workflows.fingerprints import code_digest
 from widedeep.workflows.prepare import first_parent
 from widedeep.workflows.reference import of_folds, with_predictions
@@ -100,7 +100,10 @@ def refit(
     }
     ensemble.statistics = with_predictions(ensemble, data, holdout.statistics.prediction_histograms)
     ensemble.learn(validation_rows=holdout.statistics.validation_rows)
-    ensemble.take_over(holdout.statistics.decision, data)
+    if config.decision.coverage:
+        state = ensemble.take_over_interval(restore(holdout), data, state)
+    else:
+        ensemble.take_over(holdout.statistics.decision, data)
     record = holdout.record.model_copy(update=outcome)
     model = save_model(ensemble, state, record, out, root=root, tables=data.folder, holdout=holdout)
     if checkpoint:

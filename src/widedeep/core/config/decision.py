@@ -29,6 +29,7 @@ class DecisionConfig(Section):
     min_precision: OpenShare | None = None
     min_recall: OpenShare | None = None
     top_share: OpenShare | None = None
+    coverage: OpenShare | None = None
 
     @property
     def given(self) -> list[str]:

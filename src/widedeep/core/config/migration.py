@@ -53,7 +53,10 @@ def _added(settings: Settings) -> Iterator[tuple[Settings, Settings]]:
     yield settings["training"], {"calibrate": False}
 
     costs = {"false_positive": None, "false_negative": None}
-    yield settings, {"decision": {"costs": costs, "min_precision": None, "min_recall": None, "top_share": None}}
+    yield (
+        settings,
+        {"decision": {"costs": costs} | dict.fromkeys(("min_precision", "min_recall", "top_share", "coverage"))},
+    )
 
 
 def stored_config(settings: Settings) -> Config:

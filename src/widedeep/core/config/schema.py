@@ -163,6 +163,8 @@ class Config(Section):
             if key not in self.data.make_task().decisions:
                 subject = "a model with several targets" if self.data.targets else f"the {self.data.task} task"
                 raise ValueError(f"decision.{key} doesn't apply to {subject}. Set it to null.")
+        if self.decision.coverage and self.data.label_dimension > 1:
+            raise ValueError("decision.coverage is for a label of one number, and not a list. Set it to null.")
         watched_metric(self.make_task(), self.training.metric)
         for name, column in self.features.columns.items():
             for source, types, setting in column.needs(self.data.types):

@@ -18,6 +18,7 @@ from widedeep.core.tasks.settings import TaskSettings
 
 Table = dict[str, np.ndarray]
 TINY = 1e-12
+BOUNDS = ("lower", "upper")  # of an interval, as outputs of the graph and as prediction columns
 OfWeights = Callable[[np.ndarray], float]
 
 
@@ -200,6 +201,11 @@ class Task(ABC):
         """The logit above which a row's class is the positive one."""
         return self.decision.cut if self.decision else 0.0
 
+    @property
+    def bounds(self) -> tuple[str, ...]:
+        """The last of `prediction_columns`, if the model has an interval."""
+        return BOUNDS if self.decision and self.decision.interval_rows else ()
+
     # In TensorFlow. The network learns `raw` logits, and the model reports offset + scale * raw.
 
     def scaling(self, label: LabelStatistics) -> tuple[np.ndarray, np.ndarray]:
@@ -288,7 +294,8 @@ class Task(ABC):
 
     @property
     def prediction_columns(self) -> list[str]:
-        return ["prediction"] if len(self.outputs) == 1 else [f"prediction_{name}" for name in self.outputs]
+        own = ["prediction"] if len(self.outputs) == 1 else [f"prediction_{name}" for name in self.outputs]
+        return [*own, *self.bounds]
 
     @property
     def class_columns(self) -> list[str]:
@@ -298,7 +305,7 @@ class Task(ABC):
     def predicted(self, outputs: Mapping[str, np.ndarray]) -> list[np.ndarray | list[str]]:
         """The values of each of `prediction_columns`, from the SavedModel's outputs."""
         classes = [[self.classes[i] for i in outputs["class_ids"][:, 0].tolist()]] if "class_ids" in outputs else []
-        return [*classes, *self.predicted_numbers(outputs).T]
+        return [*classes, *self.predicted_numbers(outputs).T, *(outputs[name][:, 0] for name in self.bounds)]
 
     def predicted_numbers(self, outputs: Mapping[str, np.ndarray]) -> np.ndarray:
         """[rows, outputs]: of the SavedModel's outputs, the numbers for `prediction_columns`."""

@@ -11,9 +11,10 @@ from statistics import NormalDist
 import numpy as np
 
 from widedeep.core.lazy import tf
-from widedeep.core.tasks.base import Metric, Objective, OfWeights, Scored, Table, Task
+from widedeep.core.tasks.base import Metric, Objective, OfWeights, Scored, Table
 from widedeep.core.tasks.labels import LabelStatistics
 from widedeep.core.tasks.metrics import AverageLoss, LabelMean, MeanAbsoluteError, mean_of
+from widedeep.core.tasks.number import Number
 
 
 class Coverage(Metric):
@@ -44,7 +45,7 @@ class MedianError(MeanAbsoluteError):
         return mean_of(np.abs(scored.task.ranking_scores(scored.logits) - scored.labels[:, 0]))
 
 
-class Quantile(Task):
+class Quantile(Number):
     metrics = (AverageLoss(), MedianError(), Coverage(), CoverageError(), LabelMean())
     settings = frozenset({"quantiles"})
     has_unit = True
@@ -73,15 +74,19 @@ class Quantile(Task):
         return {"predictions": tf.sort(logits, axis=1)}
 
     def expectations(self, logits: np.ndarray) -> np.ndarray:
-        return np.sort(logits, axis=1)
+        return np.sort(self.own(logits), axis=1)
 
     @property
     def why_no_ranking(self) -> str:
         return ""
 
-    def ranking_scores(self, logits: np.ndarray) -> np.ndarray:
+    @property
+    def centre_weights(self) -> np.ndarray:
         """The median: between the two levels beside it, or the nearest if all lie on one side."""
-        return self.expectations(logits) @ [np.interp(0.5, self.levels, unit) for unit in np.eye(len(self.levels))]
+        return np.array([np.interp(0.5, self.levels, unit) for unit in np.eye(len(self.levels))])
+
+    def ranking_scores(self, logits: np.ndarray) -> np.ndarray:
+        return self.expectations(logits) @ self.centre_weights
 
     def losses(self, labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
         return (self.residuals(labels, logits) * (labels - self.expectations(logits))).mean(axis=1)
@@ -97,11 +102,11 @@ class Quantile(Task):
 
     def curvatures(self, logits: np.ndarray) -> np.ndarray:
         """The loss is straight, but its mean over normal errors bends by their density."""
-        return np.broadcast_to([NormalDist().pdf(score) for score in self._normal_scores()], logits.shape)
+        return np.broadcast_to([NormalDist().pdf(score) for score in self._normal_scores()], self.own(logits).shape)
 
     def curves(self, scored: Scored, weights: np.ndarray) -> dict[str, Table]:
         observed = np.average(scored.labels <= scored.expectations, axis=0, weights=weights)
-        return {"calibration": {"predicted": self.levels, "observed": observed}}
+        return {"calibration": {"predicted": self.levels, "observed": observed}} | self.interval_curves(scored, weights)
 
     def _normal_scores(self) -> np.ndarray:
         return np.array([NormalDist().inv_cdf(level) for level in self.levels])

@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from widedeep.core.lazy import tf
-from widedeep.core.tasks.base import Objective, Scored, Table, Task
+from widedeep.core.tasks.base import Objective, Scored, Table
 from widedeep.core.tasks.curves import residuals
 from widedeep.core.tasks.labels import LabelStatistics
 from widedeep.core.tasks.metrics import AverageLoss, LabelMean, MeanAbsoluteError, PredictionMean, RootMeanSquaredError
+from widedeep.core.tasks.number import Number
 
 
-class Regression(Task):
+class Regression(Number):
     metrics = (RootMeanSquaredError(), MeanAbsoluteError(), AverageLoss(), LabelMean(), PredictionMean())
     baseline_metric = "rmse"
     settings = frozenset({"label_dimension"})
@@ -27,10 +28,10 @@ class Regression(Task):
         return {"predictions": logits}
 
     def expectations(self, logits: np.ndarray) -> np.ndarray:
-        return logits
+        return self.own(logits)
 
     def losses(self, labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
-        return np.square(logits - labels).mean(axis=1)
+        return np.square(self.own(logits) - labels).mean(axis=1)
 
     def constant_logits(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.average(labels, axis=0, weights=weights)
@@ -39,7 +40,7 @@ class Regression(Task):
         return [Objective("squared_error", column) for column in labels.T]
 
     def curvatures(self, logits: np.ndarray) -> np.ndarray:
-        return np.ones_like(logits)
+        return np.ones_like(self.own(logits))
 
     def curves(self, scored: Scored, weights: np.ndarray) -> dict[str, Table]:
-        return {"residuals": residuals(scored)}
+        return {"residuals": residuals(scored)} | self.interval_curves(scored, weights)

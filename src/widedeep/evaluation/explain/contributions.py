@@ -74,7 +74,7 @@ class Explainer:
         predictor, width = self._predictor, len(self._outputs)
         parts = sorted(predictor.parts, key=lambda part: (part != "wide", part != "deep"))
         outputs = predictor.outputs(rows, [*PREDICTION_KEYS, "logits", *(f"{part}_logits" for part in parts)], locate)
-        predicted = predictor.prediction_frame(outputs)
+        predicted = predictor.prediction_frame(outputs).drop(predictor.task.bounds)
         row_of_line = np.repeat(np.arange(rows.height), width)
 
         columns: dict[str, pl.Series | np.ndarray] = {"row": row_of_line + 1}

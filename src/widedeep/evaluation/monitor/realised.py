@@ -131,7 +131,8 @@ def _shadow(model: LoggedModel, scored: list, task: Task, outcomes: Outcomes, me
     rows, theirs = map(np.concatenate, zip(*scored, strict=True))
     if (is_finite := np.isfinite(theirs).all(axis=1)).any():
         sample, ours = subset(task, outcomes, metric, rows[is_finite])
-        theirs = theirs[is_finite][:, [model.outputs.index(name) for name in task.outputs]]
+        places = [*map(model.outputs.index, task.outputs), *range(len(task.outputs), theirs.shape[1])]  # and any bounds
+        theirs = theirs[is_finite][:, places]
         own = sample.deciding(model.decision)
         found = Shadow(**dict(model), rows=len(ours), metrics=figures(own, theirs), model_metrics=figures(sample, ours))
         if metric in found.metrics and not sample.too_few_units():

@@ -85,7 +85,7 @@ class Survey:
 
     def _add(self, batch: TimedBatch) -> pl.DataFrame:
         inputs = pl.DataFrame([batch.frame[name] for name in self._predictor.inputs])
-        logits = self._predictor.logits(inputs, batch.locate)
+        logits = self._predictor.logits(inputs, batch.locate, bounded=True)
         if len(broken := np.flatnonzero(~np.isfinite(logits).all(axis=1))):
             place = batch.locate(int(broken[0]))
             raise WideDeepError("the prediction is NaN or infinite.", place=place, fix="Check the row's numbers")
@@ -139,6 +139,6 @@ class Survey:
         labels = self.model.task.encode_rows(labelled.labels.filter(kept).hstack(others))
         self._outcomes.append(Outcomes(labels, logits[rows], weights, units, days[rows]))
         if batch.header and (shadow := batch.header.shadow) and (cells := batch.kept(SHADOW_LOGITS)) is not None:
-            theirs = cells.gather(rows).drop_nulls().list.to_array(len(shadow.outputs)).to_numpy()
+            theirs = cells.gather(rows).drop_nulls().list.to_array(shadow.logged_width).to_numpy()
             scored = places[cells.gather(rows).is_not_null().to_numpy()]
             self.shadows.setdefault(shadow.digest, (shadow, []))[1].append((scored, theirs))

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from widedeep.core.config.input_type import InputType
 from widedeep.core.files import atomic_file
+from widedeep.core.tasks.base import BOUNDS
 from widedeep.features.statistics import Statistics
 from widedeep.features.tensors import raw_tensors
 from widedeep.model.assembly import Assembly
@@ -23,6 +24,7 @@ from widedeep.serving.saved_model_export import Serving
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 TOLERANCE = 1e-5
+_BOUND_GAIN = 10  # an interval's bounds may change that much faster than the prediction between them
 
 
 def write_graph(assembly: Assembly, serving: Serving, path: Path) -> None:
@@ -85,6 +87,8 @@ def largest_gap(
         if array.dtype.kind == "f":
             # An output near zero is a sum of terms as large as the others, and has their rounding errors.
             usual = max(1.0, _mean_size(array), _mean_size(logits) if key.endswith("_logits") else 0.0)
+            if key in BOUNDS and "upper" in expected:
+                usual = _BOUND_GAIN * max(usual, _mean_size(expected["upper"]))
             gaps.append(_gap(found[key], array, usual))
         elif not _is_tie(logits[(found[key] != array).any(axis=tuple(range(1, array.ndim)))], cut).all():
             return np.inf

@@ -94,4 +94,4 @@ def _columns(task: Task, outputs: Any) -> list[Value]:
             ids = target.predicted_ids(outputs["logits"].gather(places, axis=1))
             columns.append(numbers.graph.value(target.classes, object).gather(ids))
         columns += [numbers.gather(place, axis=1) for place in places]
-    return columns
+    return columns + [outputs[name].gather(0, axis=1) for name in task.bounds]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,7 +48,7 @@ def run_gate(
     if champion:
         verdict.warnings += checks.changed_decision(shipped, champion.model)
         verdict.checks += [checks.check_labels(shipped, champion.model), checks.check_inputs(shipped, champion.model)]
-        verdict.checks += check_constraints(shipped, champion.model)
+        verdict.checks += [*checks.check_bounds(shipped, champion.model), *check_constraints(shipped, champion.model)]
     if source and _needs_holdouts([candidate, champion], source, scratch):
         candidate, champion = candidate.holdout, champion and champion.holdout
     rival, evaluator = None if "same labels" in verdict.failed else champion, evaluator_of(shipped.config.data)
@@ -115,7 +116,7 @@ def _after_what_was_learned(
 
 class _ModelScores(NamedTuple):
     sample: LabelledSample
-    logits: np.ndarray  # [rows, outputs], in the order of the candidate's outputs
+    logits: np.ndarray  # [rows, outputs], in the order of the candidate's outputs; then any bounds
 
 
 @dataclass(frozen=True)
@@ -154,14 +155,18 @@ class _RowsComparison:
         """The model's logits, each batch's labels and weights if it has them, and the first few rows."""
         with model_errors():
             predictor = Predictor(model)
-        logits, targets, examples, done = [np.empty((0, len(model.task.outputs)))], [], pl.DataFrame(), 0
+        width = len(model.task.outputs) + len(model.task.bounds)
+        logits, targets, examples, done = [np.empty((0, width))], [], pl.DataFrame(), 0
         for batch in self.rows.read_inputs(model, labelled=labelled):
             with model_errors(InputError):
-                logits.append(predictor.logits(batch, lambda row: f"{self.rows.title}, row {done + row + 1}"))  # noqa: B023
+                logits.append(predictor.logits(batch, partial(self._place, done), bounded=True))
             if labelled or not self.rows.are_shared:
                 targets.append(labels_and_weights(batch, self.candidate.model.task))
             examples, done = examples if done else batch.head(PROBED_ROWS), done + batch.height
         return np.concatenate(logits), targets, examples
+
+    def _place(self, done: int, row: int) -> str:
+        return f"{self.rows.title}, row {done + row + 1}"
 
     def _sample(self, targets: list[Targets]) -> LabelledSample:
         model = self.candidate.model
@@ -186,9 +191,10 @@ class _RowsComparison:
             self.verdict.checks.append(Check.of("champion scores", False, detail))
             return None
         self.verdict.warnings += champion.overlap("champion", self.rows, self.scratch).warnings
-        places = {name: place for place, name in enumerate(champion.model.task.outputs)}
-        sample = sample.deciding(champion.model.task.decision)
-        return _ModelScores(sample, logits[:, [places[name] for name in sample.task.outputs]])
+        own = champion.model.task
+        places = {name: place for place, name in enumerate([*own.outputs, *own.bounds])}
+        sample = sample.deciding(own.decision)
+        return _ModelScores(sample, logits[:, [places[name] for name in (*sample.task.outputs, *own.bounds)]])
 
     def _checks(self, candidate: _ModelScores, champion: _ModelScores | None) -> Iterator[Check]:
         (sample, logits), rules = candidate, self.rules

@@ -178,6 +178,13 @@ def check_inputs(candidate: ModelFolder, champion: ModelFolder) -> Check:
     return Check.of("same inputs", not changes, "; ".join(changes) or "it needs no input that the champion doesn't")
 
 
+def check_bounds(candidate: ModelFolder, champion: ModelFolder) -> Iterator[Check]:
+    if champion.task.bounds:
+        lost = "it has no lower and upper, which the champion's callers get. Set decision.coverage"
+        is_kept = bool(candidate.task.bounds)
+        yield Check.of("same outputs", is_kept, "it gives lower and upper, as the champion does" if is_kept else lost)
+
+
 def _reads_all_of(new: InputType, old: InputType) -> bool:
     if new.is_list != old.is_list or (new.is_list and new.delimiter != old.delimiter):
         return False

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from widedeep.core.files import write_json
+from widedeep.core.tasks.number import IntervalCoverage, IntervalWidth
 
 FORMAT_VERSION = 1
 REPORT, PLOT = "backtest.json", "backtest.png"
@@ -40,10 +41,18 @@ class BacktestReport:
         }
 
     @property
+    def intervals(self) -> dict[str, list[float]]:
+        """The coverage and the width of the model's interval in each period, if it has one."""
+        names = [
+            name for name in (IntervalCoverage.name, IntervalWidth.name) if name in self.periods[0].metrics["model"]
+        ]
+        return {name: [period.metrics["model"].get(name, np.nan) for period in self.periods] for name in names}
+
+    @property
     def spread(self) -> dict[str, dict[str, float]]:
         """Over the periods in which the metric is defined."""
         found = {}
-        for name, scores in self.scores.items():
+        for name, scores in (self.scores | self.intervals).items():
             known = [score for score in scores if not np.isnan(score)] or [np.nan]
             deviation = float(np.std(known, ddof=1)) if len(known) > 1 else np.nan
             found[name] = {"mean": float(np.mean(known)), "std": deviation, "min": min(known), "max": max(known)}

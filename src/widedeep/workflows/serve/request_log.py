@@ -170,5 +170,5 @@ def _reads_alike(shadow: Predictor, served: Predictor) -> bool:
 def _scored(shadow: Predictor, rows: pl.DataFrame) -> pl.DataFrame:
     outputs = shadow.outputs(rows, [*PREDICTION_KEYS, "logits"])
     predictions = [c.alias(log_format.SHADOW_PREDICTED + c.name) for c in shadow.prediction_frame(outputs)]
-    logits = pl.Series(log_format.SHADOW_LOGITS, outputs["logits"].astype(np.float64)).arr.to_list()
+    logits = pl.Series(log_format.SHADOW_LOGITS, shadow.bounded_logits(outputs).astype(np.float64)).arr.to_list()
     return rows.hstack([*predictions, logits])

@@ -1,0 +1,1 @@
+"""`lower` and `upper` for `decision.coverage`: how they are computed, and how they are fitted."""

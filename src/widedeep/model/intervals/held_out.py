@@ -1,0 +1,83 @@
+"""The validation rows of a finished model as an interval learns from them, and the interval that they give."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import tensorflow as tf
+
+from widedeep.core.config.model import TreesConfig
+from widedeep.core.config.schema import Config
+from widedeep.core.errors import InputError
+from widedeep.core.tasks.decision import Decision
+from widedeep.core.tasks.number import IntervalCoverage
+from widedeep.features.batch import Features
+from widedeep.features.encoded import RELEARNED, EncodedData
+from widedeep.features.folds.base import stored_draws
+from widedeep.features.layout import build_layout
+from widedeep.model.assembly import Assembly
+from widedeep.model.intervals.bounds import Interval, centre_of, relative
+from widedeep.model.intervals.conformal import Errors, effective_rows, fit_interval, rows_needed
+from widedeep.model.members.trees.inputs import InputPlan
+from widedeep.model.training.input_fn import chunks_of
+from widedeep.model.training.validation import Validated
+
+_MAX_ROWS, _MAX_CELLS = 30_000, 5_000_000  # that many rows pin a coverage of 80% to a quarter of a point
+
+
+def check_rows(config: Config, rows: Validated) -> None:
+    """Refuse validation rows that are too few for `decision.coverage`, before anything is trained."""
+    coverage, count = config.decision.coverage or 0.0, round(effective_rows(rows.weights.astype(np.float64)))
+    if count < (needed := rows_needed(coverage)):
+        found = (
+            f"{count:,}" if count == len(rows.weights) else f"{len(rows.weights):,}, which weigh as much as {count:,}"
+        )
+        cause = f"an interval that covers {100 * coverage:g}% needs {needed:,} held-out rows, and there are {found}."
+        raise InputError(cause, place="decision.coverage", fix="Lower it, or hold out more with data.split.validation")
+
+
+def interval_of(
+    model: Assembly, data: EncodedData, rows: Validated, refit: tuple[Assembly, EncodedData] | None = None
+) -> tuple[Interval, Decision]:
+    """`rows` are the validation rows of `data`, with the logits that `model` gives rows that it hasn't learned from.
+
+    A `refit` of the model has learned from them, and has other ids and scales. Its interval goes by the first model's
+    errors, and by the same rows in its own encoding.
+    """
+    owner, config = refit[0] if refit else model, model.config
+    plan = InputPlan.of(config, owner.layout, 1)
+    plan = plan._replace(crosses=plan.crosses[~plan.are_pairs])
+    most = min(_MAX_ROWS, _MAX_CELLS // (plan.width(owner.layout, 1) + 1))
+    counted = np.flatnonzero(rows.weights > 0)
+    picked = np.sort(np.random.default_rng(config.seed).permutation(counted)[: max(most, _needed(config))])
+
+    shown = (model.shown(None, features) for features in _features(config, data, "validation"))
+    if refit:  # with those values hidden that were new to the first model, as the refit's own new ones will be
+        pairs = zip(shown, _features(config, refit[1], RELEARNED), strict=True)
+        shown = (replace(own, shown=first.shown) for first, own in pairs)
+    parts, done = [], 0
+    for features in shown:
+        own = picked[(done <= picked) & (picked < done + int(features.size))] - done
+        parts.append([tensor.numpy()[own] for tensor in (*plan(features, owner.layout), owner.level.of(features))])
+        done += int(features.size)
+    plain, keys, level = map(np.concatenate, zip(*parts, strict=True))
+
+    centre = centre_of(model, tf.constant(model.head.task.expectations(rows.logits[picked].astype(np.float64))))
+    predictions = relative(owner, centre, level).numpy()[:, 0].astype(np.float64)
+    errors = ((rows.labels[picked] - centre.numpy()) / level)[:, 0]
+    draws = np.concatenate([stored_draws(data.read("validation", [b])) for b in range(data.blocks("validation"))])
+    held_out = Errors(plain, keys, predictions, errors, rows.weights[picked].astype(np.float64), draws[picked])
+
+    min_count = (config.model.trees or TreesConfig()).min_count
+    *fitted, least = fit_interval(held_out, config.decision.coverage or 0.0, min_count, config.seed)
+    decision = Decision(interval_rows=len(picked), promises={IntervalCoverage.name: (least, 1.0)})
+    return Interval(plan, *fitted), decision
+
+
+def _needed(config: Config) -> int:
+    return 10 * rows_needed(config.decision.coverage or 0.0)
+
+
+def _features(config: Config, data: EncodedData, split: str) -> Iterator[Features]:
+    layout = build_layout(config, data.statistics, config.features.columns)
+    return (chunk.features(layout) for chunk in chunks_of(data, split, layout))
