@@ -9,12 +9,16 @@ import pytest
 import widedeep
 from tests import kit
 from tests.tracking.gate.conftest import Shop
+from tests.workflows.serve.serving import client_of
+from widedeep.core.config.project import Project
 from widedeep.core.errors import InputError
 from widedeep.serving.folder import ModelFolder
 from widedeep.serving.onnx.runtime import OnnxModel
 from widedeep.serving.onnx.single_file import write_onnx_file
 from widedeep.serving.predictor import Predictor
 from widedeep.serving.saved_model import SavedModel
+from widedeep.workflows.serve.follower import Follower
+from widedeep.workflows.serve.request_log import RequestLog
 
 FRESH = kit.examples(2000, seed=7)
 
@@ -66,6 +70,18 @@ def test_the_gate_charges_each_model_for_its_own_classes(finished_project, decid
         acted = widedeep.load(root / "model").predict(FRESH)["class"] == "yes"
         assert verdict["metrics"][who]["cost"] == pytest.approx(cost_of(acted))
     assert "decision.costs.false_negative is 10, not off" in verdict["warnings"][0]
+
+
+def test_a_shadow_is_monitored_by_its_own_threshold(finished_project, decided, tmp_path, capsys):
+    served, shadow = (Follower(str(root / "model"), Project.at(tmp_path)) for root in (finished_project, decided))
+    with client_of(served, RequestLog(tmp_path / "log", ["id"], shadow)) as client:
+        answer = client.post("/invocations", json={"dataframe_records": FRESH.to_dicts()})
+        assert answer.status_code == 200
+    labels = "--labels", decided / "fresh.csv", "--key", "id"
+    _, report = Shop(tmp_path, capsys).json("monitor", finished_project / "model", "log", *labels)
+    (found,) = report["realised"]["shadows"]
+    for key, root in (("model_metrics", finished_project), ("metrics", decided)):
+        assert found[key]["recall"] == pytest.approx(widedeep.load(root / "model").evaluate(FRESH)["recall"])
 
 
 def test_baselines_get_thresholds_of_their_own(decided, capsys):
