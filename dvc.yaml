@@ -30,7 +30,7 @@ stages:
 
   evaluate:
     cmd: widedeep stage evaluate
-    deps: [.stamps/evaluate.json, data/splits, model]
+    deps: [.stamps/evaluate.json, data/splits, model]  # the stamp holds the settings of report
     outs: [reports]
 
   register:

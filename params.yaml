@@ -1,4 +1,4 @@
-# Composed from conf/ by `dvc repro`, which discards any edits here. 6d40be2e
+# Composed from conf/ by `dvc repro`, which discards any edits here. f240182e
 name: census
 seed: 0
 data:
@@ -74,6 +74,7 @@ decision:
   min_recall: null
   top_share: null
   coverage: null
+report: {segments: null}
 promotion:
   beat_constant: true
   floors: {}

@@ -34,7 +34,10 @@ def monitor_of(root, scratch):
     from widedeep.workflows import monitor
 
     project, path = Project.at(root), scratch / "rows.parquet"
-    subject, rules = monitor.find_model("models:/census@champion", project), monitor.read_rules(project)
+    subject, rules = (
+        monitor.find_model("models:/census@champion", project),
+        monitor.rules_in(monitor.read_settings(project)),
+    )
     monitor.Predictor = cache(monitor.Predictor)
 
     def alarms(frame):

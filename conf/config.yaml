@@ -5,6 +5,7 @@ defaults:
   - model: wide_deep
   - training: default
   - decision: default
+  - report: default
   - promotion: default
   - monitoring: default
   - experiments: null  # experiments=NAME lays experiments/NAME.yaml over the rest

@@ -11,7 +11,7 @@ margin: null         # how much worse it may be; null is 0.01 of a score, or 0.0
 require_gain: false  # true asks for a proven gain instead
 confidence: 0.95
 calibration: 0.15    # the most calibration error, as a share of the labels' spread; null is off
-slices: null         # columns to check value by value, such as [country]; null is every input with few values
+slices: null         # columns to check value by value, such as [country]; null is the usual segments and report.segments
 slice_rows: 200      # smaller slices aren't judged
 slice_margin: 0.05   # a slice is clearly worse if its loss is proven to rise by more than this share
 latency_ms: 50       # the median for one row; null is off

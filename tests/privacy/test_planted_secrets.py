@@ -138,9 +138,10 @@ def test_the_project_has_trees_whose_weight_and_score_are_reported_and_logged(pr
 
 def test_the_gate_names_the_slices_of_a_hashed_input_only_if_asked(project):
     model, rows = ModelFolder(project / "model"), FileRows(project / "data/raw/shop.csv")
-    found, asked = (find_slices(rows, model, PromotionConfig(slices=s, slice_rows=30)) for s in (None, ["doctor"]))
-    assert [len(found[name]) for name in found if name.startswith("doctor")] == [len(own) for own in asked.values()]
-    assert ("Secret" in str(list(found)), "Secret" in str(list(asked))) == (False, True)
+    found, asked = (list(find_slices(rows, model, PromotionConfig(slices=s), [])) for s in (None, ["doctor"]))
+    assert [len(own.rows) for own in found if own.column == "doctor"] == [len(own.rows) for own in asked]
+    assert ["Secret" in str([own.name for own in slices]) for slices in (found, asked)] == [False, True]
+    assert "segment = 'trade'" in [own.name for own in found]  # which the side table adds
 
 
 def test_new_values_of_a_hashed_input_are_still_noticed(project, tmp_path, capsys):

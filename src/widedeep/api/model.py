@@ -5,40 +5,46 @@ import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from widedeep.api.files import as_arguments, as_path
 from widedeep.api.quiet import quietly
 from widedeep.api.tables import feature_batches, labelled_batches
+from widedeep.core.config.input_type import InputType
 from widedeep.core.config.project import Project
 from widedeep.core.config.section import as_list
 from widedeep.core.errors import InputError
 from widedeep.core.files import atomic_folder
 from widedeep.core.forks import fork_guarded
 from widedeep.core.tasks.constant import no_better_than_constant
-from widedeep.core.terminal import warn
+from widedeep.core.terminal import say, warn
 from widedeep.data.examples import examples_of
 from widedeep.data.formats.totals import checked_table
 from widedeep.data.lookups.table_finder import TableFinder
 from widedeep.data.splits.checks import too_few_rows
 from widedeep.data.splits.folder import TABLES, Splits
-from widedeep.data.values.columns import find_columns
+from widedeep.data.values.columns import find_columns, match_columns
 from widedeep.data.values.frames import as_frame
 from widedeep.data.values.labels import example_types, implied_labels, parse_examples, typed_classes
 from widedeep.data.values.parse import canonical_frame
 from widedeep.data.values.problems import refuse
 from widedeep.evaluation.caveats import validation_warnings
+from widedeep.evaluation.estimates import LabelledSample, units_of
+from widedeep.evaluation.segments.division import SegmentColumns
+from widedeep.evaluation.segments.measure import measure_segments
+from widedeep.evaluation.segments.report import SegmentReport
 from widedeep.serving.advice import for_callers
 from widedeep.serving.folder import GRAPH, HOLDOUT, ModelFolder
 from widedeep.serving.inputs import blank_row, canonical_inputs, refuse_ambiguous_numbers, with_missing
 from widedeep.serving.log_rows import at_moment, moment, new_examples, own_rows, with_events
-from widedeep.serving.predictor import Predictor
+from widedeep.serving.predictor import LabelledLogits, Predictor
 from widedeep.serving.writers import beside
 
 
@@ -132,24 +138,68 @@ class Model:
 
     @fork_guarded
     def evaluate(self, data: Any) -> dict[str, float]:
-        """The task's metrics on labelled rows, in any form that `fit` takes.
+        """The task's metrics on labelled rows, in any form that `fit` takes. It also prints the weakest segments.
 
         For a model of a log, they may be newer rows of that log. It is then scored at the cut-offs since its training.
         """
-        scorer, examples = self._scorer, examples_of(self._scorer.config.data)
-        if examples.are_made and scorer.config.data.label not in (data := as_frame(data)).columns:
-            with self._with_events(data) as model:
-                if not (made := new_examples(model._folder)):
-                    cause = "The log doesn't reach a whole horizon past what the model has learned from."
-                    raise InputError(cause, fix="Give newer rows")
-                scored = scorer.score(map(model._scorer.tables.complete, made))
-        else:
-            scored = scorer.score(examples.scored(scorer.tables, self._examples(data)))
+        scorer, columns = self._scorer, self._segment_columns(None)
+        scored, report = self._by_segment(data, columns)
         for warning in too_few_rows("The data", scored.labels[:, : scorer.task.label_width], scored.weights):
             warn(warning)
         for warning in no_better_than_constant("these rows", scorer.task, *scored):
             warn(warning)
+        for name in columns.lacking:
+            warn(f"report.segments: the table has no column {name!r}.")
+        for found in report.findings():
+            say(f"By segment: {found}.")
         return scorer.metrics(scored)
+
+    @fork_guarded
+    def segments(self, data: Any, by: str | Sequence[str] | None = None) -> Any:
+        """The metrics and the bias in each segment of labelled rows, with 95% intervals: a line for each pair.
+
+        Args:
+            data: The rows, as for `evaluate`. A pandas frame gives a pandas frame, and others a Polars frame.
+            by: The columns, which needn't be inputs. By default, those of the model's `report.segments`.
+
+        Examples:
+            With the `model` and the `rows` of `widedeep.fit`'s example:
+
+            >>> model.segments(rows, by="plan").query("metric == 'accuracy'")["segment"].tolist()
+            ["plan = 'basic'", "plan = 'plus'"]
+        """
+        columns = self._segment_columns(None if by is None else list(map(str, as_list(by))))
+        table = self._by_segment(data, columns)[1].table()
+        if columns.lacking:
+            raise InputError(f"The table has no column {columns.lacking[0]!r}.", fix="Add it, or name others in by=")
+        return table.to_pandas() if type(data).__module__.startswith("pandas") else table
+
+    def _segment_columns(self, named: list[str] | None) -> SegmentColumns:
+        return SegmentColumns(self._folder, self._scorer.config.report.segments if named is None else named)
+
+    def _by_segment(self, data: Any, columns: SegmentColumns) -> tuple[LabelledLogits, SegmentReport]:
+        scorer, config, groups = self._scorer, self._scorer.config.data, []
+
+        def gathered(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+            for batch in batches:
+                columns.add(batch)
+                groups.append(batch.get_column(config.unit_column or "", default=None))
+                yield batch
+
+        if self._examples_kind.are_made and config.label not in (data := scorer.named(as_frame(data), config.labels)):
+            with self._with_events(data) as model:
+                if not (made := new_examples(model._folder)):
+                    cause = "The log doesn't reach a whole horizon past what the model has learned from."
+                    raise InputError(cause, fix="Give newer rows")
+                scored = scorer.score(gathered(map(model._scorer.tables.complete, made)))
+        else:
+            further = dict.fromkeys(filter(None, [config.unit_column]), InputType(type="text")) | columns.types
+            further = {name: kind for name, kind in further.items() if name not in config.added}
+            scored = scorer.score(gathered(self._examples_kind.scored(scorer.tables, self._examples(data, further))))
+        known = [own for own in groups if own is not None]
+        units = units_of(pl.concat(known)) if len(known) == len(groups) else np.arange(len(scored.weights))
+        sample = LabelledSample(scorer.task, scored.labels, scored.weights, units)
+        return scored, measure_segments(sample, scored.logits.astype(np.float64), columns)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a model folder, for `load`, `widedeep predict` or `widedeep serve`. It replaces only another model."""
@@ -198,6 +248,7 @@ class Model:
         return self._folder.path
 
     def _canonical(self, frame: pl.DataFrame, rows_before: int) -> pl.DataFrame:
+        frame = self._scorer.named(frame)
         types, missing = self._scorer.types_in(frame.columns), self._scorer.config.data.missing
         keys = self._scorer.config.data.key_types
         try:
@@ -211,10 +262,13 @@ class Model:
         except InputError as error:
             raise InputError(for_callers(error)) from None
 
-    def _examples(self, data: Any) -> Iterator[pl.DataFrame]:
+    def _examples(self, data: Any, further: dict[str, InputType]) -> Iterator[pl.DataFrame]:
+        """Canonical labelled rows, with those of the `further` columns that they have."""
         config, done = self._scorer.config.data, 0
         for frame in labelled_batches(data, config.label)():
-            types = example_types(config, self._scorer.types_in(frame.columns))
+            frame = self._scorer.named(frame, example_types(config, further).keys() - self._scorer.request_types.keys())
+            present = {name: further[name] for name in match_columns(frame.columns, further)}
+            types = example_types(config, present | self._scorer.types_in(frame.columns))
             frame = checked_table(frame, partial(_row_after, done), config.total_row)
             positions = find_columns(frame.columns, list(types), "The table", implied_labels(config))
             frame = pl.DataFrame([frame.to_series(position).alias(name) for name, position in positions.items()])

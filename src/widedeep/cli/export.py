@@ -55,6 +55,8 @@ def export(
 
         interface, gap = write_onnx_file(folder, rows, draft)
     say(f"Wrote {out}. Its largest gap from the SavedModel is {gap:.1g}, on {rows.height:,} {origin}.")
+    if kept := [found.name for found in interface.inputs if found.holds == "values" and found.name != found.column]:
+        say(f"So that its callers go on working, renamed inputs keep their first names: {', '.join(kept)}.")
     if computed := sorted(found.name for found in interface.inputs if found.holds not in ("values", "lengths")):
         say(f"ONNX can't hash or cut up text, so callers also give: {', '.join(computed)}. The metadata says how.")
 

@@ -42,12 +42,18 @@ def monitor(
 
     It compares files, or a server's log, with what a model was trained on. A broken rule has exit status 1.
     For a model of a log, it takes the labels from that log, and without a file the rows too.
+
+    It says if the model has trained on a share of the rows. Log files whose inputs the model can't read are left out
+    with a note. The labels of --labels are held in memory. In the JSON, `outcome` is passed, broken or error.
+
+    The rules, report.segments and data.earlier_names come from conf/, or from params.yaml if Hydra isn't installed.
+    Without Matplotlib, the run in MLflow has no plots.
     """
     from widedeep.evaluation.monitor.labels import JoinedLabels, own_labels
     from widedeep.evaluation.monitor.rows import MonitoredRows
     from widedeep.evaluation.monitor.terminal import print_report
     from widedeep.serving.files import files_to_score
-    from widedeep.workflows.monitor import find_model, read_rules, record, with_log
+    from widedeep.workflows.monitor import find_model, read_settings, record, rules_in, with_log
     from widedeep.workflows.monitor import monitor as compare
 
     with errors_as_json(as_json):
@@ -55,12 +61,12 @@ def monitor(
         if bool(labels) != bool(keys):
             raise InputError("--labels and --key go together.", fix="Give the labels' file, and the column that joins")
         project = Project.find(required=False)
-        rules = read_rules(project)
+        rules = rules_in(conf := read_settings(project))
         with (
             files_to_score(files or []) as given,
             files_to_score(labels or []) as label_paths,
             files_to_score(events or []) as newer,
-            with_log(find_model(model, project, tables or []), given, newer) as (subject, paths),
+            with_log(find_model(model, project, tables or []).following(conf), given, newer) as (subject, paths),
         ):
             rows = MonitoredRows(paths, subject.model, settings or [], time, last)
             source = JoinedLabels(subject.model, label_paths, keys) if keys else own_labels(subject.model, rows.data)

@@ -10,7 +10,7 @@ from rich.text import Text
 from widedeep.cli.options import AsJson, TablesOption, errors_as_json
 from widedeep.core.config.project import Project
 from widedeep.core.errors import InputError, located
-from widedeep.core.terminal import print_table, results, warn
+from widedeep.core.terminal import print_table, printable, results, warn
 
 if TYPE_CHECKING:
     from widedeep.tracking.gate.verdict import Verdict
@@ -69,7 +69,16 @@ def promote(
         from widedeep.tracking.gate import decisions
 
         verdict = decisions.promote(
-            project, name, rules, version, data=data, dry_run=dry_run, force=force, reason=reason, tables=tables or []
+            project,
+            name,
+            rules,
+            version,
+            data=data,
+            dry_run=dry_run,
+            force=force,
+            reason=reason,
+            tables=tables or [],
+            report=settings.get("report"),
         )
     if as_json:
         print(verdict.model_dump_json(indent=1))
@@ -117,6 +126,8 @@ def _print_verdict(verdict: "Verdict") -> None:
         results.print(verdict.subject(), soft_wrap=True)
         rows = ((check.rule, Text(check.status, _STYLES[check.status]), check.detail) for check in verdict.checks)
         print_table(("rule", "result", ""), rows)
+    for found in verdict.weakest:
+        results.print(printable(f"By segment: {found}."), soft_wrap=True)
     for warning in verdict.warnings:
         warn(warning)
     results.print(verdict.conclusion(), soft_wrap=True)

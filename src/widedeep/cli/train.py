@@ -106,16 +106,25 @@ def stage(name: str) -> None:
 
 def report(
     folder: Annotated[Path | None, typer.Argument(help="A reports folder. By default, the pipeline's.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Every metric of this column's segments.")] = None,
 ) -> None:
-    """Print a model's validation and test metrics."""
+    """Print a model's validation and test metrics, and its weakest segments."""
+    from widedeep.evaluation.segments.report import SEGMENTS_FILE, SegmentReport
+    from widedeep.evaluation.segments.terminal import print_column
 
-    print_metrics(folder or Project.find().reports)
+    reports = folder or Project.find().reports
+    if by is not None and (reports / "metrics.json").exists():
+        print_column(SegmentReport.read(reports / SEGMENTS_FILE), by)
+    else:
+        print_metrics(reports)
 
 
 def print_metrics(reports: Path) -> None:
     from widedeep.core.files import read_json
     from widedeep.core.tasks.metrics import format_metric
     from widedeep.evaluation.caveats import NOTES_FILE, read_warnings
+    from widedeep.evaluation.segments.report import SEGMENTS_FILE, SegmentReport
+    from widedeep.evaluation.segments.terminal import print_weakest
 
     if not (reports / "metrics.json").exists():
         raise InputError(f"There is no {reports / 'metrics.json'} yet. Run dvc repro.")
@@ -125,5 +134,6 @@ def print_metrics(reports: Path) -> None:
     print_table(["metric", *splits], rows, right=splits)
     for note in read_warnings(reports, NOTES_FILE):
         say(note)
+    print_weakest(SegmentReport.read(reports / SEGMENTS_FILE), "the test split")
     for warning in read_warnings(reports):
         warn(warning)

@@ -30,6 +30,11 @@ def warn(message: str) -> None:
         held.append(redacted(message))
 
 
+def printable(text: str) -> str:
+    """Users' text without the characters that would move a terminal's cursor."""
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]], right: Container[str] = ()) -> None:
     """Print a result. The columns named in `right` hold numbers. A cell that is too long is folded, never cut."""
     columns = (Column(name, justify="right" if name in right else "left", overflow="fold") for name in headers)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from widedeep.core.tasks import Task, higher_is_better
 from widedeep.core.tasks.base import OfWeights, Scored
@@ -72,6 +73,13 @@ class LabelledSample:
 
     def constant_logits(self) -> np.ndarray:
         return np.tile(self.task.constant_logits(self.labels, self.weights), (len(self.weights), 1))
+
+
+def units_of(groups: pl.Series) -> np.ndarray:
+    """A number from 0 for each group. A row without one is a unit by itself."""
+    ranks = groups.rank("dense").cast(pl.Int64)
+    numbers = np.where(ranks.is_null().to_numpy(), -1 - np.arange(len(ranks)), ranks.fill_null(0).to_numpy())
+    return np.unique(numbers, return_inverse=True)[1]
 
 
 def gain_interval(

@@ -38,6 +38,10 @@ class Rows(ABC):
     def read_inputs(self, model: ModelFolder, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
         """The rows that the model scores, with all of its inputs."""
 
+    def read_completed(self, model: ModelFolder, types: Types) -> Iterator[pl.DataFrame]:
+        """Like `read`, but the columns may also be those that the model's tables add."""
+        return self.read(model, types)
+
     @abstractmethod
     def read(self, model: ModelFolder, types: Types, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
         """Every example in order, with the columns of `types` as `model` reads them. Labels are the candidate's."""

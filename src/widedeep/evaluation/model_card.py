@@ -6,6 +6,7 @@ from widedeep.core.markdown import as_text, table
 from widedeep.core.tasks.metrics import format_metric
 from widedeep.data.splits.folder import TABLES, Splits
 from widedeep.evaluation.caveats import decision_notes, member_notes, split_notes
+from widedeep.evaluation.segments.report import SegmentReport
 from widedeep.serving.folder import ModelFolder
 
 _MAX_LISTED = 30
@@ -19,6 +20,7 @@ def model_card(
     splits: Splits | None,
     warnings: Sequence[str] = (),
     uncommitted: list[str] | None = None,
+    segments: SegmentReport | None = None,
 ) -> str:
     """Sections are separated by an empty line, with the shortest first, so that a long card can be cut at one.
 
@@ -30,6 +32,7 @@ def model_card(
         *_guarantees(model),
         _metrics(model, test_metrics),
         *(f"**Warning:** {as_text(warning)}" for warning in dict.fromkeys([*model.config.leak_warnings, *warnings])),
+        *([_weakest(segments)] if segments and segments.segments else []),
         "## Origin\n" + table(["", ""], _origin(model, run_id, uncommitted)),
         _data(model, splits),
         "## Network\n" + table(["", ""], _network(model)),
@@ -82,6 +85,12 @@ def _metrics(model: ModelFolder, test: Mapping[str, Mapping[str, float]]) -> str
     if folds := model.record.cross_validation:
         text += f"\n\nFor validation, each of {folds.rows:,} rows was scored by members that never saw it."
     return text
+
+
+def _weakest(report: SegmentReport) -> str:
+    found = table(*report.weakest_table()) if report.weakest else "None is weaker than the rest."
+    legend = " ".join([*report.legend(), "The run's segments.csv has every metric of every segment."])
+    return f"## {report.title} of the test split\n{found}\n\n{as_text(legend)}"
 
 
 def _origin(model: ModelFolder, run_id: str, uncommitted: list[str] | None) -> list[tuple[str, object]]:

@@ -1,15 +1,22 @@
 """Score the raw test rows with the exported model, and write the report."""
 
 import math
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
+from widedeep.core.config.report import ReportConfig
+from widedeep.core.errors import InputError
 from widedeep.core.files import atomic_folder, write_json, write_text
 from widedeep.core.tasks.base import Scored, Table
 from widedeep.core.tasks.constant import no_better_than_constant
 from widedeep.data.splits.folder import Splits
+from widedeep.data.splits.parts import stored_types
+from widedeep.data.values.columns import LackingColumnError
+from widedeep.data.widening import widened
 from widedeep.evaluation.caveats import (
     NOTES_FILE,
     WARNINGS_FILE,
@@ -18,18 +25,29 @@ from widedeep.evaluation.caveats import (
     split_notes,
     validation_warnings,
 )
+from widedeep.evaluation.estimates import LabelledSample, units_of
 from widedeep.evaluation.evaluator import evaluator_of
 from widedeep.evaluation.explain.summary import draw_summary, summarize
 from widedeep.evaluation.plots import draw_curve, draw_learning_curve
+from widedeep.evaluation.segments.division import SegmentColumns
+from widedeep.evaluation.segments.measure import measure_segments
+from widedeep.evaluation.segments.plot import draw_segments
+from widedeep.evaluation.segments.report import SEGMENTS_FILE, SegmentReport
 from widedeep.serving.folder import ModelFolder
-from widedeep.serving.predictor import Predictor
+from widedeep.serving.predictor import LabelledLogits, Predictor
 from widedeep.serving.sample import sample_rows, sample_size
+from widedeep.serving.writers import guard_formulas
 
 _EXPLAINED_ROWS = 2000
 
 
-def evaluate(model: ModelFolder, splits: Splits, out: Path) -> dict[str, dict[str, float]]:
-    """Writes metrics.json, notes.txt, warnings.txt, learning.csv, and plots/ with their tables in curves/."""
+def evaluate(
+    model: ModelFolder, splits: Splits, out: Path, settings: ReportConfig | None = None, root: Path = Path()
+) -> dict[str, dict[str, float]]:
+    """Writes metrics.json, segments.json and .csv, notes.txt, warnings.txt, learning.csv, plots/ and their curves/.
+
+    `settings` are by default the model's own. `root` holds the source files, for a segment's column that is no input.
+    """
     history = model.record.history
     metrics = {"validation": history.best.metrics if history else {}, "test": {}}
     scorer, evaluator = Predictor(model.holdout), evaluator_of(model.config.data)
@@ -49,6 +67,9 @@ def evaluate(model: ModelFolder, splits: Splits, out: Path) -> dict[str, dict[st
                 _write_curves(
                     scorer.task.curves(Scored(scorer.task, scored.labels, scored.logits), scored.weights), draft
                 )
+                columns = SegmentColumns(scorer.folder, (settings or model.config.report).segments)
+                warnings += _gather(columns, scorer.folder, splits, root, draft)
+                _write_segments(_by_segment(columns, scorer.folder, scored, splits), draft)
         if history and history.best.known:
             metrics["validation_known"] = history.best.known
         if known := evaluator.known(scorer, splits):
@@ -63,6 +84,40 @@ def evaluate(model: ModelFolder, splits: Splits, out: Path) -> dict[str, dict[st
         write_json(draft / "metrics.json", stored)
         write_text(draft / WARNINGS_FILE, "".join(f"{warning}\n" for warning in [*splits.warnings, *warnings]))
     return metrics
+
+
+def _gather(columns: SegmentColumns, model: ModelFolder, splits: Splits, root: Path, out: Path) -> Iterator[str]:
+    """Add the test rows to `columns`. One that can't be had only gets a warning, as the model is trained by now."""
+    data = model.config.data
+    further = {name: kind for name, kind in columns.types.items() if name not in stored_types(data)}
+    with tempfile.TemporaryDirectory(dir=out) as scratch:
+        while further:
+            try:
+                splits = widened(splits, data, further, root, Path(scratch, "splits"))
+                break
+            except InputError as error:
+                name = error.column if isinstance(error, LackingColumnError) else None
+                further = {n: kind for n, kind in further.items() if n != name} if name in further else {}
+                yield f"report.segments: {error.replace(fix='') if name else error}"  # it was not renamed
+        if names := [name for name in columns.types if name in further or name in stored_types(data)]:
+            for batch in splits.batches("test", names):
+                columns.add(batch)
+
+
+def _by_segment(columns: SegmentColumns, model: ModelFolder, scored: LabelledLogits, splits: Splits) -> SegmentReport:
+    units = np.arange(len(scored.weights))
+    if name := model.config.data.unit_column:
+        units = units_of(pl.concat(batch[name] for batch in splits.batches("test", [name])))
+    sample = LabelledSample(model.task, scored.labels, scored.weights, units)
+    return measure_segments(sample, scored.logits.astype(np.float64), columns)
+
+
+def _write_segments(report: SegmentReport, out: Path) -> None:
+    if report.segments:
+        write_text(out / SEGMENTS_FILE, report.model_dump_json(indent=1) + "\n")
+        guarded = (guard_formulas(column) if column.dtype == pl.String else column for column in report.table())
+        write_text(out / "segments.csv", pl.DataFrame(list(guarded)).write_csv())
+        draw_segments(report, "the test split", out / "plots" / "segments.png")
 
 
 def _write_curves(curves: dict[str, Table], out: Path) -> None:

@@ -1,6 +1,8 @@
 """How far each input moves with time by its nature, so that `widedeep monitor` doesn't take that for drift.
 
-A month or a year follows the calendar. A temperature follows the seasons, and the training rows show by how much.
+A month or a year follows the calendar. A temperature follows the seasons, and the training rows show by how much:
+its seasonal distance is how far a day, or a sixteenth of those rows, lay from the rest beyond chance. The predictions
+get the mean of these, weighted by importance. If training saw a whole cycle, a value outside it is still a fault.
 """
 
 import numpy as np

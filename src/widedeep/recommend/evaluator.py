@@ -10,6 +10,7 @@ from widedeep.core.config.promotion import PromotionConfig
 from widedeep.core.errors import InputError
 from widedeep.data.lookups.tables import Tables
 from widedeep.data.splits.folder import Splits
+from widedeep.data.splits.parts import stored_types
 from widedeep.evaluation.estimates import LabelledSample
 from widedeep.evaluation.evaluator import (
     Evaluator,
@@ -21,6 +22,7 @@ from widedeep.evaluation.evaluator import (
     Types,
     label_columns,
 )
+from widedeep.features.inheritance import current_names
 from widedeep.recommend.lists import HeldOutLists, validation_lists
 from widedeep.recommend.lookup import event_lookup
 from widedeep.recommend.metrics import user_numbers
@@ -126,13 +128,19 @@ class ListRows(Rows):
     def units(self, labels: np.ndarray) -> np.ndarray:
         return user_numbers(labels[:, 1:])
 
-    def lists_of(self, model: ModelFolder) -> HeldOutLists:
-        if model is self._model:
-            return self._lists
+    def lists_of(self, model: ModelFolder) -> Iterator[pl.DataFrame]:
+        """With a renamed user or label under the candidate's name too."""
+        for rows in self._lists if model is self._model else self._lists_of_another(model):
+            names = current_names(stored_types(self._model.config.data), model.config)
+            yield rows.with_columns(rows[old].alias(new) for old, new in names.items() if old in rows)
+
+    def _lists_of_another(self, model: ModelFolder) -> HeldOutLists:
         own = pl.concat(self._source.read(model, self._source.request_types(model)))
         if own.height != self._rows.height:
             raise InputError("it finds other events than the candidate does.")
         shared = [self._rows[name] for name in label_columns(self._model) if name in self._rows and name not in own]
+        labels = current_names(model.config.data.labels, model.config)
+        shared += [column.alias(labels[column.name]) for column in shared if column.name in labels]
         # Both are scored with the candidate's weights.
         lookup, config = event_lookup(self._source.tables(model)), model.config
         data = config.data.model_copy(update={"weight": self._model.config.data.weight})

@@ -16,13 +16,16 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from widedeep.core import __version__
 from widedeep.core.config.migration import stored_config
+from widedeep.core.config.report import ReportConfig
 from widedeep.core.config.schema import Config
+from widedeep.core.config.validation import validate_section
 from widedeep.core.digests import digest_of, file_digest
 from widedeep.core.errors import InputError
 from widedeep.core.files import read_yaml, to_yaml, write_json, write_text
@@ -146,6 +149,18 @@ class ModelFolder:
             return self._refit.tables
         return self.table_finder.find(self.config.data, self.path, self.record.split_digests.get("train"))
 
+    def follow(self, settings: Mapping[str, Any]) -> None:
+        """Take from a project's settings what changes no weight: its `report`, and the columns' later names.
+
+        Those of a project with another `name` are passed over. The folder's files stay as they are.
+        """
+        if str(settings.get("name", self.config.name)) != self.config.name:
+            return
+        report = validate_section(ReportConfig, settings.get("report") or self.config.report.plain(), "report")
+        data = self.config.data.knowing((settings.get("data") or {}).get("earlier_names") or {})
+        for model in {self, self.holdout}:
+            model.config = model.config.model_copy(update={"report": report, "data": data})
+
     def state(self, names: Iterable[str] | None = None) -> dict[str, np.ndarray]:
         """The named arrays, or all: each variable's weights, and the optimizers' state as VARIABLE:SLOT."""
         with np.load(self.path / "state.npz") as arrays:
@@ -185,7 +200,8 @@ def write_folder(
     record: Record,
 ) -> None:
     """Write the settings, statistics, weights and record, and last the manifest of every file that is in `folder`."""
-    write_text(folder / "config.yaml", to_yaml({"name": config.name, **config.model_settings()}))
+    settings = {"name": config.name, **config.model_settings(), "report": config.report.plain()}
+    write_text(folder / "config.yaml", to_yaml(settings))
     statistics.save(folder / "statistics.json")
     np.savez(folder / "state.npz", **state)  # type: ignore[arg-type]
     write_text(folder / "record.json", record.model_dump_json(indent=1) + "\n")

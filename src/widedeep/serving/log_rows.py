@@ -5,6 +5,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -28,7 +29,9 @@ def with_events(model: ModelFolder, files: Iterable[Path]) -> ModelFolder:
         return model
     if not model.config.data.lookups:
         raise InputError("This model looks nothing up in a log.", fix="Leave out --events")
-    return ModelFolder(model.path, replace(model.table_finder, events=events))
+    extended = ModelFolder(model.path, replace(model.table_finder, events=events))
+    extended.config = model.config  # which may follow a project's
+    return extended
 
 
 def is_log(model: ModelFolder, path: Path) -> bool:
@@ -37,7 +40,8 @@ def is_log(model: ModelFolder, path: Path) -> bool:
     if not examples_of(data).are_made:
         return False
     columns = TableFiles(data, []).columns_of(data.files)
-    if not has_columns(path, columns, data.format) or has_columns(path, [data.label], data.format):
+    has = partial(has_columns, path, format=data.format, others=data.other_names)
+    if not has(columns) or has([data.label]):
         return False
     if set(columns) - set(data.key_types):
         return True

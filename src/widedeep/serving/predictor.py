@@ -18,6 +18,7 @@ from widedeep.data.formats.totals import checked_table
 from widedeep.data.lookups.tables import Tables
 from widedeep.data.values.columns import match_columns
 from widedeep.data.values.problems import Locate, row_number
+from widedeep.data.values.renames import with_wanted_names
 from widedeep.features.id_names import Entries
 from widedeep.features.limits import check_lists, combinations, crossed_lists, pieces
 from widedeep.features.targets import labels_and_weights
@@ -151,9 +152,13 @@ class Predictor:
 
     def parse(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Canonical rows with all of the model's inputs, from a caller's frame. A bad cell is refused by its place."""
-        checked_table(frame, row_number, "score")
+        checked_table(frame := self.named(frame), row_number, "score")
         refuse_ambiguous_numbers(frame, types := self.types_in(frame.columns), self.config.data)
         return self.complete(canonical_inputs(frame, types, self.config.data.missing, self.config.data.key_types))
+
+    def named(self, frame: pl.DataFrame, further: Iterable[str] = ()) -> pl.DataFrame:
+        """A caller's frame, with any renamed input or `further` column under the name that the model has for it."""
+        return with_wanted_names(frame, [*self.request_types, *further], self.config.data.other_names, "The table")
 
     def types_in(self, columns: Sequence[str]) -> dict[str, InputType]:
         """The types of the columns to read from a caller's table: the required ones, and the optional ones it has."""

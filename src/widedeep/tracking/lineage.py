@@ -41,7 +41,7 @@ _SEEN_IN_REFIT = "lineage/refit_rows.npz"
 class SeenRows:
     """Every hash up to `limit`. Of many rows that is a sample, and any other rows can be sampled the same way."""
 
-    columns: list[str]
+    columns: list[str]  # in the order in which they are hashed
     hashes: np.ndarray  # sorted
     limit: int = _HIGHEST
     is_complete: bool = True  # false if the rows of a model that it was warm-started from are unknown
@@ -55,9 +55,12 @@ class SeenRows:
             kept, limit = kept[:MAX_HASHES], int(kept[MAX_HASHES - 1])
         return SeenRows(self.columns, kept, limit, self.is_complete and is_complete)
 
+    def hashes_of(self, rows: pl.DataFrame) -> np.ndarray:
+        return row_hashes(rows, self.columns, self.columns.index)
+
     def share_of(self, batches: Iterable[pl.DataFrame]) -> float | None:
         """The share of these canonical rows that the model has seen. None if too few are in the sample to tell."""
-        hashes = np.concatenate([row_hashes(batch, self.columns) for batch in batches])
+        hashes = np.concatenate(list(map(self.hashes_of, batches)))
         sampled = hashes[hashes <= np.uint64(self.limit)]
         return float(np.isin(sampled, self.hashes).mean()) if len(sampled) else None
 
@@ -65,8 +68,8 @@ class SeenRows:
 def identifying_columns(config: Config) -> list[list[str]]:
     """What tells rows apart: all that a split holds, an id or a time included; and the inputs, which any file has."""
     split = config.data.split
-    stored = sorted({*config.data.own_types, *filter(None, [split.column, split.group])})
-    needed = sorted(examples_of(config.data).identity or config.required_types)
+    stored = sorted({*config.data.own_types, *filter(None, [split.column, split.group])}, key=config.data.first_name)
+    needed = sorted(examples_of(config.data).identity or config.required_types, key=config.data.first_name)
     return [stored] if stored == needed else [stored, needed]
 
 
@@ -75,12 +78,13 @@ def hash_seen_rows(config: Config, splits: Splits, inherited: Sequence[SeenRows]
     found = [SeenRows(columns, np.zeros(0, np.uint64)) for columns in identifying_columns(config)]
     for split in ("train", "validation"):  # early stopping learns from the validation rows too
         for batch in splits.batches(split, [name for seen in found for name in seen.columns], rows=1 << 18):
-            found = [seen.joined(row_hashes(batch, seen.columns)) for seen in found]
-    return found if inherited is None else [_with_inherited(seen, inherited) for seen in found]
+            found = [seen.joined(seen.hashes_of(batch)) for seen in found]
+    return found if inherited is None else [_with_inherited(seen, inherited, config.data) for seen in found]
 
 
-def _with_inherited(seen: SeenRows, inherited: Sequence[SeenRows]) -> SeenRows:
-    if parent := next((item for item in inherited if item.columns == seen.columns), None):
+def _with_inherited(seen: SeenRows, inherited: Sequence[SeenRows], data: DataConfig) -> SeenRows:
+    names = list(map(data.first_name, seen.columns))
+    if parent := next((item for item in inherited if list(map(data.first_name, item.columns)) == names), None):
         return seen.joined(parent.hashes, parent.limit, is_complete=parent.is_complete)
     return replace(seen, is_complete=False)
 

@@ -18,6 +18,7 @@ from mlflow.types.schema import AnyType
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from widedeep.data.values.columns import all_names
 from widedeep.serving.folder import ModelFolder
 from widedeep.tracking import tags
 from widedeep.tracking.runs import Run
@@ -47,8 +48,10 @@ _PACKAGE = Path(__file__).parent.parent
 
 def signature_of(folder: ModelFolder) -> ModelSignature:
     # MLflow's `double` refuses integers and its `long` refuses nulls. The model's own value rule takes both.
-    required = folder.config.required_types
-    inputs = [ColSpec(AnyType(), name, name in required) for name in folder.config.request_types()]
+    # MLflow drops a column that isn't listed, so each name of a renamed one is, as optional.
+    others = folder.config.data.other_names
+    required = folder.config.required_types.keys() - others.keys()
+    inputs = [ColSpec(AnyType(), name, name in required) for name in all_names(folder.config.request_types(), others)]
     columns, number = folder.task.prediction_columns, "double" if folder.statistics.label.origin else "float"
     return ModelSignature(
         Schema(inputs), Schema([ColSpec("string" if n in folder.task.class_columns else number, n) for n in columns])

@@ -35,10 +35,10 @@ class _PyfuncModel:
     @fork_guarded
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """A row of predictions for each row of the frame that MLflow has made of the caller's input."""
-        types = self._predictor.types_in(list(map(str, model_input.columns)))
+        types = self._predictor.request_types
         table = _unfolded(model_input, types)
         try:
-            rows = as_frame(table)
+            rows = self._predictor.named(as_frame(table))
             _refuse_rounded_ids(rows, types)
             predictions = self._predictor.predict_raw(rows)
         except InputError as error:
@@ -48,7 +48,7 @@ class _PyfuncModel:
 
 def _unfolded(table: pd.DataFrame, inputs: Mapping[str, InputType]) -> pd.DataFrame:
     """Undo MLflow's reading of {"a": ["x", "y"], "b": ["u", "v"]} as one row of lists, where it means two rows."""
-    singles = [name for name, kind in inputs.items() if not kind.is_list]
+    singles = [name for name, kind in inputs.items() if not kind.is_list and name in table]
     if len(table) != 1 or not singles or not isinstance(table[singles[0]].iloc[0], list):
         return table
     cells = table.iloc[0].to_dict()
@@ -58,7 +58,7 @@ def _unfolded(table: pd.DataFrame, inputs: Mapping[str, InputType]) -> pd.DataFr
 
 def _refuse_rounded_ids(rows: pl.DataFrame, inputs: Mapping[str, InputType]) -> None:
     for name, kind in inputs.items():
-        if kind.type in ("text", "integer") and rows[name].dtype == pl.Float64:
+        if kind.type in ("text", "integer") and name in rows and rows[name].dtype == pl.Float64:
             is_rounded = abs(rows[name].to_numpy()) >= _FIRST_INEXACT_INTEGER
             if is_rounded.any():
                 raise InputError(

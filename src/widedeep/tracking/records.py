@@ -1,6 +1,7 @@
 """Bringing a store's record of a model up to date. Each function can be repeated, and needs no TensorFlow."""
 
 import json
+import re
 import tempfile
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from widedeep.core.markdown import as_text, padded
 from widedeep.data.splits.folder import Splits
 from widedeep.evaluation.caveats import read_warnings
 from widedeep.evaluation.model_card import model_card
+from widedeep.evaluation.segments.report import SEGMENTS_FILE, SegmentReport
 from widedeep.features.encoded import EncodedData
 from widedeep.serving.folder import ModelFolder, Record
 from widedeep.tracking import registry, tags
@@ -19,7 +21,7 @@ from widedeep.tracking.lineage import write_lineage
 from widedeep.tracking.logged_models import log_model
 from widedeep.tracking.run_queries import RunSummary, get_run
 from widedeep.tracking.runs import Run, metric_key
-from widedeep.tracking.store import Store, store_artifacts
+from widedeep.tracking.store import Store, fetch_artifact, store_artifacts
 
 _MAX_TEXT_LENGTH = 5000  # of a tag or a description
 _VERSION_TAGS = (
@@ -94,6 +96,11 @@ def record_report(run: Run, model: ModelFolder, splits: Splits, reports: Path) -
         defined = {name: value for name, value in metrics[split].items() if value is not None}
         run.log_metrics({metric_key(split, name): value for name, value in defined.items()}, step)
     run.set_tags(source_tags(splits) | {tags.WARNINGS: "\n".join(read_warnings(reports)) or None})
+    for path in reports.glob("segments.*"):
+        run.store.client.log_artifact(run.id, str(path))
+    if (segments := SegmentReport.read(reports / SEGMENTS_FILE)).segments:
+        weakest = "\n".join(segments.findings()) or "none beyond chance"
+        run.set_tags({tags.WEAKEST_SEGMENTS: weakest[:_MAX_TEXT_LENGTH]})
     if (reports / "plots").exists():
         run.log_folder(reports / "plots", "plots")
     log_model(run, model)
@@ -118,7 +125,8 @@ def register_model(run: Run, name: str, model: ModelFolder, splits: Splits | Non
     description = _description(get_run(store, versions_run), card)
     version = registry.ensure_version(store, name, uri, run.id, version_tags, description)
     test_tag = tags.split_digest("test")
-    if known and known.tags.get(test_tag) != version_tags[test_tag]:  # new test files change no weight
+    # New test files or other segments change no weight.
+    if known and (known.tags.get(test_tag) != version_tags[test_tag] or _is_outdated(known.description, description)):
         store.client.update_model_version(name, version, description)
         store.client.set_model_version_tag(name, version, test_tag, version_tags[test_tag])
     return version
@@ -133,8 +141,9 @@ def _log_lineage(
         prefix = metric_key(split, "")
         test_metrics[split] = {key.removeprefix(prefix): v for key, v in logged.items() if key.startswith(prefix)}
     warnings = run.tags().get(tags.WARNINGS, "").splitlines()
-    card = model_card(name, model, versions_run, test_metrics, splits, warnings, uncommitted)
     with tempfile.TemporaryDirectory() as scratch:
+        segments = SegmentReport.read(fetch_artifact(run.store, run.id, SEGMENTS_FILE, Path(scratch) / "report"))
+        card = model_card(name, model, versions_run, test_metrics, splits, warnings, uncommitted, segments)
         artifacts = Path(scratch) / "artifacts"
         write_text(artifacts / "model_card.md", card)
         if splits:
@@ -143,6 +152,12 @@ def _log_lineage(
             write_lineage(artifacts, model, splits, run.store, parents[0].run_id if parents else None)
         store_artifacts(run.store, versions_run, artifacts)
     return card
+
+
+def _is_outdated(description: str | None, current: str) -> bool:
+    """Whether the description is a card with other segments. One that a user has written is left alone."""
+    old, new = (re.findall(r"(?m)^## The weakest .*(?:\n.+)*", text) for text in (description or "", current))
+    return old != new and "# Model card of " in (description or "")
 
 
 def _description(run: RunSummary | None, card: str) -> str:

@@ -12,6 +12,7 @@ THREADS = "widedeep.threads"
 DVC_EXPERIMENT = "widedeep.dvc_experiment"
 PARENT_MODEL = "widedeep.warm_started_from"
 SOURCE_FILES = "widedeep.data.files"  # a JSON object of digests
+WEAKEST_SEGMENTS = "widedeep.weakest_segments"
 WARNINGS = "widedeep.warnings"  # why its scores may mislead, a line each
 ERROR = "widedeep.error"
 RUN_NAME = "mlflow.runName"

@@ -79,7 +79,7 @@ class Experiment:
     def evaluate(self, model: ModelFolder, out: Path) -> dict[str, dict[str, float]]:
         from widedeep.evaluation.report import evaluate
 
-        return evaluate(model, self.splits, out)
+        return evaluate(model, self.splits, out, self.config.report, self._root)
 
     def _cached(self, kind: str, key: list[Any], make: Callable[[Path], object]) -> Path:
         folder = self.project.cache / kind / digest_of(*key)

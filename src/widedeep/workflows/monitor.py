@@ -8,6 +8,7 @@ from datetime import date, timedelta
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -29,6 +30,7 @@ from widedeep.evaluation.monitor.labels import OwnLabels, complete_batches
 from widedeep.evaluation.monitor.report import Alarm, Day, Drift, Expected, InputDrift, Report
 from widedeep.evaluation.monitor.rows import MonitoredRows
 from widedeep.evaluation.monitor.survey import NO_DAY, Survey, Tally
+from widedeep.evaluation.segments.division import SegmentColumns
 from widedeep.features.distributions import Histogram, jensen_shannon
 from widedeep.serving.folder import ModelFolder
 from widedeep.serving.log_format import read_header
@@ -53,6 +55,10 @@ class Monitored:
     version: str | None = None
     store: Store | None = None
     why_no_store: str = ""
+
+    def following(self, settings: dict[str, Any]) -> "Monitored":
+        self.model.follow(settings)
+        return self
 
     def expected(self) -> Expected | None:
         """The gate's figures if it was promoted, or else those on its validation rows."""
@@ -120,8 +126,8 @@ def record(report: Report, subject: Monitored, files: list[str]) -> None:
         warn(f"MLflow couldn't record this report: {redacted(str(error))}")
 
 
-def read_rules(project: Project) -> MonitoringConfig:
-    """Those of conf/, or the defaults. The rest of conf/ isn't validated, as a model there may be half-edited."""
+def read_settings(project: Project) -> dict[str, Any]:
+    """Those of conf/, if there is one. Only what is used gets validated, as a model there may be half-edited."""
     settings, has_conf = {}, (project.conf / "config.yaml").is_file()
     if has_conf and find_spec("hydra"):
         from widedeep.core.config.composition import compose_settings
@@ -130,6 +136,10 @@ def read_rules(project: Project) -> MonitoringConfig:
     elif has_conf:
         settings = read_yaml(project.params) or {} if project.params.is_file() else {}
         say(f"Hydra isn't installed, so the rules are {'those in params.yaml' if settings else 'the defaults'}.")
+    return settings
+
+
+def rules_in(settings: dict[str, Any]) -> MonitoringConfig:
     return validate_section(MonitoringConfig, settings.get("monitoring") or {}, "monitoring")
 
 
@@ -138,11 +148,13 @@ def monitor(subject: Monitored, rows: MonitoredRows, labels: OwnLabels, rules: M
 
     Half of the chance of a false alarm is for drift, and half for the labels.
     """
-    model, batches = subject.model, complete_batches(subject.model, rows, labels)
+    model = subject.model
+    segments = SegmentColumns(model, model.config.report.segments)
+    batches = complete_batches(model, rows, labels, segments.types)
     metric = comparable_metric(model.task, rules.metric, "monitoring.metric")
     if (first := next(batches, None)) is None:  # most bad files are refused here, before the model is loaded
         raise InputError("There are no rows to monitor.", fix="Give a file that has some")
-    survey = Survey(predictor := Predictor(model), chain([first], batches), labels)
+    survey = Survey(predictor := Predictor(model), chain([first], batches), labels, segments)
     inputs, predictions, alarms = _drift(survey, _importance(predictor, survey.sample), rules)
     notes, results = [*rows.notes(), *_notes(survey, labels, rules)], None
     if outcomes := survey.outcomes:

@@ -42,7 +42,7 @@ def register(project: Project, name: str | None, source: str) -> tuple[str, str,
             from widedeep.evaluation.report import evaluate
 
             model = _refit(project, model, splits, scratch) if is_trial and model.config.data.split.is_refit else model
-            evaluate(model, splits, scratch / "reports")
+            evaluate(model, splits, scratch / "reports", root=project.root)
             record_report(run, model, splits, scratch / "reports")
         version = register_model(run, name, model, splits)
     mark_runs(store, name)

@@ -16,6 +16,7 @@ def write_stamps(experiment: Experiment) -> None:
     stamps = {step: experiment.fingerprint(step) for step in ("ingest", "prepare", "train", "evaluate", "register")}
     # Not among the stage's params, where projects that were made before this section would lack it.
     stamps["train"]["decision"] = experiment.config.decision.plain()
+    stamps["evaluate"]["report"] = experiment.config.report.plain()
     stamps["register"]["request"] = _registration_request(project, experiment.config)
     for step, stamp in stamps.items():
         write_json(project.stamps / f"{step}.json", stamp)

@@ -59,7 +59,9 @@ def test_a_healthy_retrain_passes_on_the_same_rows_as_the_champion(shop):
         "latency",
     ]
     assert verdict["results"] == dict.fromkeys(named, "passed")
-    assert verdict["details"]["slices"] == "clearly worse in none of 7"  # four cities and three plans
+    assert verdict["details"]["slices"].startswith(
+        "clearly worse in none of 11; it lost most in "
+    )  # cities, plans, ages
     rows = pl.read_csv(shop.root / "fresh.csv")
     for role, version in (("candidate", 2), ("champion", 1)):
         scorer = Predictor(folder_of(shop, version))

@@ -1,9 +1,9 @@
 """The `data` section: where the examples are, what their columns hold, and how they are split."""
 
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from widedeep.core.config.aggregates import Aggregates
 from widedeep.core.config.file_format import FileFormat, Files
@@ -11,7 +11,7 @@ from widedeep.core.config.input_type import InputType
 from widedeep.core.config.join import Join
 from widedeep.core.config.periods import period_seconds
 from widedeep.core.config.question import Question
-from widedeep.core.config.section import Section, Text
+from widedeep.core.config.section import Section, Text, as_list
 from widedeep.core.config.split import Split
 from widedeep.core.errors import suggest
 from widedeep.core.tasks import TASKS, Task, make_task
@@ -71,6 +71,8 @@ class DataConfig(TaskSettings):
     bad_rows: Literal["error", "skip"] = "error"
     total_row: Literal["auto", "keep", "drop"] = "auto"  # a last row of sums is left out, unless this is `keep`
     types: dict[Text, InputType]
+    # A renamed column's earlier names, from the one that the project began with. Tables and settings may use any.
+    earlier_names: dict[Text, Annotated[list[Text], BeforeValidator(as_list)]] = Field(default_factory=dict)
     suspects: dict[Text, Text] = Field(default_factory=dict)  # how each column gives the label away, used or not
     task: ModelTaskName = "binary"
     split: Split = Split()
@@ -78,6 +80,17 @@ class DataConfig(TaskSettings):
     aggregates: list[Aggregates] = Field(default_factory=list)
     question: Question | None = None  # with it, `files` hold a log, from which the examples and their labels are made
     targets: dict[Text, TargetConfig] = Field(default_factory=dict)  # of `task: several`. `label` is the first.
+    _further: dict[str, InputType] = PrivateAttr(default_factory=dict)
+
+    def with_further(self, types: Mapping[str, InputType]) -> Self:
+        """The same settings, with which ingest also stores these columns. They are no inputs, and aren't hashed."""
+        wide = self.model_copy()
+        wide._further = dict(types)
+        return wide
+
+    @property
+    def further_types(self) -> dict[str, InputType]:
+        return self._further
 
     def make_task(self, classes: Sequence[str] = ()) -> Task:
         return make_task(self, classes)
@@ -93,6 +106,34 @@ class DataConfig(TaskSettings):
             classes = sorted(target.classes or (), key=lambda option: option == target.positive)
             tasks[name] = self.of_target(name).make_task(classes), target.loss_weight
         return tasks
+
+    @property
+    def _names_of_columns(self) -> list[list[str]]:
+        """All names of each renamed column, from its first. Entries that share a name are of one column."""
+        columns: list[list[str]] = []
+        for name, earlier in self.earlier_names.items():
+            names = [*earlier, name]
+            for known in [known for known in columns if set(known) & set(names)]:
+                columns.remove(known)
+                names = known + names if names[0] in known else names + known
+            columns.append(list(dict.fromkeys(names)))
+        return columns
+
+    @property
+    def other_names(self) -> dict[str, list[str]]:
+        """For each name of a renamed column, its others."""
+        return {name: [n for n in names if n != name] for names in self._names_of_columns for name in names}
+
+    def knowing(self, earlier_names: Mapping[Any, Any]) -> Self:
+        """The same settings with these earlier names besides their own."""
+        names = dict(self.earlier_names)
+        for name, earlier in earlier_names.items():
+            names[str(name)] = [*names.get(str(name), ()), *map(str, as_list(earlier))]
+        return self.model_copy(update={"earlier_names": names})
+
+    def first_name(self, name: str) -> str:
+        """What hashes and layers put columns in order by, so that a rename moves no row and no weight."""
+        return next((names[0] for names in self._names_of_columns if name in names), name)
 
     @property
     def labels(self) -> list[str]:
@@ -155,6 +196,17 @@ class DataConfig(TaskSettings):
             return {"task": "several"} | given | {"label": next(iter(given["targets"]))}
         is_ranking = isinstance(given, dict) and given.get("task") == "ranking"
         return {"label": "relevant"} | given if is_ranking else given
+
+    @model_validator(mode="after")
+    def _check_earlier_names(self) -> Self:
+        used = {*self.types, *self.key_types, *self.labels, self.weight, self.split.column, self.split.group}
+        for names in self._names_of_columns:
+            if len(both := [name for name in names if name in used]) > 1:
+                raise ValueError(
+                    f"`earlier_names` makes {both[0]!r} and {both[1]!r} one column, but the settings use both. "
+                    "Use one of its names throughout."
+                )
+        return self
 
     @model_validator(mode="after")
     def _check_hours(self) -> Self:

@@ -25,6 +25,7 @@ def _added(settings: Settings) -> Iterator[tuple[Settings, Settings]]:
     yield data, {"aggregates": []}
     yield data["split"], {"max_together": None, "known": 0.0, "group": None, "group_with": [], "refit": None}
     yield data, {"forecast": None}
+    yield data, {"earlier_names": {}}
     yield data["split"], {"gap": None}
     for table in (data, *data.get("joins", ())):
         yield table["format"], {"quoted": None}

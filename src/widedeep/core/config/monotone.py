@@ -56,7 +56,7 @@ def constraints_of(given: Mapping[str, Direction], data: DataConfig, features: F
             raise ValueError(f"model.monotone.{name}: {error}") from None
         if found.setdefault(source, constraint) != constraint:
             raise ValueError(f"model.monotone: {source!r} has both directions, one of them as {name!r}. Remove one.")
-    return dict(sorted(found.items()))
+    return {source: found[source] for source in sorted(found, key=data.first_name)}
 
 
 def _ordered_input(name: str, data: DataConfig, features: FeaturesConfig) -> str:

@@ -23,11 +23,11 @@ Overrides = Mapping[str, Any] | Sequence[str]
 
 _SECTIONS = (
     *("data", "data.format", "data.types", "data.split", "data.label_aliases"),
-    *("features", "model", "training", "decision", "decision.costs"),
+    *("features", "model", "training", "decision", "decision.costs", "report", "data.earlier_names"),
 )
 _TEXTS = ("data.format.", "data.types.", "data.positive", "data.label", "data.weight", "data.split.column")
 _LISTS_OF_TEXT = ("data.format.names", "data.missing")
-_NAMED_BY_USERS = ("types", "label_aliases", "class_weights", "columns", "deep", "params", "monotone")
+_NAMED_BY_USERS = ("types", "earlier_names", "label_aliases", "class_weights", "columns", "deep", "params", "monotone")
 
 
 def nested(overrides: Overrides | None) -> Settings:
@@ -64,7 +64,7 @@ def _copied(value: Any) -> Any:
 
 def _keys(key: str) -> list[str]:
     """The parts of a dotted key. The name of a column or of a class may itself hold dots."""
-    if key.startswith(("data.label_aliases.", "training.class_weights.", "model.monotone.")):
+    if key.startswith(("data.label_aliases.", "data.earlier_names.", "training.class_weights.", "model.monotone.")):
         return key.split(".", 2)
     if not key.startswith("data.types."):
         return key.split(".")
@@ -77,7 +77,7 @@ def _parse(text: str) -> tuple[str, Any]:
     if not has_value:
         raise InputError(f"The setting {text!r} has no value. Write {key}=VALUE.")
     bare = value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"" else value
-    if key in _LISTS_OF_TEXT:
+    if key in _LISTS_OF_TEXT or key.startswith("data.earlier_names."):
         is_list = key == "data.format.names" or (bare.startswith("[") and bare.endswith("]"))
         return key, listed_names([bare.removeprefix("[").removesuffix("]")]) if is_list else [bare]
     is_typed = key in ("data.format.skip_rows", "data.label_dimension", "data.label_is_text") or key.endswith(
@@ -108,12 +108,13 @@ def file_overrides(
     known += [f"data.types.{name}.format" for name in types if types[name].item == "datetime"]
     known += [f"data.types.{name}.delimiter" for name in types if types[name].is_list]
     for key in (text.partition("=")[0] for text in settings):
-        if key not in known:
+        if key not in known and not key.startswith("data.earlier_names."):
             raise InputError(f"-S {key} is no setting of a file to score. {suggest(key, known)}")
     given = nested(settings).get("data", {})
     changed = {
         name: validate_section(InputType, types[name].plain() | fields, f"-S data.types.{name}")
         for name, fields in given.get("types", {}).items()
     }
+    data = data.knowing(given.get("earlier_names", {}))
     data = data.model_copy(update={"missing": [*data.missing, *given.get("missing", [])]})
     return data, types | changed, validate_section(FileFormat, given.get("format", {}), "-S data.format")

@@ -17,6 +17,7 @@ from widedeep.core.config.model import MONOTONE, SIDE_OF_TOWER, ModelConfig
 from widedeep.core.config.monitoring import MonitoringConfig
 from widedeep.core.config.monotone import Constraint, constraints_of
 from widedeep.core.config.promotion import PromotionConfig
+from widedeep.core.config.report import ReportConfig
 from widedeep.core.config.section import Section, Text
 from widedeep.core.config.training import TrainingConfig
 from widedeep.core.errors import suggest
@@ -34,6 +35,7 @@ class Config(Section):
     decision: DecisionConfig = DecisionConfig()
     promotion: PromotionConfig = PromotionConfig()
     monitoring: MonitoringConfig = MonitoringConfig()
+    report: ReportConfig = ReportConfig()
 
     def make_task(self, classes: Sequence[str] = (), decision: Decision | None = None) -> Task:
         """The task with the `decision` settings and, for a trained model, with what it found for them."""
@@ -46,11 +48,19 @@ class Config(Section):
 
     @property
     def wide_columns(self) -> list[str]:
-        return self.unconstrained(sorted(self.features.wide)) if "wide" in self.model.used_sides else []
+        return (
+            self.unconstrained(sorted(self.features.wide, key=self.data.first_name))
+            if "wide" in self.model.used_sides
+            else []
+        )
 
     @property
     def deep_columns(self) -> list[str]:
-        return self.unconstrained(sorted(self.features.deep)) if "deep" in self.model.used_sides else []
+        return (
+            self.unconstrained(sorted(self.features.deep, key=self.data.first_name))
+            if "deep" in self.model.used_sides
+            else []
+        )
 
     @property
     def constraints(self) -> dict[str, Constraint]:
@@ -188,6 +198,7 @@ class Config(Section):
                     f"model.{side}_optimizer.warmup_steps: FTRL's weights grow with its rate, which would undo "
                     "training.warm_start. Set it to 0."
                 )
+        self.report.check_against(self.data)
         check_mix(self.model, self.training)
         for name in self.model.mix:
             watched_metric(self.make_task(), self.of_member(name).training.metric, f"model.mix.{name}")

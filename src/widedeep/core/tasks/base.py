@@ -47,6 +47,7 @@ class Scored:
 class Metric(ABC):
     name: str
     higher_is_better: bool | None = None  # None for a figure that only describes
+    weak_side: Literal["low", "high", "neither"] | None = None  # of a weak segment; by default, the worse one
     margin_share: float | None = None  # of the champion's score, that the gate lets a candidate lose by default
 
     @abstractmethod

@@ -35,6 +35,7 @@ class AveragePrecision(Auc):
     """The mean, over the positives, of the precision at their own threshold."""
 
     name = "auc_precision_recall"
+    weak_side = "neither"  # it is low wherever positives are rare
 
     def _area(self, positive: np.ndarray, negative: np.ndarray) -> float:
         precision = np.cumsum(positive) / np.maximum(np.cumsum(positive + negative), np.finfo(float).tiny)

@@ -1,5 +1,7 @@
 """Metrics, under Estimator's names where it had them."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from widedeep.core.tasks.base import Metric, OfWeights, Scored
@@ -9,11 +11,22 @@ def format_metric(value: float | None, style: str = ".5g") -> str:
     return "undefined" if value is None or np.isnan(value) else format(value, style)
 
 
+@dataclass(frozen=True)
+class WeightedMean:
+    """An `OfWeights` that shows its terms, from which an interval follows without resampling."""
+
+    values: np.ndarray  # [rows]; 0 where a row isn't counted
+    counted: np.ndarray  # [rows], 0 or 1
+    of_nothing: float = np.nan
+
+    def __call__(self, weights: np.ndarray) -> float:
+        return float(weights @ self.values / total) if (total := weights @ self.counted) else self.of_nothing
+
+
 def mean_of(values: np.ndarray, counted: np.ndarray | None = None, *, of_nothing: float = np.nan) -> OfWeights:
     """The weighted mean of values, [rows] or [rows, n], over the rows that are `counted`."""
     share = np.ones(len(values)) if counted is None else counted.astype(np.float64)
-    values = values.reshape(len(values), -1).mean(axis=1) * share
-    return lambda weights: float(weights @ values / total) if (total := weights @ share) else of_nothing
+    return WeightedMean(values.reshape(len(values), -1).mean(axis=1) * share, share, of_nothing)
 
 
 class AverageLoss(Metric):

@@ -31,7 +31,7 @@ def _covered(scored: Scored) -> np.ndarray:
 class IntervalCoverage(Metric):
     """The share of labels from `lower` to `upper`."""
 
-    name = "interval_coverage"
+    name, weak_side = "interval_coverage", "low"
 
     def of_weights(self, scored: Scored) -> OfWeights:
         return mean_of(_covered(scored))

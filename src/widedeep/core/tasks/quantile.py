@@ -20,7 +20,7 @@ from widedeep.core.tasks.number import Number
 class Coverage(Metric):
     """The share of labels from the lowest to the highest quantile; with one quantile, the share up to it."""
 
-    name = "coverage"
+    name, weak_side = "coverage", "low"
 
     def of_weights(self, scored: Scored) -> OfWeights:
         labels, quantiles = scored.labels[:, 0], scored.expectations

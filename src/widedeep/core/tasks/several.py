@@ -14,7 +14,7 @@ import numpy as np
 from widedeep.core.lazy import pl, tf
 from widedeep.core.tasks.base import Metric, OfWeights, Scored, Table, Task
 from widedeep.core.tasks.labels import LabelStatistics
-from widedeep.core.tasks.metrics import AverageLoss
+from widedeep.core.tasks.metrics import AverageLoss, WeightedMean
 from widedeep.core.tasks.settings import TaskSettings
 
 
@@ -47,12 +47,17 @@ class OfTarget(Metric):
     def __init__(self, part: TargetPart, metric: Metric) -> None:
         self._part, self._metric = part, metric
         self.name, self.higher_is_better = part.prefix + metric.name, metric.higher_is_better
+        self.weak_side = metric.weak_side
 
     def of_weights(self, scored: Scored) -> OfWeights:
         rows, own = self._part.scored(scored)
         if not len(rows):
             return lambda _: np.nan
         of_weights = self._metric.of_weights(own)
+        if isinstance(of_weights, WeightedMean):
+            values, counted = np.zeros((2, len(scored.labels)))
+            values[rows], counted[rows] = of_weights.values, of_weights.counted
+            return WeightedMean(values, counted, of_weights.of_nothing)
         return lambda weights: of_weights(weights[rows])
 
 

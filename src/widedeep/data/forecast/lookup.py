@@ -118,7 +118,8 @@ class ForecastLookup(Lookup):
         config, files = self._of_series_alone, []
         for place, (path, name) in enumerate(source.files.items()):
             (folder := scratch / str(place)).mkdir()
-            batches = raw_batches(path, Request(name, read_types(config)), source.format, config.total_row)
+            request = Request(name, read_types(config), other_names=config.other_names)
+            batches = raw_batches(path, request, source.format, config.total_row)
             files += [folder / part.file for part in store_source(batches, folder, config, "train", {}).parts]
         if not files:
             raise InputError(f"{', '.join(source.files.values())} has no labelled rows.", fix="Give the series' past")

@@ -119,7 +119,7 @@ def _fit(rows: Sequence[Row], delimiter: str, request: Request, given: FileForma
     """How well a delimiter explains the first rows, as a key for `max`. The wanted names in a header count most."""
     names = given.names or request.fallback.names or []
     width, share = usual_width(rows)
-    start, held = named_header(rows, [*request.wanted, *names])
+    start, held = named_header(rows, [*request.sought, *names])
     if held:
         width, share = usual_width(rows[start:])
     expected = bool(names) and width in (len(names), len(names) - 1)

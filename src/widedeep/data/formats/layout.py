@@ -80,7 +80,7 @@ def find_layout(rows: Sequence[Row], request: Request, given: FileFormat) -> Fil
         raise InputError(f"{request.name} is empty. Export it again, or leave it out.")
     candidates = rows[:1] if given.skip_rows is not None else rows
     names = given.names or request.fallback.names
-    start, held = named_header(candidates, [*request.wanted, *(names or ())])
+    start, held = named_header(candidates, [*request.sought, *(names or ())])
     # A value may happen to be a column's name, so with names to fall back on, a header must show more.
     if held > (min(len(request.wanted or names), len(names)) / 2 if names else 0):
         return _with_header(rows, start)
@@ -97,7 +97,7 @@ def find_layout(rows: Sequence[Row], request: Request, given: FileFormat) -> Fil
     if start and rows[start - 1].filled > max(1, len(rows[start].cells) / 2):  # a header, though of another width
         return _with_header(rows, start - 1)
     names = [f"column_{place + 1}" for place in range(len(rows[start].cells))]
-    if request.wanted and not set(names) & set(request.wanted):
+    if request.wanted and not set(names) & set(request.sought):
         cause = f"{request.name} has no header with the column {request.wanted[0]!r}."
         raise InputError(cause, fix="Add one", setting="data.format.names=A,B,...")
     return FileLayout(names, start, has_header=False)

@@ -69,7 +69,9 @@ def read_for_scoring(
     """
     types = example_types(config, types) if labelled else types
     optional = [column for column in (*optional, *implied_labels(config)) if column in types and column not in keep]
-    request = Request(name or str(path), types, keep, optional, fallback=config.format, label=config.label)
+    request = Request(
+        name or str(path), types, keep, optional, config.format, config.label, other_names=config.other_names
+    )
     is_mark_known = format.decimal is not None
     for batch in raw_batches(path, request, format, config.total_row if labelled else "score"):
         if labelled:
@@ -108,7 +110,8 @@ def _with_partitions(path: Path, request: Request, format: FileFormat) -> Iterat
     """Adds a column for each folder such as `region=north`, unless the file has values in that column itself."""
     found = partition_values(path)
     names = list(found)
-    values = {name: found[names[place]] for name, place in match_columns(names, request.wanted or names).items()}
+    places = match_columns(names, request.wanted or names, request.other_names)
+    values = {name: found[names[place]] for name, place in places.items()}
     if request.wanted:
         request = replace(request, optional=[*dict.fromkeys([*request.optional, *values])])
     for batch in open_source(path, request, format).batches():

@@ -11,9 +11,10 @@ import polars as pl
 
 from widedeep.core.config.file_format import FileFormat
 from widedeep.core.config.input_type import InputType
-from widedeep.data.values.columns import check_names, find_columns, match_columns
+from widedeep.data.values.columns import OtherNames, all_names, check_names, find_columns, match_columns
 from widedeep.data.values.frames import from_records
 from widedeep.data.values.problems import BadRowError, Locate, Problem, earliest
+from widedeep.data.values.renames import with_wanted_names
 
 _MAX_RECORDS = 16_384
 
@@ -31,22 +32,33 @@ class Request:
     label: str | None = None
     block_bytes: int = 8 << 20
     share: float = 1.0  # of the rows, for a sample. A format that can't skip rows gives them all.
+    other_names: OtherNames = field(default_factory=dict)
+    unused: set[str] = field(default_factory=set)  # gathers the names of the columns that are passed over
 
     @property
     def wanted(self) -> list[str]:
         return list(dict.fromkeys([*self.types, *self.keep]))
 
+    @property
+    def sought(self) -> list[str]:
+        """Every name of the wanted columns."""
+        return all_names(self.wanted, self.other_names)
+
     def positions(self, names: Sequence[str]) -> dict[str, int]:
-        """Where the wanted columns stand among a file's."""
+        """Where the wanted columns stand among a file's. A further copy of a renamed one follows, by its own name."""
         check_names(names, self.name)
-        return find_columns(names, self.wanted or names, self.name, self.optional)
+        spelt = match_columns(names, self.sought or names)
+        self.unused.update(set(names) - {names[place] for place in spelt.values()})
+        found = find_columns(names, self.wanted or names, self.name, self.optional, self.other_names)
+        return found | {name: spelt[name] for name in spelt.keys() - found.keys() if spelt[name] not in found.values()}
 
     def select(self, frame: pl.DataFrame, positions: Mapping[str, int] | None = None) -> pl.DataFrame:
         """The wanted columns of `frame`, under their wanted names."""
         positions = self.positions(frame.columns) if positions is None else positions
         columns = [frame.to_series(position).alias(name) for name, position in positions.items()]
         absent = [name for name in self.optional if name not in positions]
-        return pl.DataFrame(columns + [pl.Series(name, dtype=pl.String).clear(frame.height) for name in absent])
+        columns += [pl.Series(name, dtype=pl.String).clear(frame.height) for name in absent]
+        return with_wanted_names(pl.DataFrame(columns), self.wanted, self.other_names, self.name)
 
     def locator(self, unit: str, numbers: Sequence[int] | np.ndarray) -> Locate:
         return lambda row: f"{self.name}, {unit} {numbers[row]}"
@@ -141,9 +153,10 @@ def _record_batch(records: list[RawRecord], seen: dict[str, None], request: Requ
     names = list({name: None for row in rows for name in row})
     seen.update(dict.fromkeys(names))
     check_names(list(seen), request.name)
-    wanted = request.wanted or names
+    wanted = request.sought or names
     keys = {name: names[position] for name, position in match_columns(names, wanted).items()}
     frame = from_records(rows, [keys.get(name, name) for name in wanted])
     frame.columns = wanted
+    frame = with_wanted_names(frame, request.wanted, request.other_names, request.name)
     bytes_read = records[-1].bytes_read if records else 0
     return RawBatch(frame, request.locator(unit, numbers), broken, bytes_read=bytes_read, share=request.share)

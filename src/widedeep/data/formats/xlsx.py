@@ -108,7 +108,7 @@ def _find_table(book: fastexcel.ExcelReader, request: Request, given: FileFormat
 
     def fit(sheet: str) -> tuple[int, bool, int]:
         full_rows = sum(row.filled > 1 for row in heads[sheet])
-        return named_header(heads[sheet], request.wanted)[1], sheet == request.fallback.sheet, min(full_rows, 10)
+        return named_header(heads[sheet], request.sought)[1], sheet == request.fallback.sheet, min(full_rows, 10)
 
     sheet = max(sheets, key=fit)
     return sheet, heads[sheet], find_layout(heads[sheet], request, given)

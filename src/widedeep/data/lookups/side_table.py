@@ -149,7 +149,7 @@ def _typed_batches(join: Join, config: DataConfig, path: Path, name: str) -> Ite
         types[since] = kind.model_copy(update={"format": join.time_format}) if kind.type == "datetime" else kind
     ordering = [since] if join.time else []
     names |= {exact_name(own): exact_name(names[own]) for own in ordering if types[own].type == "datetime"}
-    for frame in typed_rows(path, Request(name, types), join.format, config, ordering):
+    for frame in typed_rows(path, Request(name, types, other_names=config.other_names), join.format, config, ordering):
         yield frame.rename(names)
 
 

@@ -26,6 +26,7 @@ from widedeep.data.formats.source import Request
 from widedeep.data.lookups.base import TableSource
 from widedeep.data.lookups.tables import Tables
 from widedeep.data.splits.folder import TABLES, Splits
+from widedeep.data.values.columns import OtherNames
 from widedeep.data.values.hashes import row_hashes
 
 _PROBED_BYTES = 1 << 16
@@ -127,13 +128,19 @@ class TableFiles:
         """By its place, each table for which there are some among these files."""
         chosen = {path: self._tables_of(path) for path in resolve_files(patterns, Path.cwd())}
         own = ([path for path, tables in chosen.items() if table in tables] for table in self._tables)
-        return {place: _with_given(self._tables[place], paths) for place, paths in enumerate(own) if paths}
+        return {
+            place: _with_given(self._tables[place], paths, self.config.other_names)
+            for place, paths in enumerate(own)
+            if paths
+        }
 
     def _tables_of(self, path: Path) -> list[TableSource]:
         """Several lookups may read one table. With only one table, reading the file says best what it lacks."""
-        fitting = self._tables
+        fitting, others = self._tables, self.config.other_names
         if any(table.patterns != fitting[0].patterns for table in fitting):
-            fitting = [table for table in fitting if has_columns(path, self.columns_of(table.patterns), table.format)]
+            fitting = [
+                table for table in fitting if has_columns(path, self.columns_of(table.patterns), table.format, others)
+            ]
         named = [table for table in fitting if any(path.match(PurePath(own).name) for own in table.patterns)]
         alike = [table for table in fitting if any(PurePath(own).stem in path.stem for own in table.patterns)]
         if not (tables := named or alike or fitting):
@@ -173,16 +180,16 @@ def _united(entries: Iterable[pl.DataFrame], further: Iterable[pl.DataFrame]) ->
     yield added.filter(counts.select(pl.int_range(pl.len()).over("hash") >= pl.col("count").fill_null(0)).to_series())
 
 
-def has_columns(path: Path, columns: Sequence[str], format: FileFormat) -> bool:
-    request = Request(str(path), keep=columns, fallback=format, block_bytes=_PROBED_BYTES)
+def has_columns(path: Path, columns: Sequence[str], format: FileFormat, others: OtherNames) -> bool:
+    request = Request(str(path), keep=columns, fallback=format, block_bytes=_PROBED_BYTES, other_names=others)
     with suppress(InputError):
         return next(raw_batches(path, request, FileFormat()), None) is not None
     return False
 
 
-def _with_given(table: TableSource, paths: Sequence[Path]) -> TableSource:
+def _with_given(table: TableSource, paths: Sequence[Path], others: OtherNames) -> TableSource:
     """A caller's files may be saved otherwise than the project's."""
-    request = Request(str(paths[0]), keep=table.columns, fallback=table.format)
+    request = Request(str(paths[0]), keep=table.columns, fallback=table.format, other_names=others)
     found = open_source(paths[0], request, FileFormat()).detect()
     format = FileFormat(names=found.names, decimal=found.decimal or table.format.decimal)
     return replace(table, format=format, files={path: source_name(path, Path.cwd()) for path in paths})

@@ -83,7 +83,7 @@ class QuestionExamples(Examples):
         for codes, times, answers in answered():
             rows = self._rows(lookup, codes, times).with_columns(self._labels(lookup, answers))
             if share < 1:
-                rows = rows.filter(row_hashes(rows, self.identity) / 2**64 < share)
+                rows = rows.filter(row_hashes(rows, self.identity, self.config.first_name) / 2**64 < share)
             if rows.height:
                 yield rows
 

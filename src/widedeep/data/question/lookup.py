@@ -67,7 +67,7 @@ class QuestionLookup(Lookup):
     def read(self, source: TableSource, scratch: Path) -> Iterator[pl.DataFrame]:
         config, times = self.config, [self.settings.time]
         for path, name in source.files.items():
-            request = Request(name, self._types)
+            request = Request(name, self._types, other_names=config.other_names)
             yield from typed_rows(path, request, source.format, config, times, total_row=config.total_row)
 
     def store(self, entries: Iterable[pl.DataFrame], scratch: Path) -> None:

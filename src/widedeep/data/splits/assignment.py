@@ -52,9 +52,9 @@ def split_by_hash(
 
 
 def _key_hashes(frame: pl.DataFrame, key: str | None, config: DataConfig) -> np.ndarray:
-    hashes = row_hashes(frame, [key, *config.split.group_with] if key else config.own_types)
+    hashes = row_hashes(frame, [key, *config.split.group_with] if key else config.own_types, config.first_name)
     if key and frame[key].has_nulls():
-        return np.where(frame[key].is_null().to_numpy(), row_hashes(frame, config.own_types), hashes)
+        return np.where(frame[key].is_null().to_numpy(), row_hashes(frame, config.own_types, config.first_name), hashes)
     return hashes
 
 

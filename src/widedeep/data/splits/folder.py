@@ -69,6 +69,11 @@ class Splits:
         """Why scores on these splits may mislead, for every report to repeat."""
         return self._summary.get("warnings", [])
 
+    @property
+    def ignored(self) -> list[str] | None:
+        """The columns of the source files that weren't read. None for the splits of an earlier release."""
+        return self._summary.get("ignored")
+
     def rows(self, split: str) -> int:
         return sum(about["rows"] for about in self._about(split).values())
 

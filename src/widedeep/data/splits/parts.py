@@ -55,6 +55,7 @@ class StoredRows:
     unmatched: list[int] = field(default_factory=list)  # rows without a match, for each lookup
     first_unmatched: list[str] = field(default_factory=list)
     early: list[int] = field(default_factory=list)  # rows that are older than their key's first entry
+    ignored: list[str] = field(default_factory=list)  # the file's columns that aren't read
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:
@@ -73,7 +74,7 @@ def read_types(config: DataConfig) -> dict[str, InputType]:
         types.setdefault(config.split.column, split_column_type(config))
     if config.split.group:
         types.setdefault(config.split.group, InputType(type="text"))
-    return {name: kind for name, kind in types.items() if name not in config.added}
+    return {name: kind for name, kind in types.items() if name not in config.added} | config.further_types
 
 
 def store_source(
@@ -87,7 +88,7 @@ def store_source(
     source = StoredRows()
     types = read_types(config)
     typed = (_usable_rows(batch, config, types, source, divided=split is None) for batch in batches)
-    rows = min(_MAX_PART_ROWS, _CELLS_PER_PART // len(types))
+    rows = min(_MAX_PART_ROWS, _CELLS_PER_PART // (len(types) - len(config.further_types)))
 
     def write(number: int, frame: pl.DataFrame) -> list[Part]:
         pieces: Iterable[tuple[str | None, pl.DataFrame]] = [(split, frame)]

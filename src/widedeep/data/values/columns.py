@@ -2,13 +2,19 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from widedeep.core.errors import InputError, suggest
 from widedeep.data.values.problems import MAX_COLUMNS
 from widedeep.data.values.texts import PADDING
 
+OtherNames = Mapping[str, Sequence[str]]  # as `DataConfig.other_names`
+
 _MAX_LACKING_LISTED = 5
+
+
+class LackingColumnError(InputError):
+    column = ""
 
 
 def name_key(name: str) -> str:
@@ -27,8 +33,16 @@ def check_names(names: Sequence[str], place: str) -> None:
             raise InputError(f"{place} has {count} columns named {name!r}. Rename or remove all but one.")
 
 
-def match_columns(names: Sequence[str], wanted: Collection[str]) -> dict[str, int]:
-    """The position of each wanted column that is there: by its exact name, or else by the only name like it."""
+def all_names(wanted: Collection[str], others: OtherNames) -> list[str]:
+    return list(dict.fromkeys([*wanted, *(other for name in wanted for other in others.get(name, ()))]))
+
+
+def match_columns(names: Sequence[str], wanted: Collection[str], others: OtherNames | None = None) -> dict[str, int]:
+    """The position of each wanted column that is there: by its exact name, the only name like it, or another name."""
+    if others:
+        spelt = match_columns(names, all_names(wanted, others))
+        places = {name: [spelt[own] for own in all_names([name], others) if own in spelt] for name in wanted}
+        return {name: own[0] for name, own in places.items() if own}
     exact = {name: position for position, name in enumerate(names)}
     if all(name in exact for name in wanted):
         return {name: exact[name] for name in wanted}
@@ -40,16 +54,21 @@ def match_columns(names: Sequence[str], wanted: Collection[str]) -> dict[str, in
 
 
 def find_columns(
-    names: Sequence[str], wanted: Sequence[str], place: str, optional: Collection[str] = ()
+    names: Sequence[str],
+    wanted: Sequence[str],
+    place: str,
+    optional: Collection[str] = (),
+    others: OtherNames | None = None,
 ) -> dict[str, int]:
     """Like `match_columns`, but refuses a table that lacks a column which isn't optional."""
     if pattern := next((name for name in wanted if name.startswith("^") and name.endswith("$")), None):
         raise InputError(f"{place}: the column name {pattern!r} would be taken for a pattern. Drop its ^ or its $.")
-    positions = match_columns(names, wanted)
+    positions = match_columns(names, wanted, others)
     lacking = [name for name in wanted if name not in positions and name not in optional]
     if not lacking:
         return positions
-    others = ", ".join(map(repr, lacking[1 : 1 + _MAX_LACKING_LISTED]))
+    further = ", ".join(map(repr, lacking[1 : 1 + _MAX_LACKING_LISTED]))
     more = ", ..." if len(lacking) > 1 + _MAX_LACKING_LISTED else ""
-    also = f" (nor {others}{more})" if others else ""
-    raise InputError(f"{place} has no column {lacking[0]!r}{also}. {suggest(lacking[0], names)}")
+    also = f" (nor {further}{more})" if further else ""
+    error = LackingColumnError(f"{place} has no column {lacking[0]!r}{also}. {suggest(lacking[0], names)}")
+    raise error.replace(column=lacking[0])

@@ -9,7 +9,8 @@ With SplitMix64's finaliser as `mix`, G = 0x9E3779B97F4A7C15, and sums that wrap
     row     = mix(sequence(its values in order of column name; 0))
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,9 +23,12 @@ _NULL = np.uint64(0x7FF8_6E75_6C6C_0000)  # the bits of a NaN, which no canonica
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
-def row_hashes(frame: pl.DataFrame, columns: Iterable[str]) -> np.ndarray:
-    """One uint64 for each row of a canonical frame, from its values in `columns`, whose order doesn't matter."""
-    names = sorted(columns)
+def row_hashes(frame: pl.DataFrame, columns: Iterable[str], order: Callable[[str], Any] = str) -> np.ndarray:
+    """One uint64 for each row of a canonical frame, from its values in `columns`, which are sorted by `order`.
+
+    A hash that must survive a rename takes `DataConfig.first_name` for it.
+    """
+    names = sorted(columns, key=order)
     total = np.zeros(frame.height, np.uint64)
     for name, salt in zip(names, np.arange(1, len(names) + 1, dtype=np.uint64) * _GOLDEN, strict=True):
         total += _mix(_words(frame[name]) + salt)

@@ -137,13 +137,18 @@ class JoinedLabels(OwnLabels):
         return matched["row"].to_numpy().astype(np.int64), matched["place"].to_numpy().astype(np.int64)
 
 
-def complete_batches(model: ModelFolder, rows: MonitoredRows, labels: OwnLabels) -> Iterator[TimedBatch]:
+def complete_batches(
+    model: ModelFolder, rows: MonitoredRows, labels: OwnLabels, further: Mapping[str, InputType]
+) -> Iterator[TimedBatch]:
     """The batches with every added input. As in the gate, a file's own earlier events join its users' histories.
 
-    Those of a request log don't, since the server answered without them.
+    Those of a request log don't, since the server answered without them. `further` columns are read from
+    the files that have them.
     """
     data = model.config.data
-    wanted = labels.keys, dict.fromkeys(filter(None, [data.unit_column]), InputType(type="text")) | labels.optional
+    further = {name: kind for name, kind in further.items() if name not in {*model.config.request_types(), *data.added}}
+    units = dict.fromkeys(filter(None, [data.unit_column]), InputType(type="text"))
+    wanted = labels.keys, further | units | labels.optional
 
     def events() -> Iterator[pl.DataFrame]:
         for batch in (batch for batch in rows.batches(*wanted) if not batch.header):

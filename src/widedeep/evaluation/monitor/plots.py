@@ -6,6 +6,7 @@ import numpy as np
 
 from widedeep.evaluation.monitor.report import Drift, Realised, Report
 from widedeep.evaluation.plots import GUIDE, bar_chart, picture, short_name
+from widedeep.evaluation.segments.plot import draw_segments
 
 _MAX_BARS = 20
 _MAX_HISTOGRAMS = 5
@@ -21,6 +22,8 @@ def draw_report(report: Report, folder: Path) -> None:
         _draw_shares(furthest, "validation", folder / "predictions.png")
     if report.realised and report.realised.calibration:
         _draw_calibration(report.realised, folder / "calibration.png")
+    if report.realised:
+        draw_segments(report.realised.segments, "the labelled rows", folder / "segments.png")
 
 
 def _draw_inputs(report: Report, path: Path) -> None:

@@ -14,6 +14,7 @@ from widedeep.evaluation.estimates import CALIBRATION, MIN_UNITS, LabelledSample
 from widedeep.evaluation.monitor.report import Alarm, Expected, Realised, Shadow
 from widedeep.evaluation.monitor.survey import Outcomes, Survey
 from widedeep.evaluation.promises import measure_promises
+from widedeep.evaluation.segments.measure import measure_segments
 from widedeep.serving.log_format import LoggedModel
 
 _MIN_ROWS = 100  # with fewer, a metric's error is far from normal
@@ -42,8 +43,16 @@ def compare(survey: Survey, outcomes: Outcomes, expected: Expected | None, metri
         notes.append(f"Under {few} have a label, which is too few for the rules on metrics.")
     sample, logits = subset(task, outcomes, metric)
     found, curve = figures(sample, logits), calibration_curve(sample, logits)
+    for name in survey.segments.lacking:
+        notes.append(f"report.segments: the labelled rows have no column {name!r}. Add it, to a log with serve --keep.")
     return Realised(
-        rows=len(logits), metric=metric, metrics=found, expected=expected, calibration=curve, shadows=shadows
+        rows=len(logits),
+        metric=metric,
+        metrics=found,
+        expected=expected,
+        calibration=curve,
+        shadows=shadows,
+        segments=measure_segments(sample, logits, survey.segments),
     )
 
 

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from widedeep.evaluation.segments.report import SegmentReport
+
 Rule = Literal["distance", "missing", "unseen", "prediction_distance", "metric", "promise", "calibration"]
 
 
@@ -19,7 +21,16 @@ class Alarm(BaseModel):
 
 
 class Drift(BaseModel):
-    """Of one input, or of the predictions for one output."""
+    """Of one input, or of the predictions for one output. A distance is Jensen-Shannon's, in base 2.
+
+    Numbers fall into about ten ranges, and a very common one has its own. Categories are the 100 commonest and the
+    rest. A list counts its items and its length, a vector each of up to 128 places, and free text its 256 commonest
+    words and its length; the one that has moved most is shown. Times always move on, so only those count that lie long
+    before the training rows, or 30 years after.
+
+    Inputs are compared with about 20,000 training rows, and predictions with those for up to 4,096 held-out rows. An
+    ensemble or a refit also keeps its predictions for rows that it learned from, and the nearer of the two counts.
+    """
 
     column: str
     counted: str = "values"  # or its words, its lengths, or a vector's items at one place
@@ -70,6 +81,7 @@ class Realised(BaseModel):
     expected: Expected | None
     calibration: list[tuple[float, float]]  # predicted and observed means, by tenths of the predictions
     shadows: list[Shadow] = []
+    segments: SegmentReport = SegmentReport()
 
 
 class Day(BaseModel):

@@ -56,7 +56,7 @@ class MonitoredFile:
         """Whether the file has the column. `beside` are columns that it must have, by which its header is found."""
         data = self.data
         request = Request(
-            self.name, beside, [column], fallback=data.format, label=data.label, block_bytes=_PROBED_BYTES
+            self.name, beside, [column], (), data.format, data.label, _PROBED_BYTES, other_names=data.other_names
         )
         try:
             return next(raw_batches(self.path, request, self.format), None) is not None

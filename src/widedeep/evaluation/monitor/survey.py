@@ -14,6 +14,7 @@ from widedeep.data.values.hashes import row_hashes
 from widedeep.evaluation.explain.contributions import reference_rows
 from widedeep.evaluation.monitor.labels import Labelled, OwnLabels
 from widedeep.evaluation.monitor.rows import TimedBatch
+from widedeep.evaluation.segments.division import SegmentColumns
 from widedeep.features.distributions import Histogram, input_histograms
 from widedeep.features.seasons import DAY_SECONDS, plausible_times
 from widedeep.serving.drift import Counts, DriftWatch
@@ -56,7 +57,10 @@ class Outcomes(NamedTuple):
 class Survey:
     """Scores the batches, and counts them in the bins of the model's histograms: in all, and by day."""
 
-    def __init__(self, predictor: Predictor, batches: Iterable[TimedBatch], labels: OwnLabels) -> None:
+    def __init__(
+        self, predictor: Predictor, batches: Iterable[TimedBatch], labels: OwnLabels, segments: SegmentColumns
+    ) -> None:
+        self.segments = segments  # of the labelled rows
         self._predictor, self._labels, self.model = predictor, labels, predictor.folder
         config, statistics = self.model.config, self.model.statistics
         stored, types = statistics.input_histograms, config.watched_inputs()
@@ -125,6 +129,7 @@ class Survey:
             return
         places = self._labelled_rows + np.arange(len(rows))
         self._labelled_rows += len(rows)
+        self.segments.add(batch.frame[rows])
         self.lacking |= {data.weight} if data.weight and labelled.weights is None else set()
         weights = np.ones(len(rows)) if labelled.weights is None else labelled.weights[kept]
         units = places if labelled.units is None else labelled.units[kept]

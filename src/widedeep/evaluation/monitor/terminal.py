@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from widedeep.core.terminal import print_table, results, warn
+from widedeep.core.terminal import print_table, printable, results, warn
 from widedeep.evaluation.monitor.report import Realised, Report
+from widedeep.evaluation.segments.terminal import print_weakest
 
 _MAX_INPUTS = 25
 _MAX_DAYS = 14
@@ -27,18 +28,14 @@ def print_report(report: Report) -> None:
     _line(report.conclusion())
 
 
-def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else " " for char in text)
-
-
 def _line(text: str, style: str | None = None) -> None:
-    results.print(_printable(text), style=style, soft_wrap=True)
+    results.print(printable(text), style=style, soft_wrap=True)
 
 
 def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     results.print()
-    headers = list(map(_printable, headers))
-    print_table(headers, ([*map(_printable, row)] for row in rows), right=headers[1:])
+    headers = list(map(printable, headers))
+    print_table(headers, ([*map(printable, row)] for row in rows), right=headers[1:])
 
 
 def _number(value: float | None, style: str = ".3f") -> str:
@@ -80,6 +77,7 @@ def _print_realised(found: Realised) -> None:
     columns = {f"{found.rows:,} labelled rows": found.metrics}
     columns |= {f"at {found.expected.source}": found.expected.metrics} if found.expected else {}
     _print_metrics(columns)
+    print_weakest(found.segments, "the labelled rows")
     for shadow in found.shadows:
         title = f"shadow, version {shadow.version}" if shadow.version else f"shadow {shadow.digest[:8]}"
         _print_metrics({f"this model, {shadow.rows:,} rows": shadow.model_metrics, title: shadow.metrics})

@@ -61,9 +61,10 @@ class Folds(ABC):
 def draws_of(rows: pl.DataFrame, data: DataConfig) -> np.ndarray:
     """The draw of each canonical row: float32 [rows]."""
     key = data.split.column
-    hashes = row_hashes(rows, data.types)
+    hashes = row_hashes(rows, data.types, data.first_name)
     if key:
-        hashes = np.where(rows[key].is_null().to_numpy(), hashes, row_hashes(rows, [key, *data.split.group_with]))
+        of_keys = row_hashes(rows, [key, *data.split.group_with], data.first_name)
+        hashes = np.where(rows[key].is_null().to_numpy(), hashes, of_keys)
     keys = pl.DataFrame({"hash": hashes >> np.uint64(11)}, schema={"hash": pl.Int64})
     occurrence = pl.int_range(pl.len()).over("hash")
     keys = keys.with_columns(copy=pl.lit(0) if key else occurrence * (occurrence >= _MAX_TOGETHER))

@@ -8,7 +8,7 @@ import numpy as np
 from widedeep.core.config.features import Embedding, PlainValue
 from widedeep.core.config.model import MONOTONE, NETWORKS
 from widedeep.core.config.schema import Config
-from widedeep.features.inheritance import same_label, same_meaning
+from widedeep.features.inheritance import current_names, in_current_names, same_label, same_meaning
 from widedeep.features.statistics import Statistics
 from widedeep.model.head import Head
 from widedeep.model.training.learner import Learner
@@ -40,6 +40,9 @@ def warm_start(learner: Learner, parent: Parent) -> list[str]:
     """Copy all that still applies. Returns what doesn't, in words. FTRL's slots must then be reconciled."""
     assembly, state = learner.assembly, learner.state()
     config, network = assembly.config, assembly.network
+    names = current_names(config.features.columns, config)
+    rows = {variable: {names.get(n, n): own for n, own in columns.items()} for variable, columns in parent.rows.items()}
+    parent = Parent(*in_current_names(config, parent.config, parent.statistics), rows, parent.state)
     if config.members != parent.config.members:
         return [f"any weight, as the parent has {parent.config.members} members and this model {config.members}"]
     fresh: list[str] = []

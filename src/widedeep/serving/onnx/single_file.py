@@ -12,6 +12,7 @@ import onnx
 import polars as pl
 from onnx import helper
 
+from widedeep.core.config.data import DataConfig
 from widedeep.core.errors import WideDeepError
 from widedeep.core.tasks import Task
 from widedeep.serving.folder import GRAPH, ModelFolder
@@ -33,7 +34,13 @@ class Exported(NamedTuple):
 def write_onnx_file(folder: ModelFolder, rows: pl.DataFrame, path: Path) -> Exported:
     """`rows` are canonical. After a refusal, what is at `path` is of no use."""
     try:
-        onnx.save_model(with_prediction_columns(_graph_of(folder), folder.task, folder.digest), path, "protobuf")
+        onnx.save_model(
+            with_prediction_columns(
+                _with_first_names(_graph_of(folder), folder.config.data), folder.task, folder.digest
+            ),
+            path,
+            "protobuf",
+        )
     except ConversionError as error:
         raise WideDeepError(
             f"{folder.path} can't be exported, as {error}.", fix="Serve its saved_model/, or use widedeep serve"
@@ -55,6 +62,19 @@ def _graph_of(folder: ModelFolder) -> onnx.ModelProto:
         assembly, path = restore(folder), Path(scratch) / GRAPH
         write_graph(assembly, Serving(assembly), path)
         return onnx.load_model(path)
+
+
+def _with_first_names(model: onnx.ModelProto, data: DataConfig) -> onnx.ModelProto:
+    """A graph's input has only one name. A renamed column keeps its first, so that the file's callers still work."""
+    described = next(entry for entry in model.metadata_props if entry.key == METADATA_KEY)
+    interface, inputs = Interface.model_validate_json(described.value), {own.name: own for own in model.graph.input}
+    for place, found in enumerate(interface.inputs):
+        if (first := data.first_name(found.column)) != found.column and found.name.startswith(found.column):
+            inputs[found.name].name = name = first + found.name.removeprefix(found.column)
+            model.graph.node.insert(0, helper.make_node("Identity", [name], [found.name]))
+            interface.inputs[place] = found.model_copy(update={"name": name})
+    described.value = interface.model_dump_json(exclude_none=True)
+    return model
 
 
 def _gap(folder: ModelFolder, file: OnnxModel, rows: pl.DataFrame) -> float:

@@ -3,6 +3,7 @@
 import polars as pl
 
 from widedeep.evaluation.monotone import out_of_order, swept_values
+from widedeep.features.inheritance import current_names
 from widedeep.serving.folder import ModelFolder
 from widedeep.serving.predictor import Predictor
 from widedeep.serving.sample import typical_rows
@@ -14,6 +15,8 @@ def check_constraints(candidate: ModelFolder, champion: ModelFolder) -> list[Che
     if not (promised := champion.config.constraints):
         return []
     kept, inputs = candidate.config.constraints, candidate.config.inputs()
+    current = current_names(inputs, candidate.config)
+    promised = {current.get(name, name): was for name, was in promised.items()}
     lost = [
         f"{was.direction} in {name!r}"
         for name, was in promised.items()

@@ -39,8 +39,12 @@ def promote(
     force: bool = False,
     reason: str = "",
     tables: Sequence[str] = (),
+    report: object = None,
 ) -> Verdict:
-    """Run the gate on a version, and make it the champion if it passes. A refusal is a verdict too, not an error."""
+    """Run the gate on a version, and make it the champion if it passes. A refusal is a verdict too, not an error.
+
+    `report` is that section of the project's settings, which takes the place of the version's own.
+    """
     reason = _checked_reason(reason)
     if force and not reason:
         raise InputError("--force needs --reason TEXT, which the history keeps.")
@@ -55,6 +59,7 @@ def promote(
 
     candidate = Version.load(store, project, name, number)
     rules.check_task(candidate.model.task)
+    candidate.model.follow({"report": report})
     if rollback := known.rolled_back().get(number):
         why = f": {rollback.reason}" if rollback.reason else ""
         detail = f"{rollback.author} rolled it back at {rollback.time}{why}. It needs --force to return"

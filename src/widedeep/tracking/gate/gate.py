@@ -15,6 +15,7 @@ from widedeep.data.examples import examples_of
 from widedeep.data.values.instants import exact_times
 from widedeep.evaluation.estimates import CALIBRATION, LabelledSample, calibration_error
 from widedeep.evaluation.evaluator import Rows, evaluator_of
+from widedeep.evaluation.segments.measure import measure_segments
 from widedeep.features.targets import labels_and_weights
 from widedeep.serving.folder import ModelFolder
 from widedeep.serving.predictor import Predictor
@@ -47,6 +48,7 @@ def run_gate(
     verdict.warnings += shipped.config.leak_warnings
     if champion:
         verdict.warnings += checks.changed_decision(shipped, champion.model)
+        champion.model.follow({"data": {"earlier_names": shipped.config.data.earlier_names}})
         verdict.checks += [checks.check_labels(shipped, champion.model), checks.check_inputs(shipped, champion.model)]
         verdict.checks += [*checks.check_bounds(shipped, champion.model), *check_constraints(shipped, champion.model)]
     if source and _needs_holdouts([candidate, champion], source, scratch):
@@ -207,6 +209,8 @@ class _RowsComparison:
         )
         yield from checks.check_floors(sample, logits, rules)
         yield from checks.check_promises(sample, logits, rules)
+        slices = find_slices(self.rows, self.candidate.model, rules, self.verdict.warnings)
+        self.verdict.weakest = measure_segments(sample, logits, slices).findings()
         if self.verdict.champion is None:
             return
         if champion:
@@ -218,8 +222,7 @@ class _RowsComparison:
         if rules.calibration is not None:
             yield checks.check_calibration(sample, logits, champion.logits if champion else None, rules.calibration)
         if champion and rules.slices != []:
-            slices = find_slices(self.rows, self.candidate.model, rules)
-            yield checks.check_slices(sample, logits, champion.logits, slices, rules)
+            yield checks.check_slices(sample, logits, champion.logits, {own.name: own.rows for own in slices}, rules)
 
 
 def _figures(sample: LabelledSample, logits: np.ndarray) -> dict[str, float]:

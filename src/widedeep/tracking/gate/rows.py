@@ -13,15 +13,15 @@ from widedeep.core.errors import InputError
 from widedeep.core.zones import MIXED
 from widedeep.data.examples import examples_of
 from widedeep.data.formats.reader import read_for_scoring
-from widedeep.data.ingest import ingest
 from widedeep.data.lookups.table_files import has_columns
 from widedeep.data.lookups.tables import Tables
 from widedeep.data.splits.folder import Splits
 from widedeep.data.splits.parts import stored_types
-from widedeep.data.values.hashes import row_hashes
-from widedeep.data.values.instants import exact_times, select_with_exact
+from widedeep.data.values.instants import exact_name, exact_times, select_with_exact
 from widedeep.data.values.parse import canonical_frame
+from widedeep.data.widening import widened
 from widedeep.evaluation.evaluator import SourceRows, Types, label_columns
+from widedeep.features.inheritance import current_names
 from widedeep.serving.folder import ModelFolder
 from widedeep.serving.log_rows import is_log, new_examples, write_examples
 from widedeep.tracking.lineage import as_it_was
@@ -41,6 +41,12 @@ class FileRows(SourceRows):
     def read_inputs(self, model: ModelFolder, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
         """Every row with all of the model's inputs, which its own tables complete."""
         return map(self.tables(model).complete, self.read(model, model.config.request_types(), labelled=labelled))
+
+    def read_completed(self, model: ModelFolder, types: Types) -> Iterator[pl.DataFrame]:
+        if not types.keys() & set(added := model.config.data.added):
+            return self.read(model, types)
+        own = {name: kind for name, kind in types.items() if name not in added}
+        return map(self.tables(model).complete, self.read(model, own | model.config.request_types()))
 
     def tables(self, model: ModelFolder) -> Tables:
         """The model's own, and the file's earlier events."""
@@ -79,7 +85,7 @@ class SplitRows(SourceRows):
 
     def read_inputs(self, model: ModelFolder, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
         """Both models get the candidate's added inputs, which are the newer, unless one needs others."""
-        config, stored = model.config, stored_types(self.data)
+        config, stored = model.config, self._stored_types(model)
         is_alike = Tables(self.data, self.splits.folder).means_the_same(config.data)
         if is_alike and all(name in stored for name in config.data.added):
             return self.read(model, config.inputs(), labelled=labelled)
@@ -87,7 +93,7 @@ class SplitRows(SourceRows):
 
     def request_types(self, model: ModelFolder) -> Types:
         """Less the joined inputs that the split lacks, which the model's own tables add."""
-        lacking = set(model.config.data.added) - set(stored_types(self.data))
+        lacking = set(model.config.data.added) - set(self._stored_types(model))
         return {name: kind for name, kind in model.config.request_types().items() if name not in lacking}
 
     def tables(self, model: ModelFolder) -> Tables:
@@ -98,7 +104,8 @@ class SplitRows(SourceRows):
         return self.splits.batches(self.split)
 
     def read(self, model: ModelFolder, types: Types, *, labelled: bool = False) -> Iterator[pl.DataFrame]:
-        stored = stored_types(self.data)
+        stored, names = self._stored_types(model), self._names_for(model)
+        names |= {exact_name(name): exact_name(own) for name, own in names.items()}
         lacking = {name: kind for name, kind in types.items() if name not in stored}
         for name, kind in types.items():
             if name in stored and not _can_be_read_as(stored[name], kind):
@@ -107,30 +114,24 @@ class SplitRows(SourceRows):
         retyped = {name: kind for name, kind in types.items() if stored.get(name, kind).item != "datetime"}
         kept = label_columns(model) if labelled else []
         for batch in self._with_columns(lacking) if lacking else self.splits.batches(self.split):
-            batch = _from_time(batch, self.data, self.since)
+            batch = _from_time(batch, self.data, self.since).rename(names, strict=False)
             own = canonical_frame(batch, retyped, missing=model.config.data.missing)
             yield select_with_exact(batch.with_columns(own.get_columns()), dict.fromkeys([*types, *kept]))
 
+    def _names_for(self, model: ModelFolder) -> dict[str, str]:
+        """For each stored column that the model knows by another name, that name."""
+        own = stored_types(model.config.data)
+        return {old: new for old, new in current_names(own, model.config).items() if old in stored_types(self.data)}
+
+    def _stored_types(self, model: ModelFolder) -> dict[str, InputType]:
+        names = self._names_for(model)
+        return {names.get(name, name): kind for name, kind in stored_types(self.data).items()}
+
     def _with_columns(self, lacking: Types) -> Iterator[pl.DataFrame]:
-        known = list(stored_types(self.data))
-        expected, key = self.splits.row_hashes(self.split, known), repr(sorted(lacking.items()))
-        if key not in self._widened:
-            data = as_it_was(self.data, self.files, self.root)
-            data = data.model_copy(update={"types": {**data.types, **lacking}})
-            self._widened[key] = ingest(data, self.root, self.scratch / f"widened-{len(self._widened)}")
-        wide = self._widened[key]
-        if np.array_equal(wide.row_hashes(self.split, known), expected):
-            yield from wide.batches(self.split)
-            return
-        # A split by the hash of all inputs falls otherwise with more of them, so the rows are gathered from all.
-        pieces = (batch for split in wide.names for batch in wide.batches(split))
-        found = pl.concat([batch.filter(np.isin(row_hashes(batch, known), expected)) for batch in pieces])
-        hashes = row_hashes(found, known)
-        if not np.array_equal(np.sort(hashes), np.sort(expected)):
-            raise InputError(f"the test split lacks {next(iter(lacking))!r}, and its source files have changed.")
-        places = np.empty(len(expected), np.int64)
-        places[np.argsort(expected, kind="stable")] = np.argsort(hashes, kind="stable")
-        yield found[places]
+        if (key := repr(sorted(lacking.items()))) not in self._widened:
+            data, out = as_it_was(self.data, self.files, self.root), self.scratch / f"widened-{len(self._widened)}"
+            self._widened[key] = widened(self.splits, data, lacking, self.root, out)
+        return self._widened[key].batches(self.split)
 
 
 def file_rows(path: Path, models: Sequence[ModelFolder], scratch: Path) -> FileRows:
@@ -139,7 +140,7 @@ def file_rows(path: Path, models: Sequence[ModelFolder], scratch: Path) -> FileR
     For a model of a log, that file may hold more of the log, or rows whose labels the log tells.
     """
     model, data = models[0], models[0].config.data
-    if not (examples := examples_of(data)).are_made or has_columns(path, [data.label], data.format):
+    if not (examples := examples_of(data)).are_made or has_columns(path, [data.label], data.format, data.other_names):
         return FileRows(path)
     if is_log(model, path):
         for own in models:

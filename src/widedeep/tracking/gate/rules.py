@@ -3,11 +3,13 @@
 A comparison with NaN is false, and each rule passes only on a true one.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from statistics import NormalDist
 
 import numpy as np
 
+from widedeep.core.config.data import DataConfig
 from widedeep.core.config.input_type import InputType
 from widedeep.core.config.promotion import PromotionConfig
 from widedeep.core.config.validation import flatten
@@ -141,24 +143,27 @@ def check_slices(
     rises, overall = sample.losses(candidate) - before, np.average(before, weights=sample.weights)
     # The confidence holds for all slices together, or one of a hundred would always look worse.
     deviations = NormalDist().inv_cdf(1 - (1 - rules.confidence) / len(sizeable))
-    worse = []
+    judged = []
     for name, rows in sizeable.items():
         rise, error = mean_and_error(rises[rows], sample.weights[rows], sample.units[rows])
         loss = np.average(before[rows], weights=sample.weights[rows])
         # An easy slice's loss can double and still not matter, so its margin is no less than that of all rows.
         excess = rise - deviations * error - rules.slice_margin * max(loss, overall)
-        if not excess <= 0:
-            worse.append((excess, f"{name} (loss {loss + rise:.4g} against {loss:.4g}, on {len(rows):,} rows)"))
-    named = "; ".join(text for _, text in sorted(worse, reverse=True)[:_MAX_SLICES_NAMED])
-    detail = f"clearly worse in {len(worse) or 'none'} of {len(sizeable)}" + (f": {named}" if worse else "")
+        judged.append((excess, rise, f"{name} (loss {loss + rise:.4g} against {loss:.4g}, on {len(rows):,} rows)"))
+    worse = [text for excess, _, text in sorted(judged, reverse=True) if not excess <= 0]
+    detail = f"clearly worse in {len(worse) or 'none'} of {len(sizeable)}"
+    if worse:
+        detail += f": {'; '.join(worse[:_MAX_SLICES_NAMED])}"
+    else:
+        _, rise, text = max(judged, key=lambda own: own[1])
+        detail += f"; it {'lost most' if rise > 0 else 'gained least'} in {text}"
     return Check.of("slices", not worse, detail, slices=len(sizeable), worse=len(worse))
 
 
 def check_labels(candidate: ModelFolder, champion: ModelFolder) -> Check:
     new, old = (examples_of(model.config.data).describe() | model.task.describe() for model in (candidate, champion))
-    changes = [
-        f"its {key} is {shown(new[key])}, not {shown(old[key])}" for key in new if key in old and new[key] != old[key]
-    ]
+    changed = [key for key in new if key in old and not _is_same(new[key], old[key], champion.config.data)]
+    changes = [f"its {key} is {shown(new[key])}, not {shown(old[key])}" for key in changed]
     classes, earlier = (set(model.statistics.label.classes) for model in (candidate, champion))
     if classes and earlier:
         changes += [f"it adds the classes {shown(sorted(classes - earlier))}"] if classes - earlier else []
@@ -166,8 +171,18 @@ def check_labels(candidate: ModelFolder, champion: ModelFolder) -> Check:
     return Check.of("same labels", not changes, "; ".join(changes) or f"both predict {shown(new['label'])}")
 
 
+def _is_same(new: object, old: object, data: DataConfig) -> bool:
+    """Whether two descriptions of a label differ at most in the names of renamed columns."""
+    if not (isinstance(new, str) and isinstance(old, str) and data.earlier_names):
+        return new == old
+    names = "|".join(map(re.escape, sorted(data.other_names, key=len, reverse=True)))
+    return len({re.sub(rf"(?<!\w)({names})(?!\w)", lambda m: data.first_name(m[0]), text) for text in (new, old)}) == 1
+
+
 def check_inputs(candidate: ModelFolder, champion: ModelFolder) -> Check:
     needed, sent = candidate.config.required_types, champion.config.required_types
+    others = candidate.config.data.other_names
+    sent |= {other: kind for name, kind in sent.items() for other in others.get(name, ())}
     changes = [
         f"it reads {name!r} as {_described(kind)}, not {_described(sent[name])}"
         for name, kind in needed.items()

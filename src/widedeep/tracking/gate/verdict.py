@@ -36,6 +36,7 @@ class Verdict(BaseModel):
     metrics: dict[str, dict[str, float]] = {}  # of the candidate and the champion, on those rows
     known_metrics: dict[str, dict[str, float]] = {}  # on the rows of groups that they know, if the split has those
     checks: list[Check] = []
+    weakest: list[str] = []  # for each metric, the segments in which the candidate is provably weak
     warnings: list[str] = []
     reason: str = ""
     rules: dict[str, Any] = {}
@@ -67,6 +68,7 @@ class Verdict(BaseModel):
             names = next(iter(self.metrics.values()))
             rows = [[name, *(f"{values[name]:.5g}" for values in self.metrics.values())] for name in names]
             parts.append(table(["metric", *self.metrics], rows))
+        parts += [f"By segment: {as_text(found)}." for found in self.weakest]
         parts += [f"Warning: {as_text(warning)}" for warning in self.warnings]
         parts += [f"Reason: {as_text(self.reason)}"] if self.reason else []
         return "\n\n".join(parts) + "\n"

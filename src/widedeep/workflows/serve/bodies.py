@@ -4,7 +4,7 @@ They never pass through pandas, which would round a long id beside a null, and r
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from email.message import Message
 from typing import Any
 
@@ -16,6 +16,7 @@ from widedeep.core.errors import InputError
 from widedeep.data.formats.csv import plain_csv_batches
 from widedeep.data.formats.jsonl import decode_json
 from widedeep.data.formats.source import Request
+from widedeep.data.values.columns import OtherNames
 from widedeep.data.values.frames import from_arrow, from_values, open_parquet
 from widedeep.data.values.problems import shown
 from widedeep.serving.predictor import Predictor
@@ -42,33 +43,28 @@ class UnsupportedTypeError(InputError):
     pass
 
 
-@dataclass(frozen=True)
-class _NotingRequest(Request):
-    """Notes the names of the columns that it passes over."""
-
-    unused: set[str] = field(default_factory=set)
-
-    def positions(self, names: Sequence[str]) -> dict[str, int]:
-        found = super().positions(names)
-        self.unused.update(set(names) - {names[place] for place in found.values()})
-        return found
-
-
 def read_body(
     body: bytes,
     content_type: str,
     inputs: Mapping[str, InputType],
     optional: Collection[str] = (),
     unused: set[str] | None = None,
+    other_names: OtherNames | None = None,
 ) -> pl.DataFrame:
     """A column for each of `inputs`, with the values as they were sent. An `optional` one may be left out.
 
     The names of any other columns are added to `unused`.
     """
-    noted = set() if unused is None else unused
-    request = _NotingRequest("The request", inputs, optional=optional, block_bytes=_CSV_BLOCK_BYTES, unused=noted)
+    request = Request(
+        "The request",
+        inputs,
+        optional=optional,
+        block_bytes=_CSV_BLOCK_BYTES,
+        other_names=other_names or {},
+        unused=set() if unused is None else unused,
+    )
     rows = _read(body, content_type, request)
-    return request.select(rows) if optional else rows
+    return request.select(rows) if optional or other_names else rows
 
 
 def _read(body: bytes, content_type: str, request: Request) -> pl.DataFrame:
@@ -129,7 +125,7 @@ def _refuse_other_keys(place: str, content: dict[str, Any], known: Collection[st
 
 
 def from_records(records: list[Any], request: Request) -> Columns:
-    names = list(request.types)
+    names = request.sought
     try:
         columns: Columns = {name: [record[name] for record in records] for name in names}
         if longer := [record for record in records if len(record) > len(names)]:
@@ -172,9 +168,9 @@ def _from_rows(header: list[str], rows: list[Any], request: Request) -> Columns:
 
 def _from_columns(given: dict[str, Any], request: Request) -> Columns:
     """A list of values for each input; or, as MLflow allows, the values of a single row."""
-    values, inputs = list(given.values()), request.types
+    values, singles = list(given.values()), {name for name, kind in request.types.items() if not kind.is_list}
     columns = {name: values[place] for name, place in _places(list(given), request).items()}
-    if not any(isinstance(value, list) for name, value in columns.items() if not inputs[name].is_list) and not all(
+    if not any(isinstance(value, list) for name, value in columns.items() if name in singles) and not all(
         isinstance(value, list) for value in columns.values()
     ):
         return {name: [value] for name, value in columns.items()}
@@ -217,7 +213,8 @@ def _places(header: Sequence[str], request: Request, advice: str = "") -> dict[s
 
 def request_rows(predictor: Predictor, body: bytes, content_type: str, unused: set[str] | None = None) -> pl.DataFrame:
     """In canonical form, which is what is scored and what is logged. `unused` is as for `read_body`."""
-    rows = read_body(body, content_type, predictor.request_types, predictor.optional, unused)
+    other_names = predictor.config.data.other_names
+    rows = read_body(body, content_type, predictor.request_types, predictor.optional, unused, other_names)
     check_texts(rows, predictor.request_types)
     if rows.height > (most := _MAX_ANSWERED_VALUES // max(len(predictor.classes), 1)):
         raise TooLargeError(f"With {len(predictor.classes):,} classes, the limit is {most:,} rows. Send them in parts.")

@@ -2,7 +2,11 @@
 
 Parquet can't be appended to: a file has no footer until it is closed. So the newest file is kept in memory too, and
 each write replaces it with a longer one. New rows become a new row group, and the earlier groups keep their bytes and
-their places, so a lazy reader that holds the earlier footer still finds its rows.
+their places, so a lazy reader that holds the earlier footer still finds its rows. A kill may leave a hidden `.partial`
+draft, which Polars finds if it is given the folder and not the pattern.
+
+A new file begins each hour, when a model changes, and after 150 writes, 50,000 rows or 8 MiB. While the disk is full,
+64 MiB of rows wait, and beyond that the oldest are dropped.
 """
 
 import os

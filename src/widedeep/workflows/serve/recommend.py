@@ -106,12 +106,16 @@ def _table(config: Config, key: str, rows: list[Any], types: Mapping[str, InputT
     with located(key):
         if dict in set(map(type, rows)):
             records = [row if isinstance(row, dict) else {needed[-1]: row} for row in rows]
-            fields = {field: match_columns([field], types) for field in {str(n): 0 for row in records for n in row}}
+            others = config.data.other_names
+            fields = {
+                field: match_columns([field], types, others) for field in {str(n): 0 for row in records for n in row}
+            }
             if unread := [field for field, names in fields.items() if not names]:
                 raise InputError(f"this model doesn't read {shown(unread[0])}. {suggest(unread[0], types)}")
             named = {*needed, *(name for names in fields.values() for name in names)}
             types = {name: kind for name, kind in types.items() if name in named}
-            frame = as_table(from_records(records, Request(key, types, optional=types.keys() - set(needed))))
+            request = Request(key, types, optional=types.keys() - set(needed), other_names=others)
+            frame = request.select(as_table(from_records(records, request)))
         else:
             types, frame = {needed[-1]: types[needed[-1]]}, as_table({needed[-1]: rows})
         check_texts(frame, types)

@@ -1,4 +1,8 @@
-"""The request log. A request only joins a queue. A thread makes its rows, scores the shadow and writes the files."""
+"""The request log. A request only joins a queue. A thread makes its rows, scores the shadow and writes the files.
+
+Refused requests are only counted. If the thread is 256 MiB behind, the newest requests are dropped. A request without
+an `X-Request-Id` gets a new one, which its answer has in that header. A shadow's own inputs are logged too.
+"""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -117,7 +121,10 @@ class RequestLog:
         """A field that the model doesn't read, as text. It is null if the request lacks it."""
         types = {name: InputType(type="text")}
         try:
-            values = canonical_frame(read_body(request.body, request.content_type, types), types)[name]
+            others = request.served.predictor.config.data.other_names
+            values = canonical_frame(read_body(request.body, request.content_type, types, other_names=others), types)[
+                name
+            ]
             if len(values) == request.inputs.height:
                 return values
         except InputError as error:

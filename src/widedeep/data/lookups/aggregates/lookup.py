@@ -90,8 +90,8 @@ class AggregateLookup(Lookup):
             types[time] = types[time] if time in types and types[time].type == kind.type else usual
             if LOCAL in (types[time].zone, kind.zone):  # times that name no zone are on the other table's clock
                 types[time] = types[time].model_copy(update={"zone": kind.zone})
-        missing, bad_rows = self.config.missing, self.config.bad_rows
-        return DataConfig.model_construct(label="", types=types, joins=table.joins, missing=missing, bad_rows=bad_rows)
+        shared = {name: getattr(self.config, name) for name in ("missing", "bad_rows", "earlier_names")}
+        return DataConfig.model_construct(None, label="", types=types, joins=table.joins, **shared)
 
     @cached_property
     def _steps(self) -> list["Step"]:
@@ -105,7 +105,7 @@ class AggregateLookup(Lookup):
         times = list(filter(None, dict.fromkeys([self._table_time, *(join.time for join in config.joins)])))
         total_row = self.config.total_row
         for path, name in source.files.items():
-            request = Request(name, config.own_types)
+            request = Request(name, config.own_types, other_names=self.config.other_names)
             yield from typed_rows(path, request, source.format, config, times, needs_times=False, total_row=total_row)
 
     def store(self, entries: Iterable[pl.DataFrame], scratch: Path) -> None:

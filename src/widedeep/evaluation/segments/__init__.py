@@ -1,0 +1,1 @@
+"""Metrics by segment, for the report, the model card, the gate and `monitor`."""
