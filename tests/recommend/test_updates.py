@@ -131,7 +131,7 @@ def test_an_update_reads_and_indexes_only_what_is_new(tmp_path, indexed, monkeyp
 
 
 @pytest.mark.parametrize("files", ["day*.csv", "all.csv"])
-def test_a_further_day_redoes_only_the_rows_that_it_changes(files, tmp_path, monkeypatch):
+def test_a_further_day_redoes_only_the_rows_that_it_changes(files, tmp_path, monkeypatch, indexed):
     """The last day has a line of an order that began on the day before."""
     split, random = {"by": "time", "column": "time", "validation": 0, "test": 0}, np.random.default_rng(0)
     config, filled, fill = logs.data_config(tmp_path, own=OWN, files=files, split=split), [], EventLookup.fill
@@ -146,4 +146,7 @@ def test_a_further_day_redoes_only_the_rows_that_it_changes(files, tmp_path, mon
         filled.clear()
         kept = ingest(config, tmp_path, tmp_path / "splits", cache=tmp_path / "cache")
         assert sum(filled) == expected
-    assert_frame_equal(*(s.scan("train").collect() for s in (kept, ingest(config, tmp_path, tmp_path / "afresh"))))
+    assert 30 <= max(indexed) < 100  # of 120 rows
+    (stamps := tmp_path / "splits/tables/events/pairs/stamps").write_bytes(stamps.read_bytes()[::-1])
+    mended = ingest(config, tmp_path, tmp_path / "splits", cache=tmp_path / "cache")
+    assert kept.digest("train") == mended.digest("train") == ingest(config, tmp_path, tmp_path / "new").digest("train")

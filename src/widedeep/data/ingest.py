@@ -52,14 +52,13 @@ def ingest(config: DataConfig, root: Path, out: Path, *, cache: Path | None = No
                 batches = _reported(batches, update, done, name)
                 settings = digest_of(_row_settings(config, split, shares), code_version)
                 build = partial(_store_file, batches, path, digests[name], rows, config, split, shares)
-                stored.append(
-                    Stored(name, split, *rows.fetch(name, digest_of(digests[name], settings), build), settings)
-                )
+                folder, source = rows.fetch(name, digest_of(digests[name], settings), build)
+                stored.append(Stored(name, split, folder, source, settings))
                 done += size
                 update(done, name)
         digests |= {name: rows.digest(path) for path, name in lookup_files(config, root).items()}
         stored = [item for item in stored if not _is_empty_part(item)] or stored
-        assemble(with_additions(stored, config, root, draft, scratch, rows), config, draft, digests, rows, out)
+        assemble(with_additions(stored, config, root, draft, scratch, rows, out), config, draft, digests, rows, out)
     return Splits(out)
 
 
@@ -81,7 +80,7 @@ def ingest_frames(
             batches = _table_batches(tables, source_request(config, split, name), config.total_row)
             source = store_source(batches, folder, config, split, shares)
             stored.append(Stored(name, split, folder, source))
-        assemble(with_additions(stored, config, Path.cwd(), draft, scratch, rows), config, draft, {}, rows, out)
+        assemble(with_additions(stored, config, Path.cwd(), draft, scratch, rows, out), config, draft, {}, rows, out)
     return Splits(out)
 
 

@@ -74,6 +74,8 @@ class Scores(NamedTuple):
 
     def top(self, count: int) -> "Scores":
         """Each query's `count` best items, in order, with their ranks from 0 as the values."""
+        if not len(self.keys):
+            return self
         # The bits of a float32 that isn't negative sort as it does.
         falling = LAST_TICK - self.values.astype(np.float32).view(np.uint32).astype(np.int64)
         keys = self.keys[np.argsort(paired(self.keys >> 32, falling), kind="stable")]
@@ -157,6 +159,8 @@ class Retriever:
 
     def own(self, histories: Histories, seen: np.ndarray, *_: object) -> Scores:
         keys = Scores(met := self._log.seen(histories, any_kind=True), met).without(seen).keys
+        if not len(keys):
+            return Scores(keys, np.zeros(0))
         numbers, others = (
             of(self._log, histories, keys >> 32, keys & LAST_TICK) for of in (repeat_numbers, kind_numbers)
         )

@@ -44,10 +44,11 @@ class Catalogue:
     def _listed(self) -> np.ndarray:
         return codes_of(listed_items(self._sides, self._item), self._log.items)
 
-    def described(self, items: pl.DataFrame) -> pl.DataFrame:
+    def described(self, items: pl.DataFrame, done: Sequence[str] = ()) -> pl.DataFrame:
         """Rows that name an item, with the latest of all that is joined by it. A value that they have wins."""
         for side in self._sides:
-            items = side.fill(items) if set(side.settings.key) <= set(items.columns) else items
+            if set(side.settings.key) <= set(items.columns) and side.settings.inputs[0] not in done:
+                items = side.fill(items)
         return items
 
     def allowed(self, where: str | None, only: pl.Series | None = None, excluded: pl.Series | None = None) -> Allowed:
@@ -79,7 +80,7 @@ class Catalogue:
     def _table(self) -> "ItemTable":
         from widedeep.recommend.conditions import ItemTable  # which imports DuckDB
 
-        items = self.described(self._log.items.alias(self._item).to_frame())
+        items = self.described(self.rows, self.rows.columns)
         dates = [n for side in self._sides for n in side.settings.inputs if side.config.types[n].type == "datetime"]
         return ItemTable(
             items.with_columns((items[n] * 1e6).cast(pl.Int64).cast(pl.Datetime("us")) for n in dates if n in items)

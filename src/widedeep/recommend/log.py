@@ -30,6 +30,7 @@ from widedeep.recommend.histories import Brought, Histories, Links, PastEvents, 
 from widedeep.recommend.vectors import ItemVectors
 
 _BATCH_ROWS = 1 << 18
+_SEARCHED_NAMES = 10_000  # For many more, hashing is quicker than a binary search.
 
 
 class EventLog:
@@ -274,6 +275,11 @@ def codes_of(names: pl.Series, ordered: pl.Series) -> np.ndarray:
     """The place of each name among sorted ones, or -1."""
     if ordered.is_empty() or names.is_empty():
         return np.full(len(names), -1)
+    if len(names) > max(_SEARCHED_NAMES, len(ordered) / 20):
+        found = names.to_frame("name").join(
+            ordered.to_frame("name").with_row_index(), "name", "left", maintain_order="left"
+        )
+        return found["index"].cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
     places = ordered.search_sorted(names).clip(upper_bound=len(ordered) - 1)
     return np.where(
         (ordered.gather(places) == names).fill_null(False).to_numpy(), places.to_numpy().astype(np.int64), -1

@@ -28,6 +28,7 @@ from widedeep.data.lookups.tables import Tables
 from widedeep.data.lookups.timeline import LAST_TICK
 from widedeep.data.splits.folder import read_part
 from widedeep.data.splits.parts import read_types, store_source
+from widedeep.data.values.frames import rebatched
 from widedeep.data.values.hashes import row_hashes
 from widedeep.data.values.instants import exact_times
 from widedeep.data.values.labels import implied_labels
@@ -40,10 +41,9 @@ from widedeep.recommend.unlogged import UnloggedRows
 from widedeep.recommend.vectors import write_vectors
 
 if TYPE_CHECKING:
-    from widedeep.recommend.updates import Listing
+    from widedeep.recommend.updates import Update
 
-_UNWRITTEN_ROWS = 20  # times the square root of the stored ones
-_DIGESTED_ROWS = 1 << 18
+_BATCH_ROWS = 1 << 17
 _FILLED_ROWS = 4096  # at a time, as each is paired with its history and with all of its user's unlogged events
 
 
@@ -58,9 +58,7 @@ class EventLookup(Lookup):
     reads_examples = True
     _unlogged: UnloggedRows | None = None
     _marks: Mapping[Path, Mark] = MappingProxyType({})  # of the files that a server has read
-    _added: "tuple[LogIndex, Listing, pl.DataFrame] | None" = (
-        None  # if `index` is a stored one with further items and rows
-    )
+    _update: "Update | None" = None  # if `index` is another's stored one, with further rows
 
     @property
     def source(self) -> TableSource:
@@ -118,7 +116,24 @@ class EventLookup(Lookup):
         return map(read_part, files)
 
     def store(self, entries: Iterable[pl.DataFrame], scratch: Path) -> None:
-        self._index(map(self._slim, entries), scratch)
+        self._index(map(self._slim, rebatched(entries, _BATCH_ROWS)), scratch)
+
+    def store_after(self, previous: Self, entries: Rereadable, scratch: Path) -> None:
+        from widedeep.recommend.updates import Update, unindexed  # which imports DuckDB
+
+        if (added := unindexed(previous.index, map(self._slim, rebatched(entries(), _BATCH_ROWS)))) is None:
+            self.store(entries(), scratch)
+        else:
+            update = Update.of(previous.index).with_items(self._listed).with_rows(added)
+            self._write(update.apply(self.settings, scratch)[0])
+
+    def _write(self, index: LogIndex) -> None:
+        index.write(self.path)
+        write_vectors(self.path, self.settings.factors)
+
+    @property
+    def _listed(self) -> pl.Series:
+        return listed_items(self._sides, self.settings.item)
 
     def _slim(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Typed rows as `index_log` takes them."""
@@ -138,23 +153,18 @@ class EventLookup(Lookup):
             with suppress(InputError):  # reading the whole files then names the right line
                 batches, marks = updates.few_enough(self._appended(growth, scratch)), growth.marks
         if batches is None:
-            batches, marks = updates.unindexed(previous.index, map(self._slim, self.read(source, scratch))), {}
+            entries = rebatched(self.read(source, scratch), _BATCH_ROWS)
+            batches, marks = updates.unindexed(previous.index, map(self._slim, entries)), {}
         if batches is None:
             return False
-        stored, listing, earlier = previous._added or (previous.index, None, updates.NO_ROWS)
-        has_same_sides = all(
-            ours.rows is theirs.rows for ours, theirs in zip(self._sides, previous._sides, strict=True)
-        )
-        if not (listing and has_same_sides):
-            listing = updates.Listing.of(listed_items(self._sides, self.settings.item), stored)
-        rows = pl.concat([earlier, *batches])
-        index, has_vectors = updates.updated(stored, rows, listing, self.settings, scratch)
-        # Each update indexes these rows again, and writing the index takes time for all of its rows.
-        if has_vectors and rows.height < _UNWRITTEN_ROWS * len(stored.timeline(ROWS).stamps) ** 0.5:
-            self.index, self._added = index, (stored, listing, rows)
+        has_same_sides = all(a.rows is b.rows for a, b in zip(self._sides, previous._sides, strict=True))
+        update = (previous._update or updates.Update.of(previous.index)).with_rows(batches)
+        update = update if has_same_sides else update.with_items(self._listed)
+        index, has_vectors = update.apply(self.settings, scratch)
+        if has_vectors and update.is_small:
+            self.index, self._update = index, update
         else:
-            index.write(self.path)
-            write_vectors(self.path, self.settings.factors)
+            self._write(index)
         self._marks = marks
         if has_same_sides and self.log.items.equals(previous.log.items):
             self.catalogue.take_over(previous.catalogue)
@@ -169,13 +179,10 @@ class EventLookup(Lookup):
 
     def digests_until(self, times: Sequence[float]) -> list[int]:
         index, (ends, places) = self.index, np.unique(times, return_inverse=True)
-        stamps, hashes, sums = (
-            index.timeline(ROWS).stamps,
-            index.arrays[f"{ROWS}/hash"],
-            np.zeros(len(ends) + 1, np.uint64),
-        )
-        for start in range(0, len(stamps), _DIGESTED_ROWS):
-            own = slice(start, start + _DIGESTED_ROWS)
+        stamps, hashes = index.timeline(ROWS).stamps, index.arrays[f"{ROWS}/hash"]
+        sums = np.zeros(len(ends) + 1, np.uint64)
+        for start in range(0, len(stamps), _BATCH_ROWS):
+            own = slice(start, start + _BATCH_ROWS)
             when = index.times[stamps[own] & LAST_TICK]  # of a row's order
             rows = pl.DataFrame({"hash": hashes[own].view(np.int64), "time": when.real, "rest": when.imag})
             np.add.at(sums, np.searchsorted(ends, when.real), row_hashes(rows, rows.columns))
@@ -184,7 +191,7 @@ class EventLookup(Lookup):
     def _index(self, rows: Iterable[pl.DataFrame], scratch: Path, *, only_last: bool = False) -> None:
         from widedeep.recommend.index import index_log  # which imports DuckDB
 
-        index_log(rows, listed_items(self._sides, self.settings.item), self.settings, self.path, scratch / "spilled")
+        index_log(rows, self._listed, self.settings, self.path, scratch / "spilled")
         write_vectors(self.path, self.settings.factors, only_last=only_last)
 
     def before(self, rows: pl.DataFrame) -> "EventLookup":

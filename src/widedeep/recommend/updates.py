@@ -21,7 +21,8 @@ from widedeep.recommend.vectors import kept_vectors
 from widedeep.recommend.views import UNCHANGED, Edit, PairEdit, spliced, spliced_sums, up_to, view
 
 _MAX_ROWS = 2_000_000  # that are added at once, in memory
-NO_ROWS = pl.DataFrame(
+_CARRIED_ROWS = 20  # times the square root of the stored ones
+_NO_ROWS = pl.DataFrame(
     schema={"who": pl.String, "item": pl.String, "time": pl.Float64, "rest": pl.Float64}
     | {"positive": pl.Boolean, "kind": pl.Int8, "basket": pl.UInt64, "hash": pl.UInt64}
 )
@@ -35,17 +36,62 @@ class TimedEntries(NamedTuple):
     columns: dict[str, np.ndarray]
 
 
-class Listing(NamedTuple):
-    """How the side tables' items differ from an index's."""
+class Update(NamedTuple):
+    """A stored index, and how the log and the side tables now differ from it."""
 
-    added: pl.Series
-    dropped: np.ndarray  # codes of items that have no rows either
+    stored: LogIndex
+    rows: pl.DataFrame  # as `index_log` takes them
+    listed: pl.Series  # further items
+    dropped: np.ndarray  # codes of items that have no rows and are listed no more
 
     @classmethod
-    def of(cls, listed: pl.Series, index: LogIndex) -> "Listing":
-        codes, is_kept = codes_of(listed, index.items), np.zeros(len(index.items), bool)
-        is_kept[codes[codes >= 0]] = is_kept[index.timeline("item_rows").keys] = True
-        return cls(listed.filter(codes < 0), np.flatnonzero(~is_kept))
+    def of(cls, stored: LogIndex) -> "Update":
+        return cls(stored, _NO_ROWS, stored.items.clear(), np.zeros(0, np.int64))
+
+    def with_rows(self, batches: list[pl.DataFrame]) -> "Update":
+        return self._replace(rows=pl.concat([self.rows, *batches]))
+
+    def with_items(self, listed: pl.Series) -> "Update":
+        """For side tables that now name these."""
+        codes, is_kept = codes_of(listed, self.stored.items), np.zeros(len(self.stored.items), bool)
+        is_kept[codes[codes >= 0]] = is_kept[self.stored.timeline("item_rows").keys] = True
+        return self._replace(listed=listed.filter(codes < 0), dropped=np.flatnonzero(~is_kept))
+
+    @property
+    def is_small(self) -> bool:
+        """Whether to carry these rows on. Each update indexes them again, but storing takes time for all rows."""
+        return self.rows.height < _CARRIED_ROWS * len(self.stored.timeline(ROWS).stamps) ** 0.5
+
+    def apply(self, settings: Events, scratch: Path) -> tuple[LogIndex, bool]:
+        """The index of today's log, and whether it has all of its vectors."""
+        old = self.stored
+        own, rows, first_tick = _with_context(old, self.rows, settings.steps)
+
+        def indexed(name: str, *batches: pl.DataFrame) -> LogIndex:
+            index_log(batches, self.listed.clear(), settings, scratch / name, scratch / "spilled")
+            return LogIndex.open(scratch / name)
+
+        come, gone = indexed("come", own, rows), None if own["is_context"].all() else indexed("gone", own)
+        dropped = np.setdiff1d(self.dropped, codes_of(come.items, old.items))
+        items, of_items = _merged(old.items, pl.concat([come.items, self.listed]).unique().sort(), dropped)
+        users, of_users = _merged(old.users, come.users, dropped[:0])
+        fresh, vacated = come.times[find(old.times, come.times) < 0], _vacated(old, gone, come)
+        of_ticks = Edit(vacated, np.searchsorted(old.times, fresh))
+        kept = np.delete(old.times, vacated) if len(vacated) else old.times
+        new = LogIndex(old.version, items, users, np.insert(kept, of_ticks.kept_before(of_ticks.before), fresh), {})
+
+        edits, codes = {"item": of_items, "user": of_users, "tick": of_ticks}, _codes(come, new)
+        old_codes = _codes(gone, old) if gone else {}
+        for name in (name for name in TIMELINES if f"{name}/keys" in old.arrays):
+            removed = (
+                _places(old, name, _entries(gone, name, old_codes), dict.fromkeys(edits, UNCHANGED)) if gone else None
+            )
+            removed = dropped[:0] if removed is None else removed + _occurrences(removed)
+            arrays = _edited(old, name, removed, _entries(come, name, codes), edits)
+            new.arrays.update({f"{name}/{column}": array for column, array in arrays.items()})
+        vectors, is_complete = kept_vectors(old, new, first_tick, of_items)
+        new.arrays.update(vectors)
+        return new, is_complete or not settings.factors
 
 
 def few_enough(batches: Iterable[pl.DataFrame]) -> list[pl.DataFrame] | None:
@@ -71,37 +117,6 @@ def unindexed(index: LogIndex, batches: Iterable[pl.DataFrame]) -> list[pl.DataF
 
     found = few_enough(map(new_rows, batches))
     return None if unmet.any() else found
-
-
-def updated(
-    old: LogIndex, rows: pl.DataFrame, listing: Listing, settings: Events, scratch: Path
-) -> tuple[LogIndex, bool]:
-    """The stored index with further rows, as `index_log` takes them; and whether it has all of its vectors."""
-    own, rows, first_tick = _with_context(old, rows, settings.steps)
-
-    def indexed(name: str, *batches: pl.DataFrame) -> LogIndex:
-        index_log(batches, listing.added.clear(), settings, scratch / name, scratch / "spilled")
-        return LogIndex.open(scratch / name)
-
-    come, gone = indexed("come", own, rows), None if own["is_context"].all() else indexed("gone", own)
-    dropped = np.setdiff1d(listing.dropped, codes_of(come.items, old.items))
-    items, of_items = _merged(old.items, pl.concat([come.items, listing.added]).unique().sort(), dropped)
-    users, of_users = _merged(old.users, come.users, dropped[:0])
-    fresh, vacated = come.times[find(old.times, come.times) < 0], _vacated(old, gone, come)
-    of_ticks = Edit(vacated, np.searchsorted(old.times, fresh))
-    kept = np.delete(old.times, vacated) if len(vacated) else old.times
-    new = LogIndex(old.version, items, users, np.insert(kept, of_ticks.kept_before(of_ticks.before), fresh), {})
-
-    edits, codes = {"item": of_items, "user": of_users, "tick": of_ticks}, _codes(come, new)
-    old_codes = _codes(gone, old) if gone else {}
-    for name in (name for name in TIMELINES if f"{name}/keys" in old.arrays):
-        removed = _places(old, name, _entries(gone, name, old_codes), dict.fromkeys(edits, UNCHANGED)) if gone else None
-        removed = dropped[:0] if removed is None else removed + _occurrences(removed)
-        arrays = _edited(old, name, removed, _entries(come, name, codes), edits)
-        new.arrays.update({f"{name}/{column}": array for column, array in arrays.items()})
-    vectors, is_complete = kept_vectors(old, new, first_tick, of_items)
-    new.arrays.update(vectors)
-    return new, is_complete or not settings.factors
 
 
 def _with_context(old: LogIndex, rows: pl.DataFrame, steps: int) -> tuple[pl.DataFrame, pl.DataFrame, int]:

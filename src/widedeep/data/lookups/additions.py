@@ -7,10 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from widedeep.core.config.data import DataConfig
-from widedeep.core.digests import digest_of
+from widedeep.core.digests import digest_of, file_digest
 from widedeep.core.errors import InputError
 from widedeep.core.terminal import warn
 from widedeep.data.examples import Maker, examples_of
+from widedeep.data.lookups.base import Lookup
 from widedeep.data.lookups.tables import Tables
 from widedeep.data.splits.assembly import Stored
 from widedeep.data.splits.cache import RowCache
@@ -28,21 +29,26 @@ def lookup_files(config: DataConfig, root: Path) -> dict[Path, str]:
 
 
 def with_additions(
-    stored: Sequence[Stored], config: DataConfig, root: Path, out: Path, scratch: Path, cache: RowCache
+    stored: Sequence[Stored], config: DataConfig, root: Path, out: Path, scratch: Path, cache: RowCache, replaced: Path
 ) -> list[Stored]:
-    """Write the tables into `out`. Returns each source's examples with their added inputs.
+    """Write the tables into `out`, which will take the place of `replaced`.
 
-    Those are cached part by part, so of a file that has grown at its end, only the last parts are made again.
+    Returns each source's examples with their added inputs. Those are cached part by part, so of a file that has grown
+    at its end, only the last parts are made again.
     """
     if not config.lookups or not all(item.source.parts for item in stored):
         return list(stored)
     (out / TABLES).mkdir()
     tables, scratch, examples, digests = Tables(config, out), scratch / "additions", examples_of(config), []
     parts = [(item.folder / part.file, part.split) for item in stored for part in item.source.parts]
-    for lookup in tables.lookups:
+    for lookup, previous in zip(tables.lookups, Tables(config, replaced).lookups, strict=True):
         (own := scratch / lookup.name).mkdir(parents=True)
         if lookup.reads_examples:
-            lookup.store((read_part(file) for file, _ in parts), own)
+            if cache.has_noted(_stored_digest(previous, stored[0].settings)):
+                lookup.store_after(previous, lambda: (read_part(file) for file, _ in parts), own)
+            else:
+                lookup.store((read_part(file) for file, _ in parts), own)
+            cache.note(_stored_digest(lookup, stored[0].settings))
             digests.append(repr(lookup.stored_settings))
         else:
             table = lookup.source.found_in(root)
@@ -66,6 +72,12 @@ def with_additions(
             completed.append(rows)
     _report_misses(completed, tables, root)
     return added
+
+
+def _stored_digest(lookup: Lookup, settings: str) -> str:
+    """Of its files, and of all but the entries that went into them."""
+    files = sorted(path for path in (lookup.path, *lookup.path.rglob("*")) if path.is_file())
+    return digest_of(settings, repr(lookup.stored_settings), list(map(file_digest, files)))
 
 
 def _end(part: Part) -> float:

@@ -124,6 +124,10 @@ class Lookup(ABC):
     def store(self, entries: Iterable[pl.DataFrame], scratch: Path) -> None:
         """Write `path`, from what `read` gives or, with `reads_examples`, from the examples' typed rows."""
 
+    def store_after(self, previous: Self, entries: Rereadable, scratch: Path) -> None:
+        """`store`, which may save work by what `previous` has stored from other entries. The files are the same."""
+        self.store(entries(), scratch)
+
     def follow(self, previous: Self, source: TableSource, scratch: Path) -> bool:
         """In place of `read` and `store`: take over what an opened one has, with what the files have gained since.
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from widedeep.core.digests import digest_of, file_digest
-from widedeep.core.files import atomic_folder, read_json, write_json
+from widedeep.core.files import atomic_folder, read_json, write_json, write_text
 from widedeep.data.splits.parts import StoredRows
 
 _ENTRY_FILE = "source.json"
@@ -32,6 +32,13 @@ class RowCache:
 
     def part_digest(self, path: Path) -> str:
         return file_digest(path, self._digests, is_linked=True)
+
+    def note(self, digest: str) -> None:
+        """Remember for some weeks that an output with this digest was made here."""
+        write_text(self._digests / digest, "")
+
+    def has_noted(self, digest: str) -> bool:
+        return (self._digests / digest).exists()
 
     def fetch(self, name: str, key: str, build: Callable[[Path], StoredRows]) -> tuple[Path, StoredRows]:
         """The folder and description of a file's rows, which `build` writes unless they are there, undamaged."""
