@@ -14,6 +14,7 @@ from widedeep.core.tasks.metrics import format_metric
 from widedeep.core.terminal import say, silenced
 from widedeep.data.splits.periods import periods_from, stored_times
 from widedeep.evaluation.baseline.fit import Setup, fit_baselines
+from widedeep.evaluation.evaluator import Scores
 from widedeep.features.folds.base import NO_FOLD
 from widedeep.features.folds.holdout import Holdout
 from widedeep.serving.predictor import Predictor
@@ -21,7 +22,7 @@ from widedeep.tracking import tags
 from widedeep.tracking.records import origin_of, origin_tags
 from widedeep.tracking.runs import Run, metric_key
 from widedeep.tracking.store import Store
-from widedeep.workflows.backtest.replay import Replay, Scores, scores, trained
+from widedeep.workflows.backtest.replay import Replay, scores, trained
 from widedeep.workflows.backtest.report import PLOT, REPORT, BacktestReport, PeriodScores
 from widedeep.workflows.experiment import Experiment
 
