@@ -23,7 +23,14 @@ def acting_on(labels, units=None):
 
 @pytest.mark.parametrize(
     ("hits", "rows", "status"),
-    [(0, 0, "skipped"), (1, 2, "passed"), (74, 100, "passed"), (740, 1000, "failed"), (0, 10, "failed")],
+    [
+        (0, 0, "skipped"),
+        (1, 2, "passed"),
+        (74, 100, "passed"),
+        (740, 1000, "failed"),
+        (0, 10, "failed"),
+        (10, 20, "failed"),
+    ],
 )
 def test_the_gate_and_the_monitor_allow_for_chance_and_no_more(hits, rows, status):
     scored = acting_on(np.arange(rows) < hits)
@@ -35,7 +42,7 @@ def test_the_gate_and_the_monitor_allow_for_chance_and_no_more(hits, rows, statu
 
 def test_the_rows_of_a_group_count_as_one():
     (promise,) = measure_promises(*acting_on(np.arange(1000) < 740, np.arange(1000) // 10), 0.95)
-    assert promise.margin == pytest.approx(1.645 * (0.74 * 0.26 / 100) ** 0.5, rel=0.15)
+    assert promise.margin == pytest.approx(1.645 * (0.8 * 0.2 / 100) ** 0.5 + 0.5 / 100, rel=0.15)
 
 
 def test_the_gate_sees_a_bad_threshold_on_the_same_scores():

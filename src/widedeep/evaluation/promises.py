@@ -33,7 +33,7 @@ class Promise(NamedTuple):
 def measure_promises(sample: LabelledSample, logits: np.ndarray, confidence: float) -> Iterator[Promise]:
     """Those that the rows say anything about. One that is kept seems broken with the chance 1 - `confidence`.
 
-    The error is that of a binomial share at the promised bound, or the bootstrap's where groups make that larger.
+    The error is that of a binomial share at the promised bound. Rows in groups count as fewer, by a bootstrap.
     """
     task, scored = sample.task, Scored(sample.task, sample.labels, logits)
     for name, (least, most) in task.decision.promises.items() if task.decision else ():
@@ -44,5 +44,7 @@ def measure_promises(sample: LabelledSample, logits: np.ndarray, confidence: flo
         measure, rows = metric.of_weights(scored), float(counted.sum() ** 2 / (counted @ counted))
         value = measure(sample.weights)
         bound = least if most >= 1 or value < (least + most) / 2 else most
-        error = max((bound * (1 - bound) / rows) ** 0.5, sample.standard_error(measure, _RESAMPLES))
+        if 0 < value < 1 and (spread := sample.standard_error(measure, _RESAMPLES)):
+            rows = min(rows, value * (1 - value) / spread**2)
+        error = (bound * (1 - bound) / rows) ** 0.5
         yield Promise(name, value, NormalDist().inv_cdf(confidence) * error + 0.5 / rows, least, most)

@@ -13,6 +13,7 @@ from widedeep.core.tasks.thresholds import choose_threshold, moved_threshold
 from widedeep.evaluation.plots import draw_curve
 
 COSTS = {"false_negative": 10}
+TWO_TARGETS = {"types": {}, "targets": {"a": {"classes": ["no", "yes"]}, "b": {"task": "regression"}}}
 POPULATION = np.random.default_rng(99).normal(-1.5, 1.6, 20_000)
 CHANCES = expit(POPULATION)
 
@@ -138,6 +139,7 @@ def test_tied_rows_share_their_deciles_lift():
         ({"decision": {"top_share": 10}}, "decision.top_share: 10 is not allowed"),
         ({"decision": {"costs": {"false_negative": 0}}}, "decision.costs.false_negative: 0 is not allowed"),
         ({"decision": {"costs": COSTS}, "data__task": "multiclass"}, "costs doesn't apply to the multiclass task"),
+        ({"decision": {"top_share": 0.1}, "data": TWO_TARGETS}, "doesn't apply to a model with several targets"),
         ({"training__metric": "cost"}, "It needs a model with decision.costs"),
     ],
 )

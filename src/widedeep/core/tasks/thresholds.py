@@ -104,7 +104,7 @@ def _for_precision(cuts: Cuts, floor: float) -> _Limit:
     best = 1 + bounds[1:].argmax()
     problem = (
         "no threshold is sure to reach it on the held-out rows. The model takes the surest, which had a precision of "
-        f"{cuts.true[best] / cuts.acted[best]:.3g} and is sure of {bounds[best]:.3g}. Ask for no more than that."
+        f"{cuts.true[best] / cuts.acted[best]:.3g} and is sure of {bounds[best]:.3g}. Ask for less than that."
     )
     return _Limit(cuts.thresholds[best], (floor, 1.0), problem)
 

@@ -113,7 +113,7 @@ class TrialPredictions:
         digest = experiment.splits.digest
         if any(run.tags.get(tags.split_digest(split)) != digest(split) for split in ("train", "validation")):
             raise changed
-        config, data, samples = experiment.config, experiment.encoded, {}
+        config, data, samples = experiment.config, experiment.encoded, dict[str, LabelledSample]()
         folds, head = folds_of(config, data), Head(config, data.statistics.label)
         for split, expected in self.digests.items():
             parts = folds.learned_splits if folds.is_cross_validation and split == "validation" else (split,)
