@@ -70,6 +70,7 @@ def _guarantees(model: ModelFolder) -> list[str]:
         for name, constraint in model.config.constraints.items()
     ]
     terms = "That holds for any value while the other inputs stay the same. A missing value has no place in the order."
+    terms += " The bounds of the interval are not constrained." * bool(model.task.bounds)
     return [as_text(f"The prediction {', and '.join(moves)}. {terms}")] if moves else []
 
 

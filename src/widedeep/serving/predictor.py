@@ -88,9 +88,8 @@ class Predictor:
         self._keys = self._runtime.keys
         self.parts = sorted(key.removesuffix("_logits") for key in self._keys if key.endswith("_logits"))
         self._batch_rows = max(1, min(_BATCH_ROWS, _MAX_LOGITS // max(len(self.classes), 1)))
-        self._crossed_lists = [
-            lists for name in self.config.used_columns if (lists := crossed_lists(name, self.config))
-        ]
+        self._columns = self.config.used_columns
+        self._crossed_lists = [lists for name in self._columns if (lists := crossed_lists(name, self.config))]
 
     @property
     def tables(self) -> Tables:
@@ -113,7 +112,7 @@ class Predictor:
         `logits` is [rows, outputs], and so is PART_logits for each of `parts`. The others depend on the task and have
         tf.estimator's names, as in PREDICTION_KEYS. `locate` turns a row's number into its place for an error message.
         """
-        check_lists(frame, self.config, self.config.used_columns, locate)
+        check_lists(frame, self.config, self._columns, locate)
         wanted = self._keys if keys is None else [key for key in keys if key in self._keys]
         batches = [self._runtime(batch, wanted) for batch in self._batches(frame, self._batch_rows)]
         return {key: np.concatenate([batch[key] for batch in batches]) for key in wanted}
@@ -197,4 +196,4 @@ class Predictor:
             if batch.height > 1 and sum(sizes) > _MAX_COMBINATIONS:
                 yield from self._batches(batch, -(-batch.height // 2))
             else:
-                yield from pieces(batch, self.config, self.config.used_columns)
+                yield from pieces(batch, self.config, self._columns)

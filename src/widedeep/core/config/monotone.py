@@ -68,7 +68,7 @@ def _ordered_input(name: str, data: DataConfig, features: FeaturesConfig) -> str
         numbers = [other for other, kind in data.types.items() if kind.type in NUMBER_TYPES]
         raise ValueError(f"that is no input of the model. {suggest(name, numbers)}")
     if (kind := data.types[source].type) not in NUMBER_TYPES:
-        raise ValueError(f"{source!r} is {kind}, which has no order. Give it as one number a row, or remove this.")
+        raise ValueError(f"{source!r} is {kind}, which has no order. Make it a number in data.types, or remove this.")
     feeding = [*data.hours, data.level, *(data.question.ages.values() if data.question else ())]
     if source in (*feeding, *(key for lookup in data.lookups for key in (*lookup.key, lookup.time))):
         raise ValueError(f"other inputs are made from {source!r}, and would change with it. Constrain those instead.")
@@ -80,7 +80,6 @@ def _numeric_column(source: str, features: FeaturesConfig) -> str:
     for name, use in features.deep.items():
         if isinstance(use, Embedding) and use.attend and source in columns[use.attend].sources(columns):
             raise ValueError(f"features.deep.{name} attends by {source!r}, in no order. Remove its `attend`.")
-    for name in sorted(columns, key=lambda name: (name not in features.deep, name)):
-        if isinstance(column := columns[name], Numeric) and column.source == source:
-            return name
+    if names := [name for name, column in columns.items() if isinstance(column, Numeric) and column.source == source]:
+        return min(names, key=lambda name: (name not in features.deep, name))
     raise ValueError(f"it needs a numeric column. Add one to features.columns: {{kind: numeric, source: {source}}}")
