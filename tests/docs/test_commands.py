@@ -206,6 +206,7 @@ def test_promotion(page, census):
     page.type("sed -i 's/^seed: 0/seed: 1/' conf/config.yaml && dvc repro")
     page.through("widedeep history")
     assert history(page) == [("promote", "1"), ("promote", "2"), ("rollback", "1")]
+    assert "Version 1 of census is reproduced exactly" in page.through("widedeep reproduce")
 
     page.type("widedeep train -m sweep=default hydra.sweeper.study_name=first hydra.sweeper.n_trials=1 seed=2")
     write_estimator(census)

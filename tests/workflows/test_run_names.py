@@ -14,7 +14,7 @@ from widedeep.workflows.run_names import describe_changes, name_by_change
     ("changes", "words"),
     [
         ({"seed": 1, "model__dropout": 0.25}, ["seed=1", "dropout=0.25"]),
-        ({"model__hidden_units": [64, 32]}, ["hidden_units=[64,32]"]),
+        ({"model__hidden_units": [64, 32]}, ["hidden_units=64x32"]),
         ({"model__deep_optimizer": {"name": "adagrad", "learning_rate": 0.5}}, ["deep_lr=0.5"]),
         ({"features__wide": ["age_band", "city", "plan"]}, ["-city_x_plan"]),
         (

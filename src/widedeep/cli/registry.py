@@ -28,7 +28,8 @@ def register(
 ) -> None:
     """Add a model to the registry as a new version.
 
-    It takes a run, a study's best trial or a model folder. No alias moves.
+    It takes a run, a study's best trial or a model folder. No alias moves. A trial is exported, which runs its own
+    model_fn if it has one, and gets its test report. A folder without a run gets a run.
     """
 
     project = Project.find(required=False)
@@ -45,7 +46,7 @@ def promote(
     data: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Labelled rows to test it on, in place of its test split.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only run the gate.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only run the gate, and write nothing.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Promote although rules fail. Needs --reason.")] = False,
     reason: Reason = "",
     as_json: AsJson = False,
@@ -53,6 +54,9 @@ def promote(
     tables: TablesOption = None,
 ) -> None:
     """Make a version the champion if it passes the gate.
+
+    The gate scores rows anew, and relies on no logged metric. A version that doesn't load can't be forced. Outside a
+    project, give --name: the store is then MLFLOW_TRACKING_URI or ./mlflow.db, and the rules are the defaults.
 
     The exit status is 0 if it is promoted or is the champion already, 1 if it is refused, 2 for bad input, and 3 for a
     failure.
@@ -88,7 +92,10 @@ def promote(
 
 
 def rollback(reason: Reason = "", name: Name = None) -> None:
-    """Go back to the champion before this one."""
+    """Go back to the champion before this one.
+
+    It passes over versions that were rolled back, deleted or damaged. It scores nothing, and needs no data.
+    """
 
     project = Project.find(required=False)
     name = model_name(project, name)
@@ -100,7 +107,10 @@ def rollback(reason: Reason = "", name: Name = None) -> None:
 
 
 def history(as_json: AsJson = False, name: Name = None) -> None:
-    """List every change of the champion, oldest first."""
+    """List every change of the champion, oldest first.
+
+    The author is git's user.name, or else the login. An alias that another tool moved is a change from outside.
+    """
     from widedeep.tracking.champions import COLUMNS, read_champions
     from widedeep.tracking.model_uris import existing_store, require_model
 

@@ -2,7 +2,8 @@
 
 MLflow has no compare-and-set, but only one client can create a registered model of a given name. So the lock is such
 a model, which exists for the moment that a change takes. One that a killed process left is removed by whoever has
-watched it for a whole lease, which needs no agreement between clocks.
+watched it for a whole lease, which needs no agreement between clocks. A request that stalls for over half a lease
+on its way to the server can still overwrite a later change.
 """
 
 import time

@@ -28,7 +28,7 @@ QUIET_SERVER = {
 WITHOUT_PROGRAMS = {"PATH": "", "GIT_PYTHON_REFRESH": "quiet"}
 _ORIGINS = "MLFLOW_SERVER_CORS_ALLOWED_ORIGINS"
 _VIEW = "widedeep"
-_NAME_WIDTH = {"attributes.`Run Name`": 340}  # in pixels
+_FIRST_COLUMNS = {"attributes.`Run Name`": 320, "runDateAndNestInfo": 150, "duration": 90}  # widths in pixels
 
 
 def save_view(store: Store, experiment: str, metric: str, parameters: Sequence[str]) -> None:
@@ -38,7 +38,8 @@ def save_view(store: Store, experiment: str, metric: str, parameters: Sequence[s
     score = f"metrics.`validation/{metric}`"
     columns = [score, "metrics.`epochs`", *(f"params.`{key}`" for key in parameters)]
     state = {"orderByKey": score, "orderByAsc": not higher_is_better(metric), "selectedColumns": columns}
-    state["columnWidths"] = {column: max(100, 8 * len(column.split("`")[1]) + 40) for column in columns} | _NAME_WIDTH
+    widths = _FIRST_COLUMNS | {column: max(100, 7 * len(column.split("`")[1]) + 45) for column in columns}
+    state |= {"columnOrder": list(widths), "columnWidths": widths}  # by default, names and headers are cut short
     view = {"name": f"Best by {metric}", "createdAt": int(time.time() * 1000), "state": json.dumps(state)}
     store.client.set_experiment_tag(found.experiment_id, f"mlflow.sharedViewState.{_VIEW}", json.dumps(view))
 

@@ -61,4 +61,5 @@ def _changes(was: Any, now: Any, key: str) -> Iterator[tuple[str, str]]:
                 yield "", f"{'+' if name in now else '-'}{name}"
     elif was != now:
         value = "on" if isinstance(now, dict) else short_value(now)
+        value = "x".join(map(str, now)) if key == "model.hidden_units" and now else value  # as in trials' names
         yield key, f"={value}" if len(value) <= _MAX_VALUE_LENGTH else " changed"

@@ -177,7 +177,7 @@ def test_runs_are_marked_with_their_version_and_its_aliases_through_every_change
 
     def marks():
         found = [client.get_run(run) for run in runs]
-        return [(run.info.run_name.partition(": ")[0], run.data.tags.get("aliases")) for run in found]
+        return [(run.info.run_name.partition(": ")[0], run.data.tags.get("widedeep.aliases")) for run in found]
 
     crown(shop.store, 1)
     assert client.get_run(runs[0]).info.run_name == "v1 @champion @challenger: first model"
@@ -187,7 +187,7 @@ def test_runs_are_marked_with_their_version_and_its_aliases_through_every_change
     client.delete_model_version("shop", "2")
     assert shop.run("rollback")[0] == 0
     assert (marks()[0], marks()[2]) == (("v1 @champion", "champion"), ("v3 @challenger", "challenger"))
-    assert not marks()[1][0].startswith("v2") and "version" not in client.get_run(runs[1]).data.tags
+    assert not marks()[1][0].startswith("v2") and "widedeep.version" not in client.get_run(runs[1]).data.tags
     assert "v1 @champion: first model" in shop.run("runs")[1]
     assert find_run(shop.store, "first model", "shop").id == runs[0]
 

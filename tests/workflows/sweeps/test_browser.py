@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests import kit
 from tests.workflows.sweeps.helpers import family, sweep
 
 pytestmark = pytest.mark.browser
@@ -90,3 +91,25 @@ def test_trials_are_ranked_in_the_table_and_can_be_compared(root):
             cells = page.get_by_role("row").filter(has=page.get_by_text(key, exact=True)).last.get_by_role("cell")
             expect(cells).to_have_count(3)
             assert sorted(cells.all_inner_texts()) == sorted(child.parameters[key] for child in chosen)
+
+
+def test_all_runs_compare_by_a_metric_and_the_registry_reads_as_text(root):
+    from playwright.sync_api import expect
+
+    kit.run_stages(root)
+    assert sweep(root, "sweep=default", "training.max_epochs=1", trials=2) == 0
+    for command in ("baseline", "promote"):
+        assert kit.cli(root, command) == 0
+    with served(root) as address, opened(address) as page:
+        expect(page.get_by_role("link", name="v1 @champion @challenger: first model")).to_be_visible()
+        page.get_by_role("checkbox").first.check()
+        page.get_by_role("button", name="Compare", exact=True).click()
+        expect(page.get_by_text("Comparing 6 Runs").first).to_be_visible()
+        axes = page.locator(".parcoords .axis-title")
+        expect(axes.first).to_have_text("algorithm")
+        expect(axes.last).to_have_text("validation/auc")
+
+        page.goto(f"{address.partition('/#')[0]}/#/models/shop")
+        expect(page.get_by_role("cell", name="Passed the gate.")).to_be_visible()
+        expect(page.get_by_text("Run: first model")).to_be_visible()
+        assert "format_version" not in page.content()

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from widedeep.core.config.project import Project
 from widedeep.core.config.section import Section
-from widedeep.core.digests import digest_of, file_digest
+from widedeep.core.digests import file_digest
 from widedeep.core.errors import InputError, located
 from widedeep.core.files import atomic_folder, remove_unused
 from widedeep.core.terminal import say, silenced
@@ -38,11 +38,11 @@ _Section = TypeVar("_Section", bound=Section)
 
 def reproduce(project: Project, name: str, number: str, out: Path | None, data: Sequence[str] = ()) -> Reproduction:
     """Leaves its files, model/ and reports/ in `out`, by default in the cache. `data` names copies of its files."""
-    if out and out.exists() and (out.is_file() or any(out.iterdir())):
-        raise InputError(f"{out} is in the way.", place="--out", fix="Name a new or empty folder")
+    if out and out.exists():
+        raise InputError(f"{out} is in the way.", place="--out", fix="Name a new folder")
     if not out:
         remove_unused(project.cache / "reproduced")
-        out = project.cache / "reproduced" / f"{digest_of(name)[:8]}-{number}"
+        out = project.cache / "reproduced" / f"{name}-{number}"
     with located("--data"):
         given = resolve_files(data, Path.cwd())
     store = Store.of(project)
@@ -178,7 +178,10 @@ def _parent_of(model: ModelFolder, project: Project, store: Store) -> ModelFolde
         return None
     for uri in _uris_of(store, digest):
         with suppress(InputError):
-            return download_model(store, project, uri)
+            parent = download_model(store, project, uri)
+            if uri != model.config.training.warm_start:
+                say(f"Its warm start, {model.config.training.warm_start}, was then {uri}.")
+            return parent
     with suppress(InputError), silenced():
         if (named := find_parent(project, model.config)) and digest in (named.digest, named.holdout.digest):
             return named
