@@ -67,11 +67,14 @@ def test_numbers_in_a_column_without_a_type(model, values, names):
     assert list(divided(model, {"x": pl.Series(values, dtype=pl.String)}, named=["x"])) == names
 
 
-def test_times_are_cut_at_whole_days(model):
+def test_times_are_cut_at_whole_days_and_go_by_their_own_clock(model):
     columns = SegmentColumns(model, ["age"])
-    columns.types["age"] = InputType(type="datetime")
+    columns.types["age"] = InputType(type="datetime", zone="Asia/Tokyo")
     columns.add(pl.DataFrame({"age": 1_704_067_200.0 + 3600 * np.arange(24 * 120)}))
-    assert next(iter(columns)).name == "age ≤ 2024-01-30"
+    found = {segment.condition: segment.rows.tolist() for segment in columns}
+    assert next(iter(found)) == "≤ 2024-01-30"
+    assert found["in hour 9"] == list(range(0, 24 * 120, 24))  # the first row is at midnight UTC on a Monday
+    assert found["on a Tuesday"][:24] == list(range(15, 39))
 
 
 def test_values_that_begin_alike_are_segments_of_their_own(model):

@@ -16,6 +16,7 @@ from widedeep.core.config.input_type import InputType
 from widedeep.core.config.periods import DAY
 from widedeep.core.config.report import segments_problem
 from widedeep.core.errors import InputError
+from widedeep.core.zones import offsets_at
 from widedeep.data.splits.folder import read_part
 from widedeep.data.splits.parts import stored_types
 from widedeep.data.values.labels import implied_labels
@@ -30,6 +31,8 @@ _FEW_NUMBERS = 31  # as of hours or days, which are better told apart than cut i
 _MOST_POOLED = 0.1  # of the rows, before numbers are cut into quarters instead
 _MAX_QUANTITIES = 30
 _HELD_CELLS = 4_000_000
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_FIRST_WEEKDAY = 3  # of 1970
 
 
 class Segment(NamedTuple):
@@ -45,9 +48,9 @@ class Segment(NamedTuple):
 class SegmentColumns:
     """Gathers the columns that divide a model's rows: `add` each batch, and then iterate over the segments.
 
-    `named` are a user's columns, which needn't be inputs. The `usual` ones are the inputs with few values, and the
-    numbers. Reports are shared more widely than the data, so of those only the values that the model lists are quoted.
-    Many rows wait on disk, and only one column at a time comes back into memory.
+    `named` are a user's columns, which needn't be inputs. The `usual` ones are the inputs with few values, the
+    numbers and the first time. Reports are shared more widely than the data, so of those only the values that the model
+    lists are quoted. Many rows wait on disk, and only one column at a time comes back into memory.
     """
 
     def __init__(self, model: ModelFolder, named: Sequence[str] | None, *, usual: bool = False) -> None:
@@ -56,17 +59,20 @@ class SegmentColumns:
             raise InputError(problem)
         self._stored, defined, inputs = stored_types(config.data), config.features.columns, config.inputs()
         quantities = {column.sources(defined)[0] for column in computed_columns(config).values() if column.bands}
-        self._categories = inputs.keys() - quantities
+        self._categories = {name for name, kind in inputs.items() if name not in quantities and kind.type != "datetime"}
         own = {other: name for name in self._stored for other in config.data.other_names.get(name, ())}
         self.named = list(dict.fromkeys(own.get(name, name) for name in named or ()))
 
         single = [name for name in config.data.types if name in inputs and not inputs[name].is_list]
-        single = [name for name in single if inputs[name].type != "datetime" and (usual or named is None)]
-        single = [] if implied_labels(config.data) else single  # a ranking scores lists, and not these rows
+        if implied_labels(config.data) or not (usual or named is None):  # a ranking scores lists, and not these rows
+            single = []
+        times = [name for name in single if inputs[name].type == "datetime"]
         steady = quantities & config.watched_inputs().keys()  # unlike a forecast's many lags
         names = [name for name in single if name in self._categories]
-        names += [name for name in single if name in steady][:_MAX_QUANTITIES]
-        self.types = {name: self._stored.get(name, InputType(type="text")) for name in [*self.named, *names]}
+        names += [name for name in single if name in steady and name not in times][:_MAX_QUANTITIES]
+        self.types = {
+            name: self._stored.get(name, InputType(type="text")) for name in [*self.named, *names, *times[:1]]
+        }
         self._count = 0
         # Each with the number of its first row, and its columns.
         self._held: list[tuple[int, pl.DataFrame]] = []
@@ -107,7 +113,10 @@ class SegmentColumns:
             if not pieces or self._has_too_many(name, values := pl.concat([own for _, own in pieces])):
                 continue
             numbers = np.concatenate([np.arange(start, start + len(own), dtype=np.uint32) for start, own in pieces])
-            for condition, rows in self._divided(name, values).items():
+            kind = self.types[name]
+            parts = _by_clock(values, kind) if kind.type == "datetime" else {}
+            parts = (self._divided(name, values) if name in self.named or not parts else {}) | parts
+            for condition, rows in parts.items():
                 if FEWEST_ROWS <= len(rows) < self._count:
                     yield Segment(name, condition, numbers[rows])
 
@@ -117,7 +126,8 @@ class SegmentColumns:
     def _divided(self, name: str, values: pl.Series) -> dict[str, np.ndarray]:
         """The places of the values that meet each condition."""
         if name not in self._stored and (numbers := values.cast(pl.Float64, strict=False)).count() == values.count():
-            values = numbers.fill_nan(None)  # it has no declared type, and was read as text
+            is_exact = not (numbers.abs() >= 2**53).any()  # unlike long ids
+            values = numbers.fill_nan(None) if is_exact else values  # it has no declared type, and was read as text
         is_time, known = self.types[name].type == "datetime", values.drop_nulls()
         counts = known.alias("value").value_counts().sort("count", "value", descending=[True, False])
         common = counts.filter(pl.col("count") >= FEWEST_ROWS).head(_FEW_VALUES)
@@ -147,6 +157,16 @@ class SegmentColumns:
         return [text if texts.count(text) == 1 else f"{text} ({place + 1})" for place, text in enumerate(texts)]
 
 
+def _by_clock(seconds: pl.Series, kind: InputType) -> dict[str, np.ndarray]:
+    """The places of the times in each hour and on each weekday, by their own clock."""
+    known = np.flatnonzero(seconds.is_not_null().to_numpy())
+    instants = seconds.drop_nulls().to_numpy()
+    days, rest = np.divmod(instants + offsets_at(instants, kind.zone), DAY)
+    hours, weekdays = rest // 3600, (days + _FIRST_WEEKDAY) % 7
+    parts = {f"in hour {hour}": known[hours == hour] for hour in range(24)} if rest.any() else {}
+    return parts | {f"on a {day}": known[weekdays == place] for place, day in enumerate(_WEEKDAYS)}
+
+
 def _quartiles(values: pl.Series, is_time: bool) -> list[Any]:
     """Up to three rising edges, rounded so that they read well and quote nobody's cell."""
     ordered = np.sort(values.to_numpy())
@@ -157,8 +177,11 @@ def _quartiles(values: pl.Series, is_time: bool) -> list[Any]:
     if is_time:
         unit = next((unit for unit in (DAY, 3600, 60) if unit <= min(gaps) / 4), 1)
         return sorted({edge // unit * unit for edge in edges})
-    # The smallest value stays as it is, being that of a quarter of the rows.
-    return [edge if edge == ends[0] else rounded_within(edge, gap / 2) for edge, gap in zip(edges, gaps, strict=True)]
+    common = ordered[:FEWEST_ROWS][-1]  # if so many rows have the smallest value, it stays as it is
+    return [
+        edge if edge == common == ends[0] else rounded_within(edge, gap / 2)
+        for edge, gap in zip(edges, gaps, strict=True)
+    ]
 
 
 def _number(value: Any) -> str:
