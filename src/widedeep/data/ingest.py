@@ -28,6 +28,7 @@ from widedeep.data.lookups.additions import lookup_files, with_additions
 from widedeep.data.splits.assembly import Stored, assemble
 from widedeep.data.splits.cache import RowCache, open_cache
 from widedeep.data.splits.folder import ALL_SPLITS, FORMAT_VERSION, SUMMARY_FILE, TABLES, Splits
+from widedeep.data.splits.new_columns import NewColumns
 from widedeep.data.splits.parts import StoredRows, read_types, store_source
 from widedeep.data.values.frames import as_frame
 from widedeep.data.values.labels import implied_labels
@@ -42,18 +43,20 @@ def ingest(config: DataConfig, root: Path, out: Path, *, cache: Path | None = No
     files = {} if examples_of(config).are_made else files
     shares = _shares(config, {split for split in files.values() if split})
     with _drafting(out) as (draft, scratch), open_cache(cache or scratch) as rows:
-        stored, digests = [], {}
+        stored, digests, new_columns = [], {}, NewColumns(out)
         done = 0
         with progress("Reading", sum(path.stat().st_size for path in files)) as update:
             for path, split in files.items():
                 name, size = source_name(path, root), path.stat().st_size
                 digests[name] = rows.digest(path)
-                batches = raw_batches(path, source_request(config, split, name), config.format, config.total_row)
-                batches = _reported(batches, update, done, name)
+                request = source_request(config, split, name)
+                batches = _reported(raw_batches(path, request, config.format, config.total_row), update, done, name)
                 settings = digest_of(_row_settings(config, split, shares), code_version)
-                build = partial(_store_file, batches, path, digests[name], rows, config, split, shares)
-                folder, source = rows.fetch(name, digest_of(digests[name], settings), build)
+                build = partial(_store_file, batches, request, path, digests[name], rows, config, split, shares)
+                with new_columns.suggesting_a_rename(request):
+                    folder, source = rows.fetch(name, digest_of(digests[name], settings), build)
                 stored.append(Stored(name, split, folder, source, settings))
+                new_columns.report(name, source.ignored)
                 done += size
                 update(done, name)
         digests |= {name: rows.digest(path) for path, name in lookup_files(config, root).items()}
@@ -125,7 +128,9 @@ def source_request(config: DataConfig, split: str | None, name: str) -> Request:
     """What to read of a source. If it is given for a `split`, it may lack the columns that would decide one."""
     columns = filter(None, [config.split.column, config.split.group] if split else [])
     optional = [column for column in columns if column not in config.own_types and column != config.weight]
-    return Request(name, read_types(config), optional=[*optional, *implied_labels(config)])
+    return Request(
+        name, read_types(config), optional=[*optional, *implied_labels(config)], other_names=config.other_names
+    )
 
 
 def _row_settings(config: DataConfig, split: str | None, shares: dict[str, float]) -> list[Any]:
@@ -139,6 +144,7 @@ def _row_settings(config: DataConfig, split: str | None, shares: dict[str, float
 
 def _store_file(
     batches: Iterable[RawBatch],
+    request: Request,
     path: Path,
     digest: str,
     cache: RowCache,
@@ -150,6 +156,7 @@ def _store_file(
     source = store_source(ahead(batches), folder, config, split, shares)
     if cache.digest(path) != digest:
         raise InputError(f"{path} changed while it was being read. Run again when it is complete.")
+    source.ignored = sorted(request.unused)
     return source
 
 

@@ -110,7 +110,7 @@ class EventLookup(Lookup):
         config, files = self._of_events_alone, []
         for path, name in source.files.items():
             folder = Path(tempfile.mkdtemp(dir=scratch))
-            request = Request(name, read_types(config), optional=implied_labels(config))
+            request = Request(name, read_types(config), optional=implied_labels(config), other_names=config.other_names)
             batches = raw_batches(path, request, source.format, config.total_row)
             files += [folder / part.file for part in store_source(batches, folder, config, "train", {}).parts]
         return map(read_part, files)
