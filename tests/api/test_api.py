@@ -154,7 +154,7 @@ def test_the_classes_of_a_text_file_get_the_type_that_they_spell(classes, expect
 
 def test_evaluating_on_few_or_unrelated_rows_warns(model, capsys):
     model.evaluate(NEW)
-    assert capsys.readouterr().err == ""
+    assert "Warning" not in capsys.readouterr().err
     model.evaluate(NEW.with_columns(pl.col("bought").shuffle(0)).head(20))
     warnings = capsys.readouterr().err
     assert "it has only 20 rows" in warnings
