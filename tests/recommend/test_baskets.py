@@ -13,7 +13,8 @@ from tests.recommend import logs
 from tests.workflows.serve.serving import client_of
 from widedeep.core.config.project import Project
 from widedeep.data.lookups.tables import Tables
-from widedeep.recommend.baskets import cart_numbers, drawn_carts
+from widedeep.recommend.baskets import cart_numbers, cart_offsets, drawn_carts
+from widedeep.recommend.conditions import Meeting
 from widedeep.recommend.lookup import event_lookup
 from widedeep.recommend.negatives import Negatives
 from widedeep.serving.folder import ModelFolder
@@ -79,6 +80,14 @@ def test_a_large_basket_makes_few_pairs_and_a_drawn_cart_never_has_its_own_item(
     carts = drawn_carts(log, 0 * items, 0 * items, items, np.random.default_rng(0))
     assert 200 < len(np.unique(carts >> 32)) < 400
     assert (carts & 0xFFFF).max() < 200 and (items[carts >> 32] != carts & 0xFFFF).all()
+
+
+def test_a_cart_lifts_what_it_was_with_more_often_than_by_chance(tmp_path):
+    baskets = ["ab"] * 10 + ["cd"] * 29 + ["ac"]
+    log = lookup_of(tmp_path, *((f"u{n}", item, n, "o", "buy") for n, own in enumerate(baskets) for item in own))[0].log
+    histories = log.histories(pl.DataFrame({"user": ["new", "u1"]}), pl.DataFrame({"user": ["new"], "item": ["a"]}))
+    offsets = cart_offsets(log, histories, np.array([0, 0, 0, 1]), np.array([1, 2, 3, 1]))
+    np.testing.assert_allclose(offsets, [10 / 14 * np.log((10 + 5) / (11 * 10 / 80 + 5)), 0, 0, 0])
 
 
 def grocery(users=150, seed=0):
@@ -182,6 +191,26 @@ def test_a_list_has_k_items_whenever_k_qualify(where, condition, time, client):
         assert len(top) == min(k, len(qualifying)) and set(top) <= qualifying
 
 
+@pytest.mark.parametrize(
+    "where", ["item not like '%7'", "item like '%7'", "item like '%77'", "item in ('i1', 'i1999')"]
+)
+def test_a_condition_is_tested_on_few_items_and_gives_what_its_list_of_items_does(where, tmp_path, monkeypatch):
+    monkeypatch.setattr("widedeep.recommend.candidates._USUAL_ITEMS", 20)
+    items = pl.DataFrame({"item": [f"i{n}" for n in range(4000)], "tags": [f"t{n % 900}" for n in range(4000)]})
+    config, splits = logs.ingested(tmp_path, EVENTS.head(300).select("user", "item", "time"), items)
+    lookup, tested, test = event_lookup(Tables(config, splits.folder)), [], Meeting.__init__
+    counted = lambda own: lambda codes: tested.append(4000 if codes is None else len(codes)) or own(codes)  # noqa: E731
+    monkeypatch.setattr(Meeting, "__init__", lambda self, count, own: test(self, count, counted(own)))
+    catalogue, histories = lookup.catalogue, lookup.log.histories(pl.DataFrame({"user": ["u1"]}))
+    only = items.sql(f"SELECT item FROM self WHERE {where}")["item"]
+    lazy, listed = (
+        catalogue.retriever.candidates(histories, histories.cart, 10, allowed)[1].tolist()
+        for allowed in (catalogue.allowed(where), catalogue.allowed(None, only))
+    )
+    assert lazy == listed and len(lazy) == min(10, len(only))
+    assert sum(tested) < 500 or len(only) < 50
+
+
 def test_a_long_list_of_items_is_a_filter(client):
     items = [f"i{n}" for n in range(95, 100_100)]
     assert set(listed(client, user="u1", items=items, k=50)["item"]) == set(items[:15])
@@ -243,7 +272,8 @@ def test_a_common_attribute_brings_its_most_popular_items(grocer, monkeypatch):
     assert sorted(counts[item] for item in lookup.log.items.gather(keys)) == sorted(counts.values())[-3:]
 
 
-def test_a_running_server_takes_in_new_events_items_and_stock(grocer, tmp_path):
+def test_a_running_server_takes_in_new_events_items_and_stock(grocer, tmp_path, monkeypatch):
+    monkeypatch.setattr("widedeep.workflows.serve.follower.POLL_SECONDS", 1000)
     root = shutil.copytree(grocer, tmp_path / "grocer")
     follower = Follower(str(root / "model"), Project.at(root))
     late = [(f"n{n}", item, 100_000 + n, str(n), "purchase") for n in range(30) for item in ("i100", "new")]
@@ -253,11 +283,29 @@ def test_a_running_server_takes_in_new_events_items_and_stock(grocer, tmp_path):
             in_stock=pl.col("item") == "new"
         ),
     }
-    for name, table in tables.items():
+    whole, asked = tables["events"].write_csv(), {"users": ["u1", "n1", "nobody"], "k": 30}
+
+    def change(name, text):
         (path := root / f"data/raw/{name}.csv").unlink()
-        table.write_csv(path)
-    follower.check_tables()
-    follower.check_tables()  # once the files have come to rest
+        path.write_text(text)
+        follower.check_tables()
+        follower.check_tables()  # once the files have come to rest
+
     with client_of(follower) as client:
+        old = listed(client, **asked)
+        for text, words in (
+            (EVENTS.head(1000).write_csv(), "has shrunk"),
+            (whole[:-5], "ends within a line"),
+            (whole + "u1,i1,soon,,view\n", "'soon'"),
+        ):
+            change("events", text)
+            assert words in follower.problem and listed(client, **asked).equals(old)
+        for name, table in tables.items():
+            change(name, table.write_csv())
         assert client.post("/similar", json={"item": "i100"}).json()["similar"][0]["similar"] == "new"
         assert listed(client, user="u1", where="in_stock")["item"].to_list() == ["new"]
+        change("events", whole + "nobody,a,100051,,purchase\n")
+        updated = listed(client, **asked)
+        assert not event_lookup(follower.served.predictor.tables).path.exists()  # no index was written for these
+    with client_of(Follower(str(root / "model"), Project.at(root))) as client:
+        assert listed(client, **asked).equals(updated) and not updated.equals(old) and not follower.problem

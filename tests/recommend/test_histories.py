@@ -287,7 +287,7 @@ def test_a_very_active_user_gets_a_small_share_of_training_and_validation(tmp_pa
     assert (validation_lists(lookup, [rows], 1).events["user"] == "bot").mean() < 0.05
 
 
-def test_vectors_tell_what_goes_together_from_earlier_events_alone(tmp_path):
+def test_vectors_tell_what_goes_together_from_earlier_events_alone(tmp_path, monkeypatch):
     """Users keep to one of four groups of 25 items."""
     random = np.random.default_rng(0)
     events = frame(*((f"u{n // 4}", f"{n // 4 % 4}-{random.integers(25)}", n) for n in range(700)))
@@ -302,6 +302,13 @@ def test_vectors_tell_what_goes_together_from_earlier_events_alone(tmp_path):
     histories = lookup.log.histories(pl.DataFrame({"user": ["u0", "u1"]}))
     keys = lookup.catalogue.retriever.learned(histories, lookup.log.seen(histories), 15).keys
     assert [name[0] for name in lookup.log.items.gather(keys & 0xFFFF)] == ["0"] * 15 + ["1"] * 15
+
+    monkeypatch.setattr("widedeep.recommend.vectors._SEARCHED_ITEMS", 30)  # the rarer ones still have their vectors
+    lookup = event_lookup(Tables(config, splits.folder))
+    keys = lookup.catalogue.retriever.learned(histories, keys[:0], 100).keys
+    counts = Counter(events["item"])
+    assert min(counts[item] for item in lookup.log.items.gather(keys & 0xFFFF)) >= sorted(counts.values())[-32]
+    assert lookup.fill(events.with_columns(time=1000.0))["history_affinity"].null_count() < 5
 
 
 def test_the_favourites_and_ease_are_what_they_say(small):

@@ -13,6 +13,7 @@ from widedeep.recommend.log import EventLog
 _CART_SHARE = 0.3  # of the training events
 _MAX_CART = 20  # items that are drawn for one
 _PRIOR_EVENTS = 3
+_PRIOR_BASKETS = 5
 
 
 def drawn_carts(
@@ -33,17 +34,40 @@ def cart_numbers(log: EventLog, histories: Histories, queries: np.ndarray, items
 
     together = Σ n / (events(c) + 3)        together_lift = Σ n / √((events(c) + 3) × (events(item) + 3))
     """
-    bounds = np.searchsorted(histories.cart, np.arange(len(histories) + 1) << 32)
-    rows, places = spread(bounds[queries], bounds[queries + 1])
-    in_cart, ticks = histories.cart & LAST_TICK, histories.ticks[histories.cart >> 32]
-    shared = log.baskets.counts(paired(in_cart[places], items[rows]), ticks[places])
-    events = log.by_item.counts(in_cart, ticks)[places] + _PRIOR_EVENTS
-    own = log.by_item.counts(items[rows], ticks[places]) + _PRIOR_EVENTS
+    rows, in_cart, shared, ticks = _shared_baskets(log, histories, queries, items)
+    events, own = (log.by_item.counts(codes, ticks) + _PRIOR_EVENTS for codes in (in_cart, items[rows]))
     return {
-        "cart_items": np.diff(bounds)[queries],
+        "cart_items": np.bincount(rows, minlength=len(items)),
         "together": 100 * np.bincount(rows, shared / events, len(items)),
         "together_lift": 100 * np.bincount(rows, shared / np.sqrt(events * own), len(items)),
     }
+
+
+def cart_offsets(log: EventLog, histories: Histories, queries: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """What a cart adds to a ranking model's logits, in training and in use: the most of 0 and, for each of its items c,
+
+        n / (takings(c) + 3) × log((n + 5) / (the n that chance would give + 5))
+
+    The model learns the weaker ties. Those of items that nearly always come together are too few to learn from.
+    """
+    rows, in_cart, shared, ticks = _shared_baskets(log, histories, queries, items)
+    (starts, stops), own = log.by_item.before(in_cart, ticks), log.by_item.counts(items[rows], ticks)
+    partners = len(log.baskets.stamps) / max(len(log.all_items), 1)  # of an event, in its basket
+    by_chance = partners * (stops - starts) * own / np.maximum(log.totals(histories.ticks), 1)[queries[rows]]
+    shares = shared / (log.targets[stops] - log.targets[starts] + _PRIOR_EVENTS)
+    offsets = np.zeros(len(items))
+    np.maximum.at(offsets, rows, shares * np.log((shared + _PRIOR_BASKETS) / (by_chance + _PRIOR_BASKETS)))
+    return offsets
+
+
+def _shared_baskets(
+    log: EventLog, histories: Histories, queries: np.ndarray, items: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """For each row and each item c of its cart: the row, c, n and the query's tick."""
+    bounds = np.searchsorted(histories.cart, np.arange(len(histories) + 1) << 32)
+    rows, places = spread(bounds[queries], bounds[queries + 1])
+    in_cart, ticks = histories.cart[places] & LAST_TICK, histories.ticks[queries[rows]]
+    return rows, in_cart, log.baskets.counts(paired(in_cart, items[rows]), ticks), ticks
 
 
 def taken_together(log: EventLog, histories: Histories) -> tuple[np.ndarray, np.ndarray]:

@@ -150,11 +150,11 @@ class Retriever:
     def learned(self, histories: Histories, seen: np.ndarray, count: int, allowed: Allowed = None) -> Scores:
         """By cosine × events ** 0.1, as of two items that are equally near, users take the commoner."""
         found = [Scores(np.zeros(0, np.int64), np.zeros(0))]
-        for asked, fitted in self._log.vectors.at(histories.ticks):
-            boosts = fitted.boosts if allowed is None else fitted.boosts * allowed[fitted.items]
+        for asked, fitted, (items, values, boosts) in self._log.vectors.searched_at(histories.ticks):
+            boosts = boosts if allowed is None else boosts * allowed[items]
             for some in np.split(asked, range(_BATCH_QUERIES, len(asked), _BATCH_QUERIES)):
                 profiles = histories.profiles(fitted, some, [histories.settings.decay])[:, 0]
-                found.append(Scores.of_table(profiles @ fitted.values.T * boosts, some, fitted.items, seen, count))
+                found.append(Scores.of_table(profiles @ values.T * boosts, some, items, seen, count))
         return Scores(*map(np.concatenate, zip(*found, strict=True)))
 
     def own(self, histories: Histories, seen: np.ndarray, *_: object) -> Scores:
@@ -224,7 +224,7 @@ class Retriever:
     @cached_property
     def _usual(self) -> np.ndarray:
         """The items that the searching sources look at first, at the log's end."""
-        learned = (fitted.items for _, fitted in self._log.vectors.at(np.array([LAST_TICK])))
+        learned = (searched.items for *_, searched in self._log.vectors.searched_at(np.array([LAST_TICK])))
         return np.unique(
             np.concatenate([self._popular_now[:_USUAL_ITEMS], self._log.all_items[-_MAX_RECENT:], *learned])
         )

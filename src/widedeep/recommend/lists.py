@@ -15,7 +15,7 @@ import polars as pl
 from widedeep.data.lookups.timeline import LAST_TICK, find, paired
 from widedeep.data.values.hashes import row_hashes
 from widedeep.data.values.instants import exact_name
-from widedeep.recommend.baskets import drawn_carts
+from widedeep.recommend.baskets import cart_offsets, drawn_carts
 from widedeep.recommend.candidates import Rule
 from widedeep.recommend.histories import Histories
 from widedeep.recommend.log import EventLog, codes_of, kinds_of
@@ -60,7 +60,8 @@ def training_lists(
 ) -> tuple[pl.DataFrame, np.ndarray]:
     """Each event's row and then its negatives'. The labels are [rows, 2]: a weight for the event's own item, and log q.
 
-    The weight is what a hit adds to NDCG@10: 1 for a visit of one item, and 0.22 for one of ten or more.
+    The weight is what a hit adds to NDCG@10: 1 for a visit of one item, and 0.22 for one of ten or more. The loss
+    subtracts log q from the logits, so a cart's offset is taken off that.
     """
     log, histories = lookup.log, lookup.log.histories(events)
     own = codes_of(events[log.settings.item], log.items)
@@ -71,9 +72,9 @@ def training_lists(
     queries, places = np.divmod(np.arange(items.size), items.shape[1])
     links = log.links(histories, queries, items.ravel())
     weights = _HIT_WEIGHTS[np.clip(log.visit_sizes(*log.visits_of(events)), 1, len(_HIT_WEIGHTS)) - 1]
-    labels = np.column_stack(
-        [(places == 0) * weights[queries], np.log(negatives.chances(queries, items.ravel(), links))]
-    )
+    shifts = np.log(negatives.chances(queries, items.ravel(), links))
+    shifts -= cart_offsets(log, histories, queries, items.ravel())
+    labels = np.column_stack([(places == 0) * weights[queries], shifts])
     return lookup.candidate_rows(events, histories, queries, items.ravel(), links), labels
 
 

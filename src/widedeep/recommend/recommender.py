@@ -13,6 +13,7 @@ from widedeep.core.errors import InputError
 from widedeep.data.lookups.timeline import find, paired
 from widedeep.data.values.labels import parse_labels
 from widedeep.data.values.problems import problems_where, refuse, row_number, shown
+from widedeep.recommend.baskets import cart_offsets
 from widedeep.recommend.candidates import Scores
 from widedeep.recommend.catalogue import item_columns
 from widedeep.recommend.log import are_events, codes_of, events_of, kinds_of
@@ -97,6 +98,8 @@ def recommendations(predictor: Predictor, users: pl.DataFrame, options: Options)
             queries, items = queries[is_new], items[is_new]
         logits = predictor.outputs(lookup.candidate_rows(batch, histories, queries, items), ["logits"])["logits"]
         scores = predictor.task.ranking_scores(logits.astype(np.float64))  # in float32, high probabilities would tie
+        if len(histories.cart) and predictor.config.data.task == "ranking":
+            scores = scores + cart_offsets(log, histories, queries, items)
         order = np.lexsort((items, -scores, queries))
         ranks = np.arange(len(order)) - np.searchsorted(queries[order], queries[order]) + 1
         best = order[ranks <= options.k]

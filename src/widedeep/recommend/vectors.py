@@ -11,6 +11,7 @@ however the log came to its length.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +23,8 @@ from widedeep.recommend.views import Edit
 
 _FIRST_EVENTS, _GROWTH = 256, 1.5
 _FINE_STEPS = 20  # of 2% each, in one of `_GROWTH`
-_MAX_ITEMS = 30_000  # those with the most events. An exact search among them takes two milliseconds.
+_MAX_ITEMS = 300_000  # those with the most events
+_SEARCHED_ITEMS = 30_000  # of those. An exact search among them takes two milliseconds, and more add no hits.
 _ITEMS_A_FACTOR = 4
 _ITERATIONS = 3
 _BATCH_PAIRS = 1 << 20
@@ -43,11 +45,25 @@ class ItemVectors:
         self._fitted = [
             FittedVectors(items, values.reshape(len(items), -1), boosts) for items, values, boosts in stored
         ]
+        self._searched = lru_cache(2)(self._commonest)
 
     def at(self, ticks: np.ndarray) -> Iterator[tuple[np.ndarray, FittedVectors]]:
         """Each set of vectors that some of these ticks get, after those ticks' places."""
+        return ((asked, self._fitted[place]) for asked, place in self._places(ticks))
+
+    def searched_at(self, ticks: np.ndarray) -> Iterator[tuple[np.ndarray, FittedVectors, FittedVectors]]:
+        """The same, and then the part of each set in which candidates are sought."""
+        return ((asked, self._fitted[place], self._searched(place)) for asked, place in self._places(ticks))
+
+    def _places(self, ticks: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
         places = np.searchsorted(self._ticks, ticks, "right") - 1
-        return ((np.flatnonzero(places == place), self._fitted[place]) for place in np.unique(places[places >= 0]))
+        return ((np.flatnonzero(places == place), place) for place in np.unique(places[places >= 0]))
+
+    def _commonest(self, place: int) -> FittedVectors:
+        if len((fitted := self._fitted[place]).items) <= _SEARCHED_ITEMS:
+            return fitted
+        chosen = np.sort(np.argsort(-fitted.boosts, kind="stable")[:_SEARCHED_ITEMS])
+        return FittedVectors(*(part[chosen] for part in fitted))
 
 
 def write_vectors(folder: Path, factors: int, *, only_last: bool = False) -> None:
