@@ -7,7 +7,7 @@ live         the same for any one visit among the test rows, to which the user b
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -85,7 +85,7 @@ class HeldOutLists:
     lookup: EventLookup
     events: pl.DataFrame  # of the visits, in the order of their LIST, which is from 0
     brought: pl.DataFrame | None = None  # with these, even if none, lists are asked for at the log's end
-    judged: np.ndarray | None = None  # which of the held-out rows `events` are
+    judged: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # which held-out rows `events` are
     is_live: bool = False
 
     def __len__(self) -> int:
