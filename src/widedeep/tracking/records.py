@@ -116,7 +116,7 @@ def register_model(run: Run, name: str, model: ModelFolder, splits: Splits | Non
     if known and not splits:
         return str(known.version)
     uncommitted = uncommitted_settings(store.home, model.record.git_commit, model.config)
-    facts[tags.SETTINGS_IN_COMMIT] = None if uncommitted is None else not uncommitted
+    facts |= {} if uncommitted is None else {tags.SETTINGS_IN_COMMIT: str(not uncommitted)}
     version_tags = {key: str(facts[key]) for key in _VERSION_TAGS if facts.get(key) is not None}
 
     # The artifacts come first, so that a kill leaves no version without them.
