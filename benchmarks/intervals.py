@@ -37,7 +37,7 @@ def mapie(python: str, table: pd.DataFrame) -> np.ndarray:
     with tempfile.TemporaryDirectory() as scratch:
         table.to_csv(path := Path(scratch, "rows.csv"), index=False)
         command = [python, REPOSITORY / "benchmarks/peers/mapie_intervals.py", path, str(COVERAGE)]
-        return np.array(json.loads(subprocess.run(command, check=True, capture_output=True).stdout))
+        return np.array(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
 
 
 def contenders(python: str, predicted: pd.DataFrame, labels: pd.Series, table: pd.DataFrame) -> Bounds:

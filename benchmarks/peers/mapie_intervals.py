@@ -19,7 +19,7 @@ def bounds(table: pd.DataFrame, coverage: float) -> list[list[float]]:
     split, labels = table.pop("split"), table.pop("target")
     numbers = table.apply(lambda c: c if pd.api.types.is_numeric_dtype(c) else c.astype("category").cat.codes)
     rows = {name: (numbers[split == name].to_numpy(float), labels[split == name]) for name in split.unique()}
-    trees = LGBMRegressor(objective="quantile", n_estimators=400, learning_rate=0.05, n_jobs=1, verbosity=-1)
+    trees = LGBMRegressor(objective="quantile", alpha=0.5, n_estimators=400, learning_rate=0.05, n_jobs=1, verbosity=-1)
     model = ConformalizedQuantileRegressor(trees, coverage).fit(*rows["train"]).conformalize(*rows["calibration"])
     return model.predict_interval(rows["test"][0], symmetric_correction=True)[1][:, :, 0].T.tolist()
 

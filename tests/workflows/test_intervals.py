@@ -10,12 +10,16 @@ import widedeep
 from tests import kit
 from tests.tracking.gate.conftest import Shop
 from widedeep.core.errors import InputError
+from widedeep.core.markdown import as_text
+from widedeep.evaluation.explain.contributions import Explainer
+from widedeep.evaluation.model_card import model_card
 from widedeep.serving.folder import ModelFolder
 from widedeep.serving.onnx.runtime import OnnxModel
 from widedeep.serving.onnx.single_file import write_onnx_file
 from widedeep.serving.predictor import Predictor
 from widedeep.serving.save import export_folder
 from widedeep.serving.saved_model import SavedModel
+from widedeep.tracking.records import ensure_run, register_model
 
 NUMBER = {"data__label": "spend", "data__task": "regression", "decision": {"coverage": 0.8}}
 
@@ -70,13 +74,18 @@ def test_every_graph_gives_the_same_bounds(project, tmp_path):
     for runtime in (SavedModel(folder), OnnxModel(tmp_path / "model.onnx")):
         for name, found in runtime(rows, ["lower", "upper"]).items():
             assert found.ravel() == pytest.approx(predictor.predict(rows)[name].to_numpy(), abs=1)
-    assert kit.cli(project, "explain", "model", "wilder.csv", "-o", str(tmp_path / "why.csv")) == 0
+    assert Explainer(predictor).table(rows[:2])["prediction"].equals(predictor.predict(rows[:2])["prediction"])
 
 
 def test_the_report_gives_the_coverage_and_the_width(project):
     test = json.loads((project / "reports/metrics.json").read_text())["test"]
     assert test["interval_coverage"] == pytest.approx(0.8, abs=0.06)
-    assert f"{test['interval_coverage']:.1%} of the test rows" in (project / "reports/notes.txt").read_text()
+    share, low, high = (test[f"interval_coverage{end}"] for end in ("", "_low", "_high"))
+    margin = 1.96 * (share * (1 - share) / 800) ** 0.5
+    assert [low, high] == pytest.approx([share - margin, share + margin], abs=0.004)
+    sentence = f"{share:.1%} of the test rows (95% interval: {low:.1%} to {high:.1%})"
+    assert sentence in (project / "reports/notes.txt").read_text()
+    assert as_text(sentence) in model_card("shop", ModelFolder(project / "model"), "run", {"test": test}, None)
     curve = json.loads((project / "reports/curves/intervals.json").read_text())
     assert np.mean([tenth["width"] for tenth in curve]) == pytest.approx(test["interval_width"], rel=0.01)
 
@@ -88,6 +97,19 @@ def test_the_gate_and_the_monitor_notice_when_the_coverage_falls(project, capsys
         assert shop.promote("1", "--dry-run", "--data", file)[1]["results"]["promised interval_coverage"] == result
         alarms = shop.json("monitor", "model", file)[1]["alarms"]
         assert any("interval_coverage" in alarm["detail"] for alarm in alarms) == (result == "failed")
+
+
+def test_a_version_may_gain_an_interval_but_not_lose_it(project, capsys, tmp_path):
+    shop = Shop(project, capsys)
+    shop.rules(latency_ms=None, dry_run=False, slices=[], margin=1)
+    data = kit.settings(**NUMBER)["data"]
+    plain, splits = shop.train(tmp_path / "plain", data=data, decision={}, training={"max_epochs": 1, "threads": 1})
+    register_model(ensure_run(shop.store, "shop", plain), "shop", plain, splits)
+    shop.crown(2)
+    status, verdict = shop.promote("1", "--data", "fresh.csv")
+    assert status == 0
+    assert ["interval_width" in verdict["metrics"][who] for who in ("candidate", "champion")] == [True, False]
+    assert shop.promote("2", "--data", "fresh.csv")[1]["results"]["same outputs"] == "failed"
 
 
 def test_counts_from_cross_validation_are_never_bounded_below_zero_and_a_trial_keeps_its_interval(tmp_path):

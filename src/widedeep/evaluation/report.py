@@ -13,6 +13,7 @@ from widedeep.core.errors import InputError
 from widedeep.core.files import atomic_folder, write_json, write_text
 from widedeep.core.tasks.base import Scored, Table
 from widedeep.core.tasks.constant import no_better_than_constant
+from widedeep.core.tasks.metrics import WeightedMean
 from widedeep.data.splits.folder import Splits
 from widedeep.data.splits.parts import stored_types
 from widedeep.data.values.columns import LackingColumnError
@@ -29,16 +30,19 @@ from widedeep.evaluation.estimates import LabelledSample, units_of
 from widedeep.evaluation.evaluator import evaluator_of
 from widedeep.evaluation.explain.summary import draw_summary, summarize
 from widedeep.evaluation.plots import draw_curve, draw_learning_curve
+from widedeep.evaluation.promises import measure_promises
 from widedeep.evaluation.segments.division import SegmentColumns
 from widedeep.evaluation.segments.measure import measure_segments
 from widedeep.evaluation.segments.plot import draw_segments
 from widedeep.evaluation.segments.report import SEGMENTS_FILE, SegmentReport
+from widedeep.evaluation.segments.uncertainty import estimate_mean
 from widedeep.serving.folder import ModelFolder
 from widedeep.serving.predictor import LabelledLogits, Predictor
 from widedeep.serving.sample import sample_rows, sample_size
 from widedeep.serving.writers import guard_formulas
 
 _EXPLAINED_ROWS = 2000
+_CONFIDENCE, _DEVIATIONS = 0.95, 1.96
 
 
 def evaluate(
@@ -67,9 +71,13 @@ def evaluate(
                 _write_curves(
                     scorer.task.curves(Scored(scorer.task, scored.labels, scored.logits), scored.weights), draft
                 )
+                sample, logits = _sample(scorer.folder, scored, splits), scored.logits.astype(np.float64)
+                metrics["test"] |= _promised_ranges(sample, logits)
+                broken = (own for own in measure_promises(sample, logits, _CONFIDENCE) if not own.holds)
+                warnings += [f"On the test split, the model has {promise}." for promise in broken]
                 columns = SegmentColumns(scorer.folder, (settings or model.config.report).segments)
                 warnings += _gather(columns, scorer.folder, splits, root, draft)
-                _write_segments(_by_segment(columns, scorer.folder, scored, splits), draft)
+                _write_segments(measure_segments(sample, logits, columns), draft)
         if history and history.best.known:
             metrics["validation_known"] = history.best.known
         if known := evaluator.known(scorer, splits):
@@ -104,12 +112,23 @@ def _gather(columns: SegmentColumns, model: ModelFolder, splits: Splits, root: P
                 columns.add(batch)
 
 
-def _by_segment(columns: SegmentColumns, model: ModelFolder, scored: LabelledLogits, splits: Splits) -> SegmentReport:
+def _sample(model: ModelFolder, scored: LabelledLogits, splits: Splits) -> LabelledSample:
     units = np.arange(len(scored.weights))
     if name := model.config.data.unit_column:
         units = units_of(pl.concat(batch[name] for batch in splits.batches("test", [name])))
-    sample = LabelledSample(model.task, scored.labels, scored.weights, units)
-    return measure_segments(sample, scored.logits.astype(np.float64), columns)
+    return LabelledSample(model.task, scored.labels, scored.weights, units)
+
+
+def _promised_ranges(sample: LabelledSample, logits: np.ndarray) -> dict[str, float]:
+    """METRIC_low and METRIC_high: the 95% interval of each share that the model's decision promises."""
+    ranges: dict[str, float] = {}
+    units = sample.units if sample.units.max() + 1 < len(sample.units) else None
+    for name in sample.task.decision.promises if sample.task.decision else ():
+        mean = sample.by_weights(name, logits)
+        if isinstance(mean, WeightedMean) and (weights := sample.weights * mean.counted).any():
+            bounds = estimate_mean(mean.values, weights, units, None).bounds(_DEVIATIONS)
+            ranges |= zip((f"{name}_low", f"{name}_high"), bounds or (), strict=False)
+    return ranges
 
 
 def _write_segments(report: SegmentReport, out: Path) -> None:

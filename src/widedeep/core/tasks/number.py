@@ -69,9 +69,11 @@ class Number(Task):
             f"lower and upper are set to cover {100 * (self.wanted.coverage or 0):g}% of the labels, "
             f"by the errors of {self.decision.interval_rows:,} held-out rows."
         ]
-        if IntervalCoverage.name in metrics:
-            covered, width = metrics[IntervalCoverage.name], metrics[IntervalWidth.name]
-            notes.append(f"They cover {covered:.1%} of the {rows} rows, and are {width:.4g} apart on average.")
+        if (name := IntervalCoverage.name) in metrics:
+            low, high = metrics.get(f"{name}_low"), metrics.get(f"{name}_high")
+            sure = "" if low is None else f" (95% interval: {low:.1%} to {high:.1%})"
+            width = metrics[IntervalWidth.name]
+            notes.append(f"They cover {metrics[name]:.1%} of the {rows} rows{sure}, with a mean width of {width:.5g}.")
         return notes
 
     def evaluate(

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from widedeep.core.tasks.base import TINY
 from widedeep.model.intervals.bounds import LEAST_REACH, Scale
 from widedeep.model.members.trees.forest import Forest
 from widedeep.model.members.trees.statistics import KeyStatistics
@@ -85,13 +86,13 @@ def conformal_quantile(scores: np.ndarray, weights: np.ndarray, coverage: float)
 def fit_interval(rows: Errors, coverage: float, min_count: int, seed: int) -> Fitted:
     """`min_count` rows are needed for a category's statistics."""
     weights, sizes = rows.weights / rows.weights.mean(), np.abs(rows.errors)
-    usual = float(np.quantile(sizes[sizes > 0], coverage)) if sizes.any() else 1e-12
+    usual = max(float(np.quantile(sizes[sizes > 0], coverage)) if sizes.any() else 0.0, TINY)
     logs, softness = np.log(sizes + _HIT * usual), _FINE * usual
 
     # Errors often grow with the prediction, and a power carries that on beyond the rows that trees have seen.
     spread = np.log(np.abs(rows.predictions) + softness)
     moments = np.cov(spread, logs, aweights=weights, ddof=0)
-    power = float(np.clip(moments[0, 1] / (moments[0, 0] + 1e-12), 0, 1))
+    power = float(np.clip(moments[0, 1] / (moments[0, 0] + TINY), 0, 1))
     logs -= power * spread
 
     knots, blocks = _knots(rows.predictions, softness), _blocks(rows.draws, seed)

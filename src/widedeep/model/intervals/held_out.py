@@ -45,11 +45,12 @@ def interval_of(
     errors, and by the same rows in its own encoding.
     """
     owner, config = refit[0] if refit else model, model.config
+    coverage = config.decision.coverage or 0.0
     plan = InputPlan.of(config, owner.layout, 1)
     plan = plan._replace(crosses=plan.crosses[~plan.are_pairs])
-    most = min(_MAX_ROWS, _MAX_CELLS // (plan.width(owner.layout, 1) + 1))
+    most = max(min(_MAX_ROWS, _MAX_CELLS // (plan.width(owner.layout, 1) + 1)), 10 * rows_needed(coverage))
     counted = np.flatnonzero(rows.weights > 0)
-    picked = np.sort(np.random.default_rng(config.seed).permutation(counted)[: max(most, _needed(config))])
+    picked = np.sort(np.random.default_rng(config.seed).permutation(counted)[:most])
 
     shown = (model.shown(None, features) for features in _features(config, data, "validation"))
     if refit:  # with those values hidden that were new to the first model, as the refit's own new ones will be
@@ -69,13 +70,9 @@ def interval_of(
     held_out = Errors(plain, keys, predictions, errors, rows.weights[picked].astype(np.float64), draws[picked])
 
     min_count = (config.model.trees or TreesConfig()).min_count
-    *fitted, least = fit_interval(held_out, config.decision.coverage or 0.0, min_count, config.seed)
+    *fitted, least = fit_interval(held_out, coverage, min_count, config.seed)
     decision = Decision(interval_rows=len(picked), promises={IntervalCoverage.name: (least, 1.0)})
     return Interval(plan, *fitted), decision
-
-
-def _needed(config: Config) -> int:
-    return 10 * rows_needed(config.decision.coverage or 0.0)
 
 
 def _features(config: Config, data: EncodedData, split: str) -> Iterator[Features]:

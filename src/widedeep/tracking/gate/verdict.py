@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from widedeep.core.markdown import as_text, table
+from widedeep.core.tasks.metrics import format_metric
 
 Outcome = Literal["promoted", "forced", "passed", "refused", "unchanged"]
 
@@ -66,7 +67,7 @@ class Verdict(BaseModel):
         parts = [f"# {as_text(self.conclusion())}", as_text(self.subject()), checks]
         if self.metrics:
             names = next(iter(self.metrics.values()))
-            rows = [[name, *(f"{values[name]:.5g}" for values in self.metrics.values())] for name in names]
+            rows = [[name, *(format_metric(values.get(name)) for values in self.metrics.values())] for name in names]
             parts.append(table(["metric", *self.metrics], rows))
         parts += [f"By segment: {as_text(found)}." for found in self.weakest]
         parts += [f"Warning: {as_text(warning)}" for warning in self.warnings]
