@@ -51,7 +51,7 @@ def served(root: Path, items: Path) -> Iterator[Callable[[list[dict]], str]]:
         url = next(line for line in server.stderr if "http://" in line).split()[-1].replace("invocations", "recommend")
 
         def timed(bodies: list[dict]) -> str:
-            client.post(url, json=bodies[0]).raise_for_status()
+            client.post(url, json={"user": "first"}).raise_for_status()
             seconds, used = [], sum(psutil.Process(server.pid).cpu_times()[:2])
             for body in bodies:
                 started = time.perf_counter()
@@ -75,6 +75,10 @@ def time_requests(root: Path, items: pl.DataFrame, users: list[str], catalogue: 
         "plain": [{"user": user} for user in users],
         "the same condition": [{"user": user, "where": "item like '%7'"} for user in users],
         "a new condition each": [{"user": user, "where": f"item like '%{n}'"} for n, user in enumerate(users[:40])],
+        "a new one that 1 item in 100,000 meets": [
+            {"user": user, "where": f"item like '%{10_000 + n}'"} for n, user in enumerate(users[:20])
+        ],
+        "200,000 excluded": [{"user": user, "exclude": items["item"].head(200_000).to_list()} for user in users[:5]],
         "20,000 items": [{"user": user, "items": items["item"].head(20_000).to_list()} for user in users[:10]],
     }
     with served(root, path) as timed:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import weakref
 from collections import Counter
 
 import numpy as np
@@ -304,8 +305,10 @@ def test_a_running_server_takes_in_new_events_items_and_stock(grocer, tmp_path, 
             change(name, table.write_csv())
         assert client.post("/similar", json={"item": "i100"}).json()["similar"][0]["similar"] == "new"
         assert listed(client, user="u1", where="in_stock")["item"].to_list() == ["new"]
+        replaced = weakref.ref(event_lookup(follower.served.predictor.tables).log)
         change("events", whole + "nobody,a,100051,,purchase\n")
         updated = listed(client, **asked)
-        assert not event_lookup(follower.served.predictor.tables).path.exists()  # no index was written for these
+        assert not event_lookup(follower.served.predictor.tables).path.exists()  # no index was written for it
+        assert replaced() is None  # without waiting for the garbage collector
     with client_of(Follower(str(root / "model"), Project.at(root))) as client:
         assert listed(client, **asked).equals(updated) and not updated.equals(old) and not follower.problem

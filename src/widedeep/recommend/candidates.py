@@ -15,12 +15,12 @@ The candidates are the best by reciprocal rank fusion, score(item) = Σ share of
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from widedeep.data.lookups.timeline import LAST_TICK, find, paired, spread, summed
+from widedeep.data.lookups.timeline import LAST_TICK, Timeline, find, paired, spread, summed
 from widedeep.recommend.attributes import Attribute, Profiles
 from widedeep.recommend.baskets import taken_together
 from widedeep.recommend.histories import Histories
@@ -37,6 +37,8 @@ _USUAL_ITEMS = 20_000  # the most popular, which a condition is tested on at onc
 
 
 class Mask(Protocol):
+    """An array of booleans, or what computes those that are looked up."""
+
     def __getitem__(self, items: np.ndarray | slice, /) -> np.ndarray: ...
 
 
@@ -94,7 +96,7 @@ class Retriever:
         self._known_from = np.zeros(len(log.items), np.int64)
         self._known_from[log.item_rows.keys[:]] = log.item_rows.ticks(log.item_rows.starts[:-1]) + 1
         self._known_from[listed[listed >= 0]] = 0
-        self._best_pairs = lru_cache(1024)(self._choose_pairs)
+        self._best_pairs = lru_cache(1024)(partial(_choose_pairs, log.pairs))
 
     def candidates(
         self, histories: Histories, seen: np.ndarray, count: int, allowed: Allowed = None
@@ -112,7 +114,8 @@ class Retriever:
         """The `top` of each of these sources."""
         found = {name: getattr(self, name)(histories, seen, count) for name in sources if name not in _SEARCHING}
         if allowed is not None:  # all at once, as each call of a condition costs as much as 10,000 items do
-            allowed[np.concatenate([self._usual, *(own.keys & LAST_TICK for own in found.values())])]
+            asked = np.concatenate([seen, *(own.keys for own in found.values()), self._usual]) & LAST_TICK
+            seen = seen[allowed[asked][: len(seen)]]
         found |= {name: getattr(self, name)(histories, seen, count, allowed) for name in sources if name in _SEARCHING}
         return [found[name].among(allowed).without(seen).top(count) for name in sources]
 
@@ -138,14 +141,6 @@ class Retriever:
         return Scores(
             keys, sums * np.maximum(log.by_item.counts(keys & LAST_TICK, histories.ticks[keys >> 32]), 1) ** -0.25
         )
-
-    def _choose_pairs(self, start: int, stop: int, tick: int) -> np.ndarray:
-        """Of one item's pairs, those that were made most often before `tick`, and of equals the latest."""
-        pairs = self._log.pairs
-        first, last = pairs.at(np.arange(start, stop), np.full(stop - start, tick))
-        merits = np.where(last > first, paired(last - first, pairs.ticks(last - 1)), 0)
-        least = np.partition(merits, -_MAX_PAIRS)[-_MAX_PAIRS]
-        return start + np.append(np.flatnonzero(merits > least), np.flatnonzero(merits == least))[:_MAX_PAIRS]
 
     def learned(self, histories: Histories, seen: np.ndarray, count: int, allowed: Allowed = None) -> Scores:
         """By cosine × events ** 0.1, as of two items that are equally near, users take the commoner."""
@@ -260,6 +255,14 @@ class Retriever:
     def _by_popularity(self) -> list[np.ndarray]:
         """Each attribute's `by_value`, with a value's most popular items first."""
         return [np.lexsort((-self._counts[own.owners], own.values)) for own in self._attributes]
+
+
+def _choose_pairs(pairs: Timeline, start: int, stop: int, tick: int) -> np.ndarray:
+    """Of one item's pairs, those that were made most often before `tick`, and of equals the latest."""
+    first, last = pairs.at(np.arange(start, stop), np.full(stop - start, tick))
+    merits = np.where(last > first, paired(last - first, pairs.ticks(last - 1)), 0)
+    least = np.partition(merits, -_MAX_PAIRS)[-_MAX_PAIRS]
+    return start + np.append(np.flatnonzero(merits > least), np.flatnonzero(merits == least))[:_MAX_PAIRS]
 
 
 def _by_tick(histories: Histories, seen: np.ndarray, count: int, ranked: Iterable[np.ndarray]) -> Scores:

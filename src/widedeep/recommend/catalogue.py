@@ -1,7 +1,7 @@
 """The items that can be recommended, and what side tables say of them."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +14,7 @@ from widedeep.recommend.candidates import Allowed, Retriever
 from widedeep.recommend.log import EventLog, codes_of, events_of
 
 if TYPE_CHECKING:
-    from widedeep.recommend.conditions import ItemTable
+    from widedeep.recommend.conditions import Meeting
 
 
 class Catalogue:
@@ -61,30 +61,25 @@ class Catalogue:
                 listed = mask if listed is None else mask & listed
         if where is None:
             return listed
-        return self._table.where(where) if listed is None else self._table.where(where) & listed
+        return self._meeting(where) if listed is None else self._meeting(where) & listed
 
     def take_over(self, other: "Catalogue") -> None:
         """What it has worked out from the same items and side tables."""
-        self.rows, self.attributes, self._listed, self._table = (
-            other.rows,
-            other.attributes,
-            other._listed,
-            other._table,
-        )
+        self.rows, self.attributes = other.rows, other.attributes
+        self._listed, self._meeting = other._listed, other._meeting
 
     def warm_up(self) -> None:
         self.retriever.warm_up()
-        _ = self.rows, self._table
+        _ = self.rows, self._meeting
 
     @cached_property
-    def _table(self) -> "ItemTable":
+    def _meeting(self) -> "Callable[[str], Meeting]":
         from widedeep.recommend.conditions import ItemTable  # which imports DuckDB
 
         items = self.described(self.rows, self.rows.columns)
         dates = [n for side in self._sides for n in side.settings.inputs if side.config.types[n].type == "datetime"]
-        return ItemTable(
-            items.with_columns((items[n] * 1e6).cast(pl.Int64).cast(pl.Datetime("us")) for n in dates if n in items)
-        )
+        items = items.with_columns((items[n] * 1e6).cast(pl.Int64).cast(pl.Datetime("us")) for n in dates if n in items)
+        return lru_cache(32)(ItemTable(items).where)
 
     def with_items(self, rows: pl.DataFrame, items: np.ndarray) -> pl.DataFrame:
         """Rows that lack `item_columns`, with the item of each of these codes and all that is joined by it."""

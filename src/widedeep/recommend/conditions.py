@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
-from functools import lru_cache
 
 import duckdb
 import numpy as np
@@ -59,10 +58,8 @@ class ItemTable:
 
     def __init__(self, items: pl.DataFrame) -> None:
         self._items, self._names, self._database = items.rechunk(), items.columns, duckdb.connect(config=SANDBOX)
-        self._database.from_arrow(items.to_arrow()).create("items")
-        self.where = lru_cache(32)(self._where)
 
-    def _where(self, condition: str) -> Meeting:
+    def where(self, condition: str) -> Meeting:
         """An item for which the condition is null doesn't meet it."""
         if len(condition) > _MAX_LENGTH:
             raise InputError(f"The condition has over {_MAX_LENGTH:,} characters.", fix="Give many items as a list")
@@ -72,8 +69,8 @@ class ItemTable:
 
         def test(items: np.ndarray | None) -> np.ndarray:
             with self._cursor() as database:
-                if items is not None:  # for this cursor, they stand for the table
-                    database.register("items", columns[items].to_arrow())
+                rows = columns if items is None else columns[items]
+                database.register("items", rows.to_arrow(compat_level=pl.CompatLevel.newest()))  # which copies no text
                 return np.asarray(database.execute(query).fetchnumpy()["met"], bool)
 
         return Meeting(self._items.height, test)
@@ -92,7 +89,7 @@ class ItemTable:
     def _check(self, database: duckdb.DuckDBPyConnection, condition: str) -> set[int]:
         """Returns the places of the columns that it reads."""
         tree, places = syntax_tree(database, f"SELECT {condition}"), set[int]()
-        if tree["error"] or not is_one_expression(database, tree):
+        if tree["error"] or not is_one_expression(tree):
             cause = tree.get("error_message", "it must be one expression")
             raise InputError(f"{cause}.", fix="Write it like in_stock and category = 'pet'")
         for node in list(nodes(tree))[::-1]:

@@ -1,6 +1,6 @@
 """The best items for users: the cheap step picks candidates, and the model ranks them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,10 +36,10 @@ class Options:
     excluded: pl.Series | None = None
 
 
-def user_types(config: Config) -> dict[str, InputType]:
+def user_types(config: Config, request_types: Mapping[str, InputType] | None = None) -> dict[str, InputType]:
     """What may be said of a user to recommend for. Only the user's own column is needed."""
     of_item = {*item_columns(config.data), *events_of(config.data).key[1:]}
-    return {name: kind for name, kind in config.request_types().items() if name not in of_item}
+    return {name: kind for name, kind in (request_types or config.request_types()).items() if name not in of_item}
 
 
 def event_types(config: Config) -> dict[str, InputType]:
@@ -83,7 +83,7 @@ def recommendations(predictor: Predictor, users: pl.DataFrame, options: Options)
         listed = np.setdiff1d(codes_of(options.items, log.items), -1)
         listed = listed[allowed[listed]]
     size = max(1, _BATCH_ROWS // (count if listed is None else len(listed) + 1))
-    users = with_missing(users, user_types(predictor.config))
+    users = with_missing(users, user_types(predictor.config, predictor.request_types))
     for batch in users.iter_slices(size) if users.height else [users]:
         histories = log.histories(batch, options.events)
         seen = log.hidden(histories, options.include_seen)

@@ -22,6 +22,7 @@ from widedeep.recommend.views import UNCHANGED, Edit, PairEdit, spliced, spliced
 
 _MAX_ROWS = 2_000_000  # that are added at once, in memory
 _CARRIED_ROWS = 20  # times the square root of the stored ones
+_NO_PLACES = np.zeros(0, np.int64)
 _NO_ROWS = pl.DataFrame(
     schema={"who": pl.String, "item": pl.String, "time": pl.Float64, "rest": pl.Float64}
     | {"positive": pl.Boolean, "kind": pl.Int8, "basket": pl.UInt64, "hash": pl.UInt64}
@@ -46,7 +47,7 @@ class Update(NamedTuple):
 
     @classmethod
     def of(cls, stored: LogIndex) -> "Update":
-        return cls(stored, _NO_ROWS, stored.items.clear(), np.zeros(0, np.int64))
+        return cls(stored, _NO_ROWS, stored.items.clear(), _NO_PLACES)
 
     def with_rows(self, batches: list[pl.DataFrame]) -> "Update":
         return self._replace(rows=pl.concat([self.rows, *batches]))
@@ -74,20 +75,17 @@ class Update(NamedTuple):
         come, gone = indexed("come", own, rows), None if own["is_context"].all() else indexed("gone", own)
         dropped = np.setdiff1d(self.dropped, codes_of(come.items, old.items))
         items, of_items = _merged(old.items, pl.concat([come.items, self.listed]).unique().sort(), dropped)
-        users, of_users = _merged(old.users, come.users, dropped[:0])
+        users, of_users = _merged(old.users, come.users, _NO_PLACES)
         fresh, vacated = come.times[find(old.times, come.times) < 0], _vacated(old, gone, come)
         of_ticks = Edit(vacated, np.searchsorted(old.times, fresh))
         kept = np.delete(old.times, vacated) if len(vacated) else old.times
         new = LogIndex(old.version, items, users, np.insert(kept, of_ticks.kept_before(of_ticks.before), fresh), {})
 
         edits, codes = {"item": of_items, "user": of_users, "tick": of_ticks}, _codes(come, new)
-        old_codes = _codes(gone, old) if gone else {}
+        old_codes, unchanged = _codes(gone, old) if gone else {}, dict.fromkeys(edits, UNCHANGED)
         for name in (name for name in TIMELINES if f"{name}/keys" in old.arrays):
-            removed = (
-                _places(old, name, _entries(gone, name, old_codes), dict.fromkeys(edits, UNCHANGED)) if gone else None
-            )
-            removed = dropped[:0] if removed is None else removed + _occurrences(removed)
-            arrays = _edited(old, name, removed, _entries(come, name, codes), edits)
+            removed = _places(old, name, _entries(gone, name, old_codes), unchanged) if gone else _NO_PLACES
+            arrays = _edited(old, name, removed + _occurrences(removed), _entries(come, name, codes), edits)
             new.arrays.update({f"{name}/{column}": array for column, array in arrays.items()})
         vectors, is_complete = kept_vectors(old, new, first_tick, of_items)
         new.arrays.update(vectors)
@@ -120,7 +118,7 @@ def unindexed(index: LogIndex, batches: Iterable[pl.DataFrame]) -> list[pl.DataF
 
 
 def _with_context(old: LogIndex, rows: pl.DataFrame, steps: int) -> tuple[pl.DataFrame, pl.DataFrame, int]:
-    """The indexed rows that must be indexed with the new ones; those; and the first tick that changes."""
+    """The old rows that must be indexed again and the new ones, with their users' pasts; and the first changed tick."""
     logged, events, arrays = old.timeline(ROWS), old.timeline(f"{USERS}/by_user"), old.arrays
     ticks = np.searchsorted(old.times, rows["time"].to_numpy() + 1j * rows["rest"].to_numpy())
     users, places = np.unique(codes_of(rows["who"], old.users), return_inverse=True)
@@ -164,7 +162,7 @@ def _merged(old: pl.Series, names: pl.Series, removed: np.ndarray) -> tuple[pl.S
 def _vacated(old: LogIndex, gone: LogIndex | None, come: LogIndex) -> np.ndarray:
     """The ticks that no row has any more, as their orders have moved on."""
     if gone is None:
-        return np.zeros(0, np.int64)
+        return _NO_PLACES
     ticks, counts = np.unique(_entries(gone, ROWS, _codes(gone, old)).ticks, return_counts=True)
     is_left = ~np.isin(old.times[ticks], come.times[come.timeline(ROWS).stamps & LAST_TICK])
     if not is_left.any():

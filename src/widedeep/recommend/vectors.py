@@ -11,7 +11,7 @@ however the log came to its length.
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,7 +45,7 @@ class ItemVectors:
         self._fitted = [
             FittedVectors(items, values.reshape(len(items), -1), boosts) for items, values, boosts in stored
         ]
-        self._searched = lru_cache(2)(self._commonest)
+        self._searched = lru_cache(2)(partial(_commonest, self._fitted))
 
     def at(self, ticks: np.ndarray) -> Iterator[tuple[np.ndarray, FittedVectors]]:
         """Each set of vectors that some of these ticks get, after those ticks' places."""
@@ -59,11 +59,12 @@ class ItemVectors:
         places = np.searchsorted(self._ticks, ticks, "right") - 1
         return ((np.flatnonzero(places == place), place) for place in np.unique(places[places >= 0]))
 
-    def _commonest(self, place: int) -> FittedVectors:
-        if len((fitted := self._fitted[place]).items) <= _SEARCHED_ITEMS:
-            return fitted
-        chosen = np.sort(np.argsort(-fitted.boosts, kind="stable")[:_SEARCHED_ITEMS])
-        return FittedVectors(*(part[chosen] for part in fitted))
+
+def _commonest(sets: list[FittedVectors], place: int) -> FittedVectors:
+    if len((fitted := sets[place]).items) <= _SEARCHED_ITEMS:
+        return fitted
+    chosen = np.sort(np.argsort(-fitted.boosts, kind="stable")[:_SEARCHED_ITEMS])
+    return FittedVectors(*(part[chosen] for part in fitted))
 
 
 def write_vectors(folder: Path, factors: int, *, only_last: bool = False) -> None:

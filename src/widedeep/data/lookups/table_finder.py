@@ -47,7 +47,7 @@ class TableFinder:
         given = self.given or filter(None, os.environ.get(VARIABLE, "").split(os.pathsep))
         self.given, self.roots = (
             [str(Path(path).expanduser().absolute()) for path in given],
-            [*self.roots, Project.find(required=False).root, Path.cwd()],
+            list(dict.fromkeys([*self.roots, Project.find(required=False).root, Path.cwd()])),
         )
 
     def near(self, model: Path) -> "TableFinder":

@@ -74,11 +74,15 @@ def _clauses(statement: Node) -> Node:
     }
 
 
-def is_one_expression(database: duckdb.DuckDBPyConnection, tree: Node) -> bool:
+@cache
+def _no_clauses() -> list[Node]:
+    with _database().cursor() as database:
+        return list(map(_clauses, syntax_tree(database, "SELECT 0")["statements"]))
+
+
+def is_one_expression(tree: Node) -> bool:
     """Whether a query selects one thing, and has no clause."""
-    return list(map(_clauses, tree["statements"])) == list(
-        map(_clauses, syntax_tree(database, "SELECT 0")["statements"])
-    )
+    return list(map(_clauses, tree["statements"])) == _no_clauses()
 
 
 @contextmanager
@@ -102,7 +106,7 @@ def checked_tree(database: duckdb.DuckDBPyConnection, text: str, fix: str) -> No
     tree, functions = syntax_tree(database, f"SELECT {text}"), _functions(database)
     if tree["error"]:
         raise refusal(text, f"{tree['error_message']}.", "Correct it. A name with spaces needs double quotes")
-    if not is_one_expression(database, tree):
+    if not is_one_expression(tree):
         raise refusal(text, "it must be one expression, without FROM, WHERE or any other clause.", fix)
     for node in list(nodes(tree))[::-1]:
         if node["class"] not in _PLAIN:

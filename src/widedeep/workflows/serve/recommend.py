@@ -65,7 +65,7 @@ def recommend(predictor: Predictor, body: bytes) -> str:
     each = len(given.items or ()) if is_short else max(settings.candidates, given.k)
     check_limit(len(users) * max(each, len(brought), 1), MAX_CANDIDATES, "candidates or events, over all its users")
 
-    asked, events = _table(config, "users", users, user_types(config), settings.user), None
+    asked, events = _table(config, "users", users, user_types(config, predictor.request_types), settings.user), None
     records = [row if isinstance(row, dict) else {settings.item: row} for row in brought]
     if records:
         if len(users) == 1:  # whose events needn't name the user
