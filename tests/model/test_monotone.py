@@ -6,10 +6,12 @@ import pytest
 
 from tests import kit
 from widedeep.core.errors import InputError
-from widedeep.serving.folder import Record
+from widedeep.serving.onnx.model_graph import write_graph
+from widedeep.serving.onnx.runtime import OnnxModel
 from widedeep.serving.predictor import Predictor
-from widedeep.serving.save import restore, save_model
+from widedeep.serving.save import restore
 from widedeep.serving.saved_model import SavedModel
+from widedeep.serving.saved_model_export import Serving
 
 MONOTONE = {"age": "increasing", "Debt (k.EUR)": "decreasing", "since": "increasing", "visits": "decreasing"}
 FAR = [0, 1e-300, 1, 1e3, 1e9, 1e16, 1e39, 1e300]
@@ -86,39 +88,37 @@ def broken(predictor):
     return found
 
 
-def with_random_weights(model, folder, seed):
-    assembly, random, state = restore(model), np.random.default_rng(seed), model.state()
-    for name, array in state.items():
-        if "trees/" not in name and "variance" not in name and array.dtype == np.float32:
-            state[name] = random.normal(size=array.shape).astype(np.float32)
-    assembly.assign(state)
-    return save_model(assembly, state, Record(), folder / "random", root=folder)
+def through_onnx(assembly, model, folder):
+    write_graph(assembly, Serving(assembly), folder / "other.onnx")
+    return Predictor(model, OnnxModel(folder / "other.onnx"))
 
 
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
-    """All towers, trees, and a variant of each kind."""
+    """Networks, trees, and a variant of each. The towers' contract suite has the other towers."""
     mix = {
-        "small": {"kind": "networks", "weight": 0.1, "model": {"sides": ["wide", "deep"], "batch_norm": False}},
+        "small": {"kind": "networks", "weight": 0.1, "model": {"batch_norm": False, "frequencies": 0}},
         "stumps": {"kind": "trees", "weight": 0.2, "model": {"trees": {"leaves": 3}}},
     }
-    model = {"sides": ["wide", "deep", "cross", "mmoe"], "members": 2, "hidden_units": [4], "experts": 2}
-    model |= {"batch_norm": True, "frequencies": 2, "cross_layers": 1, "monotone": MONOTONE}
+    model = {"members": 2, "hidden_units": [4], "batch_norm": True, "frequencies": 2, "monotone": MONOTONE}
     model |= {"trees": {"count": 40, "learning_rate": 0.3, "leaf_rows": 3}, "mix": mix}
     settings = config(model=model, training__calibrate=True, training__max_epochs=2)
     return kit.fit(tmp_path_factory.mktemp("whole"), settings, examples())
 
 
-def test_a_trained_mix_keeps_the_order(whole):
+def test_a_trained_mix_keeps_the_order_in_onnx_and_in_tensorflow(whole):
     assert whole.statistics.member_weights.keys() == {"networks", "trees", "small", "stumps"}
     assert whole.has_graph and whole.statistics.fallbacks.corrections
-    assert not broken(Predictor(whole))
+    assert not broken(Predictor(whole)) and not broken(Predictor(whole, SavedModel(whole)))
 
 
-def test_so_does_one_with_random_weights_in_onnx_and_in_tensorflow(whole, tmp_path):
-    model = with_random_weights(whole, tmp_path, seed=0)
-    assert model.has_graph
-    assert not broken(Predictor(model)) and not broken(Predictor(model, SavedModel(model)))
+def test_so_does_one_with_random_weights(whole, tmp_path):
+    assembly, random, state = restore(whole), np.random.default_rng(0), whole.state()
+    for name, array in state.items():
+        if "trees/" not in name and "variance" not in name and array.dtype == np.float32:
+            state[name] = random.normal(size=array.shape).astype(np.float32)
+    assembly.assign(state)
+    assert not broken(through_onnx(assembly, whole, tmp_path))
 
 
 def test_without_the_setting_every_order_breaks(tmp_path):

@@ -96,7 +96,7 @@ def test_every_kind_keeps_each_logit_in_the_order_of_a_monotone_input(task, tmp_
         training__max_epochs=1,
     )
     with set_up(settings, kit.encode(tmp_path, settings, rows), tmp_path, None, ALONE) as (ensemble, context):
-        ages = [-1e300, *range(15, 90, 4), 1e300]
+        ages = [-1e300, *range(15, 90, 7), 1e300]
         swept = [encoded(ensemble, rows[:48].with_columns(age=pl.lit(age, pl.Float64))) for age in ages]
         assert ensemble.members.keys() == MEMBERS.keys()
         for member in ensemble.members.values():

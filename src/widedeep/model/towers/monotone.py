@@ -48,9 +48,8 @@ class Monotone(Tower):
         rises, starts, widths, means = self._ramps
         values = features.values_of(self._columns)
         ones = tf.ones_like(values[:, :1])
-        ramps = rises * (
-            tf.minimum(tf.nn.relu((tf.gather(values, self._places, axis=1) - starts) / widths), 1.0) - means
-        )
+        fills = tf.minimum(tf.nn.relu((tf.gather(values, self._places, axis=1) - starts) / widths), 1.0)
+        ramps = rises * (fills - means)  # centred, so that a height moves the slope and not the mean prediction
         unordered = tf.concat([tf.gather(values, self._marks, axis=1), ones], axis=1) if self._marks else ones
         terms = repeated(tf.concat([ramps, unordered], axis=1), self.members)  # [members * rows, terms]
 
