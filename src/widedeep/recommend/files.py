@@ -86,7 +86,9 @@ class LogIndex:
 
     def timeline(self, name: str) -> Timeline:
         """Like a column, it is empty in a model without its users, or in an earlier format, which didn't read it."""
-        return Timeline(*(self.arrays.get(f"{name}/{field}", none) for field, none in _NOTHING._asdict().items()))
+        if f"{name}/keys" not in self.arrays:
+            return _NOTHING
+        return Timeline(*(self.arrays[f"{name}/{field}"] for field in Timeline._fields))
 
     def column(self, path: str) -> np.ndarray:
         return self.arrays.get(path, np.zeros(0, DTYPES[path.rpartition("/")[2]]))

@@ -79,7 +79,7 @@ def write_vectors(folder: Path, factors: int, *, only_last: bool = False) -> Non
 def kept_vectors(old: LogIndex, new: LogIndex, first_tick: int, of_items: Edit) -> tuple[dict[str, np.ndarray], bool]:
     """The arrays that still hold for a log which has changed from `first_tick` on, and whether it needs no others."""
     known = {end: tick for tick, end in _schedule(old).items() if end <= first_tick}
-    arrays, wanted = {}, _schedule(new)
+    arrays, wanted = dict[str, np.ndarray](), _schedule(new)
     for tick, end in wanted.items():
         if end in known and _paths(known[end])[0] in old.arrays:
             items, values, boosts = (old.arrays[path] for path in _paths(known[end]))
