@@ -105,7 +105,10 @@ class CatalogueReport:
         if lists.is_live:
             new = (codes_of(lists.visits[self._settings.user], self._log.users) < 0).sum()
             return f"{figure} for lists that are asked for at a visit. It is of {count:,} users, {new:,} of them new."
-        known = f"{count:,} users who came back, of {len(self._log.users):,} known ones"
+        among = (
+            "drawn from all who did" if count == self._settings.judged else f"of {len(self._log.users):,} known ones"
+        )
+        known = f"{count:,} users who came back, {among}"
         return f"{figure} for lists that are made in advance. It is of the next visit of {known}."
 
     def _scored(self, rows: pl.DataFrame) -> LabelledLogits:
