@@ -9,6 +9,8 @@ import pytest
 import widedeep
 from tests import kit
 from tests.tracking.gate.conftest import Shop
+from tests.workflows.serve.serving import client_of
+from widedeep.core.config.project import Project
 from widedeep.core.errors import InputError
 from widedeep.core.markdown import as_text
 from widedeep.evaluation.explain.contributions import Explainer
@@ -20,6 +22,9 @@ from widedeep.serving.predictor import Predictor
 from widedeep.serving.save import export_folder
 from widedeep.serving.saved_model import SavedModel
 from widedeep.tracking.records import ensure_run, register_model
+from widedeep.workflows.backtest.report import BacktestReport, PeriodScores
+from widedeep.workflows.serve.follower import Follower
+from widedeep.workflows.serve.request_log import RequestLog
 
 NUMBER = {"data__label": "spend", "data__task": "regression", "decision": {"coverage": 0.8}}
 
@@ -97,6 +102,26 @@ def test_the_gate_and_the_monitor_notice_when_the_coverage_falls(project, capsys
         assert shop.promote("1", "--dry-run", "--data", file)[1]["results"]["promised interval_coverage"] == result
         alarms = shop.json("monitor", "model", file)[1]["alarms"]
         assert any("interval_coverage" in alarm["detail"] for alarm in alarms) == (result == "failed")
+
+
+def test_the_server_answers_with_the_bounds_and_logs_a_shadows(project, tmp_path, capsys):
+    served, shadow = (Follower(str(project / path), Project.at(tmp_path)) for path in ("model", "model/holdout"))
+    rows = FRESH.head(500)
+    with client_of(served, RequestLog(tmp_path / "log", ["id"], shadow)) as client:
+        answer = client.post("/invocations", json={"dataframe_records": rows.to_dicts()}).json()["predictions"]
+    expected = widedeep.load(project / "model").predict(rows)
+    assert pl.DataFrame(answer).to_numpy() == pytest.approx(expected.to_numpy())
+    labels = "--labels", project / "fresh.csv", "--key", "id"
+    (found,) = Shop(tmp_path, capsys).json("monitor", project / "model", "log", *labels)[1]["realised"]["shadows"]
+    width = widedeep.load(project / "model/holdout").evaluate(rows)["interval_width"]
+    assert found["metrics"]["interval_width"] == pytest.approx(width)
+
+
+def test_a_backtest_sums_up_the_coverage_of_its_periods():
+    scores = [{"model": {"mae": 1, "interval_coverage": share, "interval_width": 3}} for share in (0.7, 0.8)]
+    report = BacktestReport("mae", "day", "run", [PeriodScores("", "", 9, 9, "", own) for own in scores])
+    assert report.intervals["interval_coverage"] == [0.7, 0.8]
+    assert report.spread["interval_coverage"]["mean"] == pytest.approx(0.75)
 
 
 def test_a_version_may_gain_an_interval_but_not_lose_it(project, capsys, tmp_path):
