@@ -31,6 +31,7 @@ BOUGHT, TIER, SPEND, DICE, AMOUNT, FEE, COUNT, CUSTOMER, NOTE, TAGS, CITY = map(
 )
 YES = BOUGHT == "yes"
 SOME = YES & (DICE < 0.6)
+GRADE = "grade " + (CUSTOMER % 15).cast(pl.String)
 DAY = pl.datetime(2024, 1, 1) + pl.duration(days=CUSTOMER)
 
 
@@ -58,6 +59,7 @@ LEAKS = {
     "not a placeholder": (BOUGHT, either(SOME, AMOUNT, -1)),
     "a word": (BOUGHT, either(SOME, NOTE + " Cancelled.", NOTE)),
     "one of two words": (BOUGHT, either(SOME, NOTE + either(DICE < 0.3, pl.lit(" left"), pl.lit(" quit")), NOTE)),
+    "set phrases": (BOUGHT, either(YES & (DICE < 0.9), pl.lit("gone "), pl.lit("here ")) + GRADE),
     "each class's name": (TIER, NOTE + " " + TIER),
     "a category named like the class": (either(YES, pl.lit("left"), pl.lit("no")), either(SOME, pl.lit("Left"), CITY)),
     "an item": (BOUGHT, either(SOME, TAGS.list.concat(pl.lit("won")), TAGS)),
@@ -107,6 +109,7 @@ MOODS = [f" {mood}{place}" for mood in ("good", "bad") for place in range(4)]
 SUSPECTS = {
     "a flag": (BOUGHT, SOME),
     "a category's value": (BOUGHT, either(SOME, pl.lit("Rome"), CITY)),
+    "one of many categories": (BOUGHT, either(SOME, pl.lit("children ") + CITY, GRADE)),
     "a shop that is closed": (either(YES, SPEND, 0), YES.cast(pl.Int8)),
     "a close estimate": (SPEND, SPEND + 1000 * FEE),
     "a text about the label": (BOUGHT, NOTE + pl.lit(pl.Series(MOODS)).gather(COUNT % 4 + either(YES, 0, 4))),

@@ -21,6 +21,7 @@ from widedeep.workflows.init.target import Target
 _MIN_ROWS, _MAX_ROWS, _MAX_FITTED_ROWS = 50, 20_000, 2000
 _MAX_OUTCOMES = 30
 _MAX_CODES = 12  # a column with more values may name customers, whose rows share a label without any leak
+_MAX_CATEGORIES = 50  # with more values, a column is taken for free text
 _MAX_TERMS, _MAX_FITTED_COLUMNS = 4, 200
 _MIN_G = 30  # chance gives so high a G-statistic once in 20 million tries
 _WORD = rf"[{SPACELESS}]|[\w--[{SPACELESS}]]+"
@@ -130,14 +131,16 @@ def _of_column(column: Profile, label: _Label) -> Iterator[Leak]:
 
 
 def _of_text(texts: pl.Series, codes: np.ndarray, outcomes: Mapping[str, np.ndarray]) -> Iterator[Leak]:
-    rows, is_category = np.arange(len(codes)), bool(codes.max() <= _MAX_CODES)
-    if not is_category:
+    rows = np.arange(len(codes))
+    if codes.max() > _MAX_CODES:
         first = np.unique(codes, return_index=True)[1]
         is_shared = len(np.unique(2 * codes + next(iter(outcomes.values())))) < 1.2 * len(first)
         if is_shared or not texts.str.contains(rf"[\s{SPACELESS}]").any():  # a customer's name or id counts once
             rows = first
     words = texts.gather(rows).str.to_lowercase().str.extract_all(_WORD)
-    yield from _telling_words(words, {outcome: marks[rows] for outcome, marks in outcomes.items()}, is_category)
+    # A category's value may be an honest rule, as that children aren't married. Set phrases may mark a whole outcome.
+    honest_share = 1.0 if codes.max() <= _MAX_CODES else 0.7 if codes.max() <= _MAX_CATEGORIES else 0.3
+    yield from _telling_words(words, {outcome: marks[rows] for outcome, marks in outcomes.items()}, honest_share)
 
 
 def _impurity(inside: np.ndarray, outside: np.ndarray, outcome: np.ndarray) -> np.ndarray:
@@ -166,10 +169,10 @@ def _only_for(what: str, marks: np.ndarray, label: _Label, can_be_certain: bool 
             yield Leak(f"{what} {'almost ' * bool(outside)}only where {words}", bool(is_certain))
 
 
-def _telling_words(lists: pl.Series, outcomes: Mapping[str, np.ndarray], is_category: bool = False) -> Iterator[Leak]:
+def _telling_words(lists: pl.Series, outcomes: Mapping[str, np.ndarray], honest_share: float = 0.3) -> Iterator[Leak]:
     """A word or two that name the outcome are a leak. A text with many such words is what the label is about.
 
-    A category's value may be an honest rule, unless it is written like the label or its class.
+    The leak is certain if its words mark over `honest_share` of an outcome's rows, or are written like the outcome.
     """
     items, lengths = list_items(lists)
     pairs = pl.DataFrame({"row": np.repeat(np.arange(len(lists)), lengths), "word": items}).drop_nulls().unique()
@@ -193,8 +196,8 @@ def _telling_words(lists: pl.Series, outcomes: Mapping[str, np.ndarray], is_cate
             found.append(best)
             left[rows[words == best]] = False
             is_named = len(names[best]) > 3 and names[best][:5] in description.lower()
-            is_certain |= left.sum() < 0.7 * outcome.sum() and (is_named or not is_category)
-    if telling and (max(telling)[0] >= 0.3 or not is_category):
+            is_certain |= 1 - left.sum() / outcome.sum() > (0.3 if is_named else honest_share)
+    if telling and (max(telling)[0] >= 0.3 or honest_share < 1):
         yield Leak(max(telling)[1], bool(is_certain and len(telling) <= most and max(telling)[0] >= 0.2))
 
 
