@@ -116,6 +116,20 @@ def test_the_classifier_predicts_by_the_threshold():
     assert (predicted == 7).mean() == pytest.approx(0.1, abs=0.07)
 
 
+def test_the_classifier_refuses_to_choose_a_threshold_on_reweighted_classes():
+    classifier = widedeep.WideDeepClassifier(class_weight="balanced", settings={"decision.min_precision": 0.6})
+    with pytest.raises(InputError, match=r"training\.class_weights"):
+        classifier.fit(np.arange(100.0)[:, None], np.arange(100) % 10 == 0)
+
+
+def test_an_older_project_is_told_that_its_new_file_is_not_read(tmp_path, capsys):
+    root = kit.make_project(tmp_path / "shop")
+    assert "is not read" not in capsys.readouterr().err
+    kit.replace_in(root / "conf/config.yaml", "  - decision: default\n", "")
+    kit.run_stages(root, ["compose"])
+    assert "conf/decision/default.yaml is not read" in capsys.readouterr().err
+
+
 def test_a_decision_needs_validation_rows(tmp_path):
     config = kit.config(data__split={"by": "random", "validation": 0, "test": 0.2}, decision={"top_share": 0.1})
     with pytest.raises(InputError, match="the validation split has none"):

@@ -18,7 +18,9 @@ from widedeep.api.estimator_inputs import class_names, free_name, in_parts, inpu
 from widedeep.api.fit import fit
 from widedeep.api.model import ModelInMemory
 from widedeep.api.quiet import quietly
+from widedeep.core.config.decision import DecisionConfig
 from widedeep.core.config.overrides import Overrides, Settings, merged, nested
+from widedeep.core.config.validation import validate_section
 from widedeep.core.errors import InputError, suggest
 from widedeep.core.forks import fork_guarded
 from widedeep.core.tasks.base import BOUNDS
@@ -143,7 +145,8 @@ class WideDeepClassifier(ClassifierMixin, _WideDeep):
         wide_learning_rate: Of the wide side.
         max_epochs: The most passes over the rows.
         batch_size: Rows a step.
-        class_weight: `balanced`, or a weight for each class, by which its rows' weights are multiplied.
+        class_weight: `balanced`, or a weight for each class, by which its rows' weights are multiplied. It can't be
+            combined with `decision` settings.
         categorical_features: Names or positions of columns whose numbers are categories.
         settings: Any of the config, as `widedeep.fit` takes it. The other parameters win over it.
         random_state: The config's `seed`. None draws one from NumPy's global generator.
@@ -175,6 +178,11 @@ class WideDeepClassifier(ClassifierMixin, _WideDeep):
         self.classes_, places = np.unique(y, return_inverse=True)
         weights = read_weights(sample_weight, len(y))
         if self.class_weight is not None:
+            if validate_section(DecisionConfig, nested(self.settings).get("decision") or {}, "decision").given:
+                raise InputError(
+                    "The threshold would be chosen on rows that class_weight has weighted, and miss on real ones.",
+                    fix="Leave it out, or give it in settings as training.class_weights",
+                )
             weights = weights * compute_sample_weight(self.class_weight, y)
         self._learned = np.unique(places[weights > 0])
         if len(self._learned) < 2:

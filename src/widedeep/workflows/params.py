@@ -13,7 +13,7 @@ from widedeep.core.credentials import credential_error, holds_credential, redact
 from widedeep.core.digests import digest_of
 from widedeep.core.errors import InputError
 from widedeep.core.files import read_yaml, to_yaml, write_text
-from widedeep.core.terminal import say
+from widedeep.core.terminal import say, warn
 
 
 def experiment_name() -> str | None:
@@ -36,6 +36,9 @@ def compose_params(project: Project, *, report_resets: bool = True) -> Config:
 
     settings = compose_settings(project)
     config = validate(settings)
+    for section in sorted(Config.model_fields.keys() - settings.keys()):
+        if (project.conf / section / "default.yaml").is_file():  # as in a project that is older than the section
+            warn(f"conf/{section}/default.yaml is not read. Add `- {section}: default` to conf/config.yaml's defaults.")
     text = _header(settings) + to_yaml(settings)
     earlier = project.params.read_text(encoding="utf-8") if project.params.exists() else ""
     if earlier != text:

@@ -76,7 +76,8 @@ def _encode(
     columns = [*encoder.inputs, *task.columns, *([data.weight] if data.weight else [])]
     is_timed = data.split.by == "time" and splits.rows(split)
     with_draws = needs_draws(data, {name: splits.rows(name) for name in _SPLITS})
-    if with_draws := with_draws or (split == "validation" and "coverage" in task.decisions):  # for an interval's folds
+    with_draws |= split == "validation" and "coverage" in task.decisions  # an interval has folds of its own
+    if with_draws:
         columns += [*data.types, *filter(None, [data.split.column])]
     times = stored_times(splits, data, [split]).real if with_draws and is_timed else None
 

@@ -109,16 +109,17 @@ def test_the_pipeline_trains_the_mix_as_the_trials_predicted(copied, capsys):
     assert not compose_config(Project.at(copied)).model.mix
 
 
-def test_trials_with_other_features_are_left_out(studied, monkeypatch, capsys):
+def test_trials_with_other_features_or_another_decision_are_left_out(studied, monkeypatch, capsys):
     def with_other_features(store, run):
         config = config_of(store, run)
         features = config.features.model_copy(update={"wide": ["city"]})
-        return config.model_copy(update={"features": features}) if run.number == 1 else config
+        decision = config.decision.model_copy(update={"top_share": 0.1})
+        return config.model_copy(update={"features": features, "decision": decision}) if run.number == 1 else config
 
     monkeypatch.setattr(mixing, "config_of", with_other_features)
     chosen = mixing.choose_mix(Project.at(studied), family(studied)[1], "average_loss")
     assert "1" not in [trial for _, trial, *_ in chosen.table]
-    assert "differ from the best in features, which members share: 1 of 5" in capsys.readouterr().err
+    assert "differ from the best in decision or features, which members share: 1 of 5" in capsys.readouterr().err
 
 
 def test_each_chosen_members_settings_are_written_so_that_they_come_back():

@@ -112,7 +112,7 @@ def _left_behind(learner: Learner, parent: Parent) -> Iterator[str]:
     for name, entry in (was.model.mix | config.model.mix).items():
         if entry.kind != NETWORKS or (name in was.model.mix) != (name in config.model.mix):
             yield f"model.mix.{name}, as only networks that both models have under one name can be"
-    for name in (name for name in parent.state if not name.startswith("mix/")):
+    for name in (name for name in parent.state if not name.startswith(("mix/", "interval/"))):
         if (kind := name.partition("/")[0]) in parent.statistics.member_weights:
             yield f"the parent's {kind}, which can only be fitted anew"
         elif "/" in name and ":" not in name and name not in variables and name not in parent.rows:

@@ -126,7 +126,7 @@ def _like(best: _Trial, trials: Sequence[_Trial]) -> list[_Trial]:
         found = {f"{section}.{key}": settings[section][key] for section, keys in SHARED.items() for key in keys}
         del found["model.mix"], found["training.threads"]
         found |= {"data": [settings["data"], trial.predictions.digests], "features": settings["features"]}
-        return found | {"model.sides": sorted(trial.config.model.used_sides)}
+        return found | {"model.sides": sorted(trial.config.model.used_sides), "decision": settings["decision"]}
 
     wanted = shared(best)
     differences = [[key for key, value in shared(trial).items() if value != wanted[key]] for trial in trials]
