@@ -21,7 +21,7 @@ def reach_of(fitted, rows):
     """By the graph's own ops: how far the interval reaches below and above each prediction."""
     interval = Interval(lambda *_: (tf.constant(rows.plain), rows.keys), *fitted[:3])
     features, centre = SimpleNamespace(size=len(rows.plain)), tf.constant(rows.predictions[:, None], tf.float32)
-    return interval._reach(SimpleNamespace(layout=None), features, centre).numpy().T
+    return interval._reach(SimpleNamespace(layout=None), features, centre, 0.0).numpy().T
 
 
 def covered(fitted, rows):

@@ -134,3 +134,30 @@ def test_a_decision_needs_validation_rows(tmp_path):
     config = kit.config(data__split={"by": "random", "validation": 0, "test": 0.2}, decision={"top_share": 0.1})
     with pytest.raises(InputError, match="the validation split has none"):
         kit.fit(tmp_path, config)
+
+
+@pytest.mark.parametrize(("label", "decision"), [("bought", {"top_share": 0.1}), ("spend", {"coverage": 0.8})])
+def test_a_decision_holds_for_known_groups_and_for_new_ones(tmp_path, label, decision):
+    """A model knows much more of a customer whom it has met, so it gives them extremer scores and errs less."""
+    random = np.random.default_rng(0)
+    habits = 2 * random.normal(size=600)
+
+    def visits(count, first):
+        who, age = random.integers(first, first + 300, count), random.normal(size=count)
+        signal = habits[who] + age
+        bought = np.where(signal - 2 + random.logistic(size=count) > 0, "yes", "no")
+        columns = {"city": who.astype(str), "age": 50 + 10 * age, "plan": "pro", "bought": bought}
+        return pl.DataFrame(columns | {"spend": signal + random.normal(size=count) / 2})
+
+    split = {"by": "group", "column": "city", "validation": 0.25, "known": 0.15, "test": 0}
+    task = {"data__task": "regression"} if label == "spend" else {}
+    config = kit.config(data__split=split, data__label=label, decision=decision, training__max_epochs=6, **task)
+    folder = kit.fit(tmp_path, config, visits(6000, 0))
+    assert folder.has_graph
+    model = widedeep.load(folder.path)
+    known, new = (model.evaluate(visits(3000, first)) for first in (0, 300))
+    if "coverage" in decision:
+        assert [known["interval_coverage"], new["interval_coverage"]] == pytest.approx([0.8, 0.8], abs=0.08)
+        assert known["interval_width"] < new["interval_width"] / 2
+    else:
+        assert new["acted_share"] < known["acted_share"] == pytest.approx(0.1, abs=0.035)

@@ -37,8 +37,12 @@ def split_notes(model: ModelFolder) -> Iterator[str]:
 def decision_notes(model: ModelFolder, metrics: Mapping[str, Mapping[str, float]]) -> list[str]:
     """The decision of the model that ships, and what it gave on the test rows or else on the validation rows."""
     split = "test" if metrics.get("test") else "validation"
-    defined = {name: value for name, value in metrics.get(split, {}).items() if not math.isnan(value)}
-    return model.task.decision_notes(defined, split)
+
+    def notes(rows: str) -> list[str]:
+        defined = {name: value for name, value in metrics.get(rows, {}).items() if not math.isnan(value)}
+        return model.task.decision_notes(defined, rows)
+
+    return notes(split) + notes(f"{split}_known")[1:]  # the first says what was decided
 
 
 def member_notes(model: ModelFolder) -> Iterator[str]:

@@ -17,7 +17,8 @@ from widedeep.features.statistics import Statistics
 
 FORMAT_VERSION = 1
 BLOCK_ROWS = 512
-RELEARNED = "relearned"  # in a refit's data: the validation rows of the model before it, which chose the decision
+# A refit's data also holds the validation splits of the model before it, which chose the decision, under these names.
+RELEARNED = {"validation": "relearned", "validation_known": "relearned_known"}
 REFIT = "refit"
 DRAWS = "lots"  # the column of the rows' draws, by the name that it is stored under
 

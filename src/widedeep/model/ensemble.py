@@ -102,15 +102,15 @@ class Ensemble(Assembly):
 
     def take_over(self, decision: Decision | None, data: EncodedData) -> None:
         """A refit has no held-out rows, so it decides as the model before it did. `data` is what it has learned."""
-        if decision and data.rows.get(RELEARNED):
-            rows = self._as_exported(data, RELEARNED)
+        if decision and (splits := [split for split in RELEARNED.values() if data.rows.get(split)]):
+            rows = self._as_exported(data, splits[-1])  # only known groups are the same to both models
             decision = self.head.task.refit_decision(decision, rows.logits, rows.weights)
         self.decide(decision)
 
     def take_over_interval(self, first: "Ensemble", data: EncodedData, state: State) -> State:
         """A refit's interval goes by the errors of the model before it. Returns `state` with its arrays."""
         held_out = EncodedData(data.folder.parent)
-        self._interval, decision = interval_of(first, held_out, first._as_exported(held_out), (self, data))
+        self._interval, decision = interval_of(first, held_out, first._validated(held_out), (self, data))
         self.decide(decision)
         return Snapshot(chain(state.items(), self._interval.state.items()))
 
@@ -163,17 +163,23 @@ class Ensemble(Assembly):
 
     def _decide(self, context: FitContext, history: History, out_of_fold: Validated | None) -> Validated:
         """Fit the decision on the validation rows as the finished model scores new ones, and return those."""
-        rows = out_of_fold or self._as_exported(context.data)
+        splits = {"validation": out_of_fold} if out_of_fold else self._validated(context.data)
+        rows, known = splits["validation"], splits.get("validation_known")
         if self.config.decision.coverage:  # which needs the rows' inputs too
-            self._interval, decision = interval_of(self, context.data, rows)
+            self._interval, decision = interval_of(self, context.data, splits)
         else:
-            decision = self.head.task.fit_decision(rows.labels, rows.logits, rows.weights)
+            both = Validated.joined(splits.values())
+            decision = self.head.task.fit_decision(
+                both.labels, both.logits, both.weights, len(both.weights) - len(rows.weights)
+            )
         self.decide(decision)
-        scores = {"metrics": rows.metrics(self.head)}
-        if "validation_known" in context.judged_splits:
-            scores["known"] = self._as_exported(context.data, "validation_known").metrics(self.head)
+        scores = {"metrics": rows.metrics(self.head)} | ({"known": known.metrics(self.head)} if known else {})
         history.mixed = history.best.model_copy(update=scores)
         return rows
+
+    def _validated(self, data: EncodedData) -> dict[str, Validated]:
+        """The validation split and any of known groups, as exported."""
+        return {split: self._as_exported(data, split) for split in RELEARNED if data.rows.get(split)}
 
     def _as_exported(self, data: EncodedData, split: str = "validation") -> Validated:
         """A validation split, scored with the fallbacks for unseen values, which is what new rows will get."""

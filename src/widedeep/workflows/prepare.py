@@ -61,8 +61,9 @@ def _write(
             tables = _encode(config, encoder, statistics.label, splits, split, show)
             rows[split] = write_split(out / f"{split}.arrow", tables)
     if unpooled and config.data.make_task().decisions:
-        tables = _encode(config, encoder, statistics.label, unpooled, "validation", lambda _: None)
-        rows[RELEARNED] = write_split(out / f"{RELEARNED}.arrow", tables)
+        for split in (split for split in RELEARNED if split in unpooled.names):
+            tables = _encode(config, encoder, statistics.label, unpooled, split, lambda _: None)
+            rows[RELEARNED[split]] = write_split(out / f"{RELEARNED[split]}.arrow", tables)
     if not rows["train"]:
         raise InputError("The training split has no rows. Check data.files and data.split.")
     copy_tables(splits.folder, out)

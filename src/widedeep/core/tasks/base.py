@@ -179,8 +179,8 @@ class Task(ABC):
         task.metrics = tuple({metric.name: metric for metric in (*self.metrics, *added)}.values())
         return task
 
-    def fit_decision(self, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> Decision:
-        """What meets `wanted`, from held-out rows that aren't the test's."""
+    def fit_decision(self, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray, known: int = 0) -> Decision:
+        """What meets `wanted`, from held-out rows that aren't the test's. The last `known` are of known groups."""
         return Decision()
 
     def refit_decision(self, decision: Decision, logits: np.ndarray, weights: np.ndarray) -> Decision:

@@ -51,8 +51,8 @@ class Binary(Logistic):
         negative, positive = (1.0, 1.0) if class_weights is None else class_weights
         return np.log(self.data.keep_negatives * negative / positive)
 
-    def fit_decision(self, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> Decision:
-        return choose_threshold(self.wanted, labels[:, 0], logits[:, 0], weights)
+    def fit_decision(self, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray, known: int = 0) -> Decision:
+        return choose_threshold(self.wanted, labels[:, 0], logits[:, 0], weights, known)
 
     def refit_decision(self, decision: Decision, logits: np.ndarray, weights: np.ndarray) -> Decision:
         return moved_threshold(decision, logits[:, 0], weights)

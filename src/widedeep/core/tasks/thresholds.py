@@ -6,6 +6,7 @@
     top_share       the one that acts on the nearest share of the rows
 
 Costs beside one of the others give the cheapest threshold that keeps to it, and a share is then the most to act on.
+Known groups get more extreme scores than new ones, so where both are held out, the stricter threshold serves both.
 Labels, logits and weights are all [rows].
 """
 
@@ -32,23 +33,29 @@ class _Limit(NamedTuple):
     problem: str = ""
 
 
-def choose_threshold(wanted: DecisionConfig, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> Decision:
-    """From held-out rows."""
+def choose_threshold(
+    wanted: DecisionConfig, labels: np.ndarray, logits: np.ndarray, weights: np.ndarray, known: int = 0
+) -> Decision:
+    """From held-out rows, of which the last `known` are of groups that training saw."""
+    is_known = (np.arange(len(weights)) >= len(weights) - known)[weights > 0]
     labels, logits, weights = (np.asarray(own, np.float64)[weights > 0] for own in (labels, logits, weights))
+    parts = [rows for rows in (~is_known, is_known) if rows.any()]
     cut = _cheapest(wanted.costs.pair, labels, logits, weights) if wanted.costs else 0.0
     promises, warnings = {}, []
     for key, (metric, find, stricter) in _LIMITS.items():
-        if (value := getattr(wanted, key)) and len(labels):
-            limit = find(Cuts.of(labels, logits, weights), value)
+        if (value := getattr(wanted, key)) and parts:
+            limits = (find(Cuts.of(labels[rows], logits[rows], weights[rows]), value) for rows in parts)
+            limit = stricter(limits, key=lambda own: own.cut)
             cut = stricter(cut, limit.cut) if wanted.costs else limit.cut
-            promises[metric] = (0.0, limit.promise[1]) if wanted.costs and key == "top_share" else limit.promise
+            is_cap = key == "top_share" and (wanted.costs or len(parts) > 1)
+            promises[metric] = (0.0, limit.promise[1]) if is_cap else limit.promise
             warnings += [f"decision.{key} is {value:g}, but {limit.problem}"] if limit.problem else []
-    mean = float(np.average(sigmoid(logits), weights=weights)) if len(labels) else None
+    mean = float(np.average(sigmoid(logits[parts[-1]]), weights=weights[parts[-1]])) if parts else None
     return Decision(cut=_as_in_a_graph(cut), mean_probability=mean, promises=promises, warnings=warnings)
 
 
 def moved_threshold(decision: Decision, logits: np.ndarray, weights: np.ndarray) -> Decision:
-    """The same decision for a refit, given its logits of the rows that the threshold was chosen on.
+    """The same decision for a refit, given its logits of the rows that `mean_probability` is of.
 
     It has learned their labels, so they can't choose again. But it has also learned their level, as when the newest
     rows have more positives. The cut moves by the shift that would give both models the same mean probability there.

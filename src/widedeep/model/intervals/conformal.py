@@ -83,11 +83,15 @@ def conformal_quantile(scores: np.ndarray, weights: np.ndarray, coverage: float)
     return float(np.quantile(scores, level, weights=weights, method="inverted_cdf"))
 
 
-def fit_interval(rows: Errors, coverage: float, min_count: int, seed: int) -> Fitted:
-    """`min_count` rows are needed for a category's statistics."""
+def fit_interval(rows: Errors, coverage: float, min_count: int, seed: int, is_new: np.ndarray | None = None) -> Fitted:
+    """`min_count` rows are needed for a category's statistics. Those that `is_new` marks get their own factor."""
     weights, sizes = rows.weights / rows.weights.mean(), np.abs(rows.errors)
     usual = max(float(np.quantile(sizes[sizes > 0], coverage)) if sizes.any() else 0.0, TINY)
     logs, softness = np.log(sizes + _HIT * usual), _FINE * usual
+    parts = [np.ones(len(weights), bool)] if is_new is None else [~is_new, is_new]
+    usual_logs = [np.average(logs[own], weights=weights[own]) for own in parts]
+    gap = usual_logs[-1] - usual_logs[0]  # which would otherwise drown what the trees are to learn
+    logs -= gap * parts[-1]
 
     # Errors often grow with the prediction, and a power carries that on beyond the rows that trees have seen.
     spread = np.log(np.abs(rows.predictions) + softness)
@@ -104,21 +108,30 @@ def fit_interval(rows: Errors, coverage: float, min_count: int, seed: int) -> Fi
     middle = np.average(logs, weights=weights)
     loss = {"objective": "gamma", "max_delta_step": 3, "min_data_in_leaf": _LEAF_ROWS, "seed": seed}
     roots = _grow(folds, [np.exp((logs - middle) / 2)] * len(folds), loss)
-    ratios = rows.errors / np.exp(power * spread + middle + 2 * roots)  # [folds, rows]
+    ratios = rows.errors / np.exp(gap * parts[-1] + power * spread + middle + 2 * roots)  # [folds, rows]
     tail = (1 - coverage) / 2
     loss = {"objective": "quantile", "alpha": 1 - tail, "min_data_in_leaf": round(_LEAF_MISSES / tail), "seed": seed}
     needed = np.maximum(*(side / np.maximum(_grow(folds, side, loss), LEAST_REACH) for side in (-ratios, ratios)))
     scores = (needed * held_out).sum(axis=0)
 
+    is_miss = sizes > _HIT * usual
+    factors = [_factor(scores[own], weights[own], is_miss[own], coverage) for own in parts]
+    error = max(
+        _standard_error(scores[own] <= factor, weights[own], blocks[own], coverage)
+        for own, factor in zip(parts, factors, strict=True)
+    )
+    forest = Forest.of([(0, {"leaf_value": middle / 2}), *folds[0].trees], np.array([2.0, 1.0, 1.0]))
+    numbers = softness, power, factors[0], factors[-1] * np.exp(gap)
+    scale = Scale(knots, *(np.array(number, np.float32) for number in numbers))
+    return Fitted(folds[0].statistics, forest, scale, max(coverage - _ERRORS * error, 0.0))
+
+
+def _factor(scores: np.ndarray, weights: np.ndarray, is_miss: np.ndarray, coverage: float) -> float:
     factor = conformal_quantile(scores, weights, coverage)
     # Any interval covers a row that is predicted exactly, as a sure zero is. Many such must not shrink the others'.
-    if (is_miss := sizes > _HIT * usual).any() and (wanted := 1 - _MOST_MISSES * (1 - coverage)) > 0:
-        factor = max(factor, conformal_quantile(scores[is_miss], weights[is_miss], wanted))
-
-    forest = Forest.of([(0, {"leaf_value": middle / 2}), *folds[0].trees], np.array([2.0, 1.0, 1.0]))
-    scale = Scale(knots, *(np.array(number, np.float32) for number in (softness, power, factor)))
-    error = _standard_error(scores <= factor, weights, blocks, coverage)
-    return Fitted(folds[0].statistics, forest, scale, max(coverage - _ERRORS * error, 0.0))
+    if is_miss.any() and (wanted := 1 - _MOST_MISSES * (1 - coverage)) > 0:
+        return max(factor, conformal_quantile(scores[is_miss], weights[is_miss], wanted))
+    return factor
 
 
 class _Fold:

@@ -1,6 +1,6 @@
 """The validation rows of a finished model as an interval learns from them, and the interval that they give."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +16,7 @@ from widedeep.features.encoded import RELEARNED, EncodedData
 from widedeep.features.folds.base import stored_draws
 from widedeep.features.layout import build_layout
 from widedeep.model.assembly import Assembly
-from widedeep.model.intervals.bounds import Interval, centre_of, relative
+from widedeep.model.intervals.bounds import Interval, centre_of, in_new_group, relative
 from widedeep.model.intervals.conformal import Errors, effective_rows, fit_interval, rows_needed
 from widedeep.model.members.trees.inputs import InputPlan
 from widedeep.model.training.input_fn import chunks_of
@@ -37,24 +37,29 @@ def check_rows(config: Config, rows: Validated) -> None:
 
 
 def interval_of(
-    model: Assembly, data: EncodedData, rows: Validated, refit: tuple[Assembly, EncodedData] | None = None
+    model: Assembly,
+    data: EncodedData,
+    splits: Mapping[str, Validated],
+    refit: tuple[Assembly, EncodedData] | None = None,
 ) -> tuple[Interval, Decision]:
-    """`rows` are the validation rows of `data`, with the logits that `model` gives rows that it hasn't learned from.
+    """`splits` are the validation splits of `data`, with the logits that `model` gives rows that are new to it.
 
     A `refit` of the model has learned from them, and has other ids and scales. Its interval goes by the first model's
     errors, and by the same rows in its own encoding.
     """
     owner, config = refit[0] if refit else model, model.config
     coverage = config.decision.coverage or 0.0
-    plan = InputPlan.of(config, owner.layout, 1)
+    is_new = _new_groups(model, data, splits)
+    splits = {"validation": splits["validation"]} if is_new is None else splits
+    rows, plan = Validated.joined(splits.values()), InputPlan.of(config, owner.layout, 1)
     plan = plan._replace(crosses=plan.crosses[~plan.are_pairs])
     most = max(min(_MAX_ROWS, _MAX_CELLS // (plan.width(owner.layout, 1) + 1)), 10 * rows_needed(coverage))
     counted = np.flatnonzero(rows.weights > 0)
     picked = np.sort(np.random.default_rng(config.seed).permutation(counted)[:most])
 
-    shown = (model.shown(None, features) for features in _features(config, data, "validation"))
+    shown = (model.shown(None, features) for features in _features(config, data, splits))
     if refit:  # with those values hidden that were new to the first model, as the refit's own new ones will be
-        pairs = zip(shown, _features(config, refit[1], RELEARNED), strict=True)
+        pairs = zip(shown, _features(config, refit[1], (RELEARNED[split] for split in splits)), strict=True)
         shown = (replace(own, shown=first.shown) for first, own in pairs)
     parts, done = [], 0
     for features in shown:
@@ -66,15 +71,32 @@ def interval_of(
     centre = centre_of(model, tf.constant(model.head.task.expectations(rows.logits[picked].astype(np.float64))))
     predictions = relative(owner, centre, level).numpy()[:, 0].astype(np.float64)
     errors = ((rows.labels[picked] - centre.numpy()) / level)[:, 0]
-    draws = np.concatenate([stored_draws(data.read("validation", [b])) for b in range(data.blocks("validation"))])
+    draws = np.concatenate([stored_draws(data.read(split, [b])) for split in splits for b in range(data.blocks(split))])
     held_out = Errors(plain, keys, predictions, errors, rows.weights[picked].astype(np.float64), draws[picked])
 
     min_count = (config.model.trees or TreesConfig()).min_count
-    *fitted, least = fit_interval(held_out, coverage, min_count, config.seed)
+    *fitted, least = fit_interval(
+        held_out, coverage, min_count, config.seed, None if is_new is None else is_new[picked]
+    )
     decision = Decision(interval_rows=len(picked), promises={IntervalCoverage.name: (least, 1.0)})
     return Interval(plan, *fitted), decision
 
 
-def _features(config: Config, data: EncodedData, split: str) -> Iterator[Features]:
+def _new_groups(model: Assembly, data: EncodedData, splits: Mapping[str, Validated]) -> np.ndarray | None:
+    """[rows of all splits]: which are of a group that the model doesn't know.
+
+    None if it can't tell them, or if the others are too few. New groups, which err more, then stand for all.
+    """
+    if "validation_known" not in splits:
+        return None
+    new, known = (
+        np.concatenate([in_new_group(model, own).numpy()[:, 0] > 0 for own in _features(model.config, data, [split])])
+        for split in ("validation", "validation_known")
+    )
+    count = effective_rows(splits["validation_known"].weights[~known].astype(np.float64))
+    return np.append(new, known) if new.all() and count >= rows_needed(model.config.decision.coverage or 0.0) else None
+
+
+def _features(config: Config, data: EncodedData, splits: Iterable[str]) -> Iterator[Features]:
     layout = build_layout(config, data.statistics, config.features.columns)
-    return (chunk.features(layout) for chunk in chunks_of(data, split, layout))
+    return (chunk.features(layout) for split in splits for chunk in chunks_of(data, split, layout))

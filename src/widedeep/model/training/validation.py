@@ -1,5 +1,6 @@
 """Scoring the validation rows and, in cross-validation, keeping each member at its own best."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,12 @@ class Validated(NamedTuple):
         chunks = [(chunk.labels, chunk.row_weights) for chunk in chunks_of(data, split, Layout())]
         labels, weights = map(np.concatenate, zip(*chunks, strict=True))
         return cls(np.zeros((len(labels), 0)), head.true_labels(labels), weights, None)
+
+    @classmethod
+    def joined(cls, splits: Iterable["Validated"]) -> "Validated":
+        """One after the other, without their folds."""
+        logits, labels, weights = map(np.concatenate, zip(*(rows[:3] for rows in splits), strict=True))
+        return cls(logits, labels, weights, None)
 
     def metrics(self, head: Head, rows: np.ndarray | slice = slice(None)) -> dict[str, float]:
         return head.metrics(self.logits[rows], self.labels[rows], self.weights[rows])
