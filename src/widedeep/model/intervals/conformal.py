@@ -204,4 +204,4 @@ def _standard_error(is_covered: np.ndarray, weights: np.ndarray, blocks: np.ndar
     """Of the coverage that the factor gives: a binomial share's, or more where whole groups or periods are missed."""
     shares = weights / weights.sum()
     deviations = np.bincount(blocks, shares * (is_covered - shares @ is_covered))
-    return math.sqrt(max(deviations @ deviations, coverage * (1 - coverage) / effective_rows(weights)))
+    return math.sqrt(max(float(deviations @ deviations), coverage * (1 - coverage) / effective_rows(weights)))

@@ -75,11 +75,9 @@ def interval_of(
     held_out = Errors(plain, keys, predictions, errors, rows.weights[picked].astype(np.float64), draws[picked])
 
     min_count = (config.model.trees or TreesConfig()).min_count
-    *fitted, least = fit_interval(
-        held_out, coverage, min_count, config.seed, None if is_new is None else is_new[picked]
-    )
-    decision = Decision(interval_rows=len(picked), promises={IntervalCoverage.name: (least, 1.0)})
-    return Interval(plan, *fitted), decision
+    fitted = fit_interval(held_out, coverage, min_count, config.seed, None if is_new is None else is_new[picked])
+    decision = Decision(interval_rows=len(picked), promises={IntervalCoverage.name: (fitted.least, 1.0)})
+    return Interval(plan, fitted.statistics, fitted.forest, fitted.scale), decision
 
 
 def _new_groups(model: Assembly, data: EncodedData, splits: Mapping[str, Validated]) -> np.ndarray | None:
