@@ -130,6 +130,23 @@ def test_an_update_reads_and_indexes_only_what_is_new(tmp_path, indexed, monkeyp
     assert event_lookup(found(config, tmp_path, tables)).log.times[0] == 1
 
 
+@pytest.mark.parametrize("column", ["user", "item", "time", "order", "kind"])
+def test_an_edited_cell_reaches_a_server_and_the_next_ingest(column, tmp_path):
+    split = {"by": "time", "column": "time", "validation": 0, "test": 0}
+    config = logs.data_config(tmp_path, own=OWN, files="day*.csv", split=split)
+    rows = pl.DataFrame({"user": [1, 1, 1], "item": [1, 2, 3], "time": [1, 2, 9], "order": [1, 2, 3], "kind": "buy"})
+    rows.head(2).write_csv(tmp_path / "day0.csv")
+    rows.tail(1).write_csv(tmp_path / "day1.csv")
+    tables, _ = found(config, tmp_path), ingest(config, tmp_path, tmp_path / "splits", cache=tmp_path / "cache")
+    rows[0, column] = "view" if column == "kind" else 2
+    rows.head(2).write_csv(tmp_path / "day0.csv")
+    ours, theirs = (event_lookup(found(config, tmp_path, previous)).index for previous in (tables, None))
+    for path, array in theirs.arrays.items():
+        np.testing.assert_array_equal(ours.arrays[path][:], array, path)
+    kept = ingest(config, tmp_path, tmp_path / "splits", cache=tmp_path / "cache")
+    assert kept.digest("train") == ingest(config, tmp_path, tmp_path / "new").digest("train")
+
+
 @pytest.mark.parametrize("files", ["day*.csv", "all.csv"])
 def test_a_further_day_redoes_only_the_rows_that_it_changes(files, tmp_path, monkeypatch, indexed):
     """The last day has a line of an order that began on the day before."""

@@ -141,7 +141,8 @@ class EventLookup(Lookup):
         columns = {"who": rows[settings.user], "item": rows[settings.item], "time": times.real, "rest": times.imag}
         columns |= {"positive": are_events(rows, self.config), "kind": kinds_of(rows, settings)}
         slim = pl.DataFrame(columns | {"basket": order_hashes(rows, settings)})
-        return slim.with_columns(hash=row_hashes(slim.with_columns(pl.col("basket").reinterpret(signed=True)), columns))
+        signed = slim.with_columns(pl.col("basket").reinterpret(signed=True))
+        return slim.with_columns(hash=row_hashes(signed, signed.columns))
 
     def follow(self, previous: Self, source: TableSource, scratch: Path) -> bool:
         from widedeep.recommend import updates  # which imports DuckDB
