@@ -18,6 +18,7 @@ from widedeep.recommend.baskets import cart_numbers, cart_offsets, drawn_carts
 from widedeep.recommend.conditions import Meeting
 from widedeep.recommend.lookup import event_lookup
 from widedeep.recommend.negatives import Negatives
+from widedeep.recommend.similar import similar_items
 from widedeep.serving.folder import ModelFolder
 from widedeep.workflows.serve.follower import Follower
 
@@ -271,6 +272,38 @@ def test_a_common_attribute_brings_its_most_popular_items(grocer, monkeypatch):
     keys = lookup.catalogue.retriever.popular_alike(lookup.log.histories(cart, cart)).keys
     counts = Counter(EVENTS.join(ITEMS, on="item").filter(category="home")["item"])
     assert sorted(counts[item] for item in lookup.log.items.gather(keys)) == sorted(counts.values())[-3:]
+
+
+@pytest.mark.parametrize(("where", "k", "count"), [(None, 100, 100), ("item like '%99'", 10, 4)])
+def test_similar_items_come_from_all_that_share_a_common_value(where, k, count, tmp_path):
+    items = pl.DataFrame({"item": [f"i{n:03}" for n in range(800)], "tags": [f"t{n // 400}" for n in range(800)]})
+    config, splits = logs.ingested(tmp_path, pl.DataFrame({"user": "u", "item": ["i000", "i001"], "time": 1}), items)
+    lookup = event_lookup(Tables(config, splits.folder))
+    allowed = lookup.catalogue.allowed(where and f"{where} or item < 'i400'")
+    found = pl.concat(similar_items(lookup, pl.DataFrame({"item": ["i700"]}), k, allowed))["similar"]
+    assert len(found) == count and (found >= "i400").all()
+
+
+@pytest.mark.parametrize("name", ["events", "items"])
+def test_a_last_line_without_a_break_counts_once_its_file_is_at_rest(name, grocer, tmp_path, monkeypatch):
+    root = shutil.copytree(grocer, tmp_path / "grocer")
+    follower, path = Follower(str(root / "model"), Project.at(root)), root / f"data/raw/{name}.csv"
+    line = {"events": "u1,{},100000,,view", "items": "{},pet,1.5,true,here"}[name]
+    text = path.read_text() + line.format("first") + "\n" + line.format("last")
+    path.unlink()
+    path.write_text(text)
+
+    def new_items():
+        follower.check_tables()
+        follower.check_tables()
+        return {"first", "last"} & set(event_lookup(follower.served.predictor.tables).log.items)
+
+    assert not new_items() and "ends within a line" in follower.problem
+    with monkeypatch.context() as later:  # a writer with a buffer never leaves its file at the end of a line
+        later.setattr("widedeep.workflows.serve.follower._LONGEST_WAIT", 0)
+        assert new_items() == ({"first"} if name == "events" else {"first", "last"})
+    monkeypatch.setattr("widedeep.data.lookups.growth.REST_SECONDS", 0)
+    assert new_items() == {"first", "last"} and not follower.problem
 
 
 def test_a_running_server_takes_in_new_events_items_and_stock(grocer, tmp_path, monkeypatch):

@@ -238,14 +238,25 @@ class Retriever:
         weights = histories.weights * (histories.ticks == len(self._log.times))[histories.queries]
         return self.sharing([a.profiles(histories, weights) for a in self._attributes], histories.ticks, rare=False)
 
-    def sharing(self, profiles: Sequence[Profiles], ticks: np.ndarray, *, rare: bool) -> Scores:
-        """Items that have the rare values, or else the common ones, of each attribute's profiles."""
+    def sharing(
+        self, profiles: Sequence[Profiles], ticks: np.ndarray, *, rare: bool, least: int = 0, allowed: Allowed = None
+    ) -> Scores:
+        """Items that have the rare values, or else the common ones, of each attribute's profiles.
+
+        A common value gives its most popular items, at `least` so many. `allowed` is tested on the whole catalogue.
+        """
         keys, products = [np.zeros(0, np.int64)], [np.zeros(0)]
         for place, (attribute, (wanted, weights)) in enumerate(zip(self._attributes, profiles, strict=True)):
-            starts, sizes = attribute.value_starts[wanted & LAST_TICK], attribute.sizes[wanted & LAST_TICK]
-            depths = sizes * (sizes <= _MAX_ALIKE) if rare else _POPULAR_ALIKE * (sizes > _MAX_ALIKE)
-            owners, places = spread(starts, starts + depths)
-            entries = (attribute.by_value if rare or not len(places) else self._by_popularity[place])[places]
+            starts, stops = (attribute.value_starts[(wanted & LAST_TICK) + step] for step in (0, 1))
+            if not (is_read := (stops - starts <= _MAX_ALIKE) == rare).any():
+                continue
+            ordered = attribute.by_value if rare else self._by_popularity[place]
+            if allowed is not None:
+                kept = np.flatnonzero(allowed[:][attribute.owners[ordered]])
+                ordered, starts, stops = ordered[kept], np.searchsorted(kept, starts), np.searchsorted(kept, stops)
+            depths = is_read * (_MAX_ALIKE if rare else max(_POPULAR_ALIKE, least))
+            owners, places = spread(starts, np.minimum(stops, starts + depths))
+            entries = ordered[places]
             keys.append(paired(wanted[owners] >> 32, attribute.owners[entries]))
             products.append(weights[owners] * attribute.weights[entries])
         found, sums = summed(np.concatenate(keys), np.concatenate(products))

@@ -12,6 +12,7 @@ So an item without events is matched by its attributes alone. Among equal scores
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -35,11 +36,14 @@ def similar_items(lookup: EventLookup, items: pl.DataFrame, k: int, allowed: All
         codes, rows = codes_of(batch[item], log.items), catalogue.described(batch)
         histories = _as_carts(log, codes)
         profiles = [attribute.profiles_of_cells(rows[name]) for name, attribute in catalogue.attributes.items()]
-        sources = [retriever.sharing(profiles, histories.ticks, rare=rare) for rare in (True, False)]
+        sharing = partial(retriever.sharing, profiles, histories.ticks, least=k + 1)  # the item itself may be one
+        sources = [sharing(rare=rare).among(allowed) for rare in (True, False)]
+        if allowed is not None and np.bincount(sources[1].keys >> 32, minlength=batch.height).min(initial=k + 1) <= k:
+            sources[1] = sharing(rare=False, allowed=allowed)
         tops = retriever.tops(
             histories, histories.cart, count, allowed, ("neighbours", "together", "learned", "popular")
         )
-        tops += [found.among(allowed).without(histories.cart).top(count) for found in sources]
+        tops += [found.without(histories.cart).top(count) for found in sources]
         queries, others = np.divmod(np.unique(np.concatenate([top.keys for top in tops])), 1 << 32)
 
         events = log.by_item.counts(others, histories.ticks[queries])

@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from widedeep.data.lookups.base import Status, TableSource, status_of
 _BLOCK_BYTES = 1 << 20
 _HEAD_BYTES = 1 << 14
 _MAX_ADDED_BYTES = 1 << 28
+REST_SECONDS = 60.0  # without a change, after which a file counts as complete
 
 
 class Mark(NamedTuple):
@@ -33,6 +35,10 @@ class Growth(NamedTuple):
     marks: dict[Path, Mark]  # of the files that aren't new
 
 
+def is_at_rest(modified_ns: int) -> bool:
+    return time.time() - modified_ns / 1e9 >= REST_SECONDS
+
+
 def marks_of(source: TableSource, known: Mapping[Path, Mark]) -> dict[Path, Mark]:
     """Of files that have been read, besides the `known`. Empty if one has changed since it was found."""
     marks = dict(known)
@@ -47,7 +53,10 @@ def marks_of(source: TableSource, known: Mapping[Path, Mark]) -> dict[Path, Mark
 
 
 def growth_of(source: TableSource, marks: Mapping[Path, Mark], scratch: Path) -> Growth | None:
-    """None if a file is gone, or has changed otherwise than by further lines. A last line waits for its line break."""
+    """None if a file is gone, or has changed otherwise than by further lines.
+
+    A last line waits for its line break, until the file is at rest.
+    """
     if not marks.keys() <= source.files.keys():
         return None
 
@@ -61,7 +70,7 @@ def growth_of(source: TableSource, marks: Mapping[Path, Mark], scratch: Path) ->
     for path, name in source.files.items():
         if path not in marks:
             growth.files.append((replace(source, files={path: name}), replace(source, files={})))
-        elif marks[path].status != source.statuses[path]:
+        elif marks[path].status != source.statuses[path] or marks[path].size < marks[path].status.size:
             if not (read := _added_lines(path, marks[path], source.statuses[path])):
                 return None
             head, lines, growth.marks[path] = read
@@ -79,7 +88,9 @@ def _added_lines(path: Path, mark: Mark, status: Status) -> tuple[bytes, bytes, 
         if digest.digest() != mark.digest or not block.endswith(b"\n"):
             return None
         lines = file.read(status.size - mark.size)
-        digest.update(lines := lines[: lines.rfind(b"\n") + 1])
+        if not is_at_rest(status.modified):
+            lines = lines[: lines.rfind(b"\n") + 1]
+        digest.update(lines)
         file.seek(0)
         head = file.read(min(_HEAD_BYTES, mark.size) - 1) + file.readline()
     return head, lines, Mark(status, mark.size + len(lines), digest.digest())

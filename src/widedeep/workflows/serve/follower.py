@@ -12,8 +12,9 @@ import numpy as np
 
 from widedeep.core.config.project import Project
 from widedeep.core.credentials import redacted
-from widedeep.core.errors import InputError, WideDeepError
+from widedeep.core.errors import WideDeepError
 from widedeep.core.terminal import say, warn
+from widedeep.data.lookups.growth import REST_SECONDS
 from widedeep.data.lookups.table_finder import Stamps
 from widedeep.serving.folder import ModelFolder
 from widedeep.serving.inputs import blank_row
@@ -25,7 +26,7 @@ from widedeep.workflows.serve.whole_files import WholeFiles
 
 POLL_SECONDS = 1.0
 _RETRY_SECONDS = 30.0  # for a version that didn't load
-_LONGEST_WAIT = 60.0  # seconds, for files that never stop changing
+_LONGEST_WAIT = REST_SECONDS  # for files that never stop changing, or look half written
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Follower:
         self.served = self._load(pin(model, self._store))
         self._problem: str | None = None
         self._tables_problem: str | None = None
+        self._doubt: str | None = None
         self._failed: dict[Pin, float] = {}
         self._swapping = threading.Lock()
         self._seen, self._current_at = self.served.stamps, time.monotonic()
@@ -68,7 +70,7 @@ class Follower:
     @property
     def problem(self) -> str | None:
         """Why `served` may be out of date."""
-        return self._problem or self._tables_problem
+        return self._problem or self._doubt or self._tables_problem
 
     def check(self) -> None:
         """Swap if the alias has moved. Whatever goes wrong, the present model stays."""
@@ -101,19 +103,20 @@ class Follower:
         self._seen = stamps
         # A file that is gone is usually about to be replaced, and the splits' tables that would stand in are older.
         if stamps == served.stamps or served.stamps.keys() - stamps.keys():
-            self._current_at = time.monotonic()
+            self._current_at, self._doubt = time.monotonic(), None
             return
         is_early = time.monotonic() < self._current_at + _LONGEST_WAIT
         if is_early and stamps != before:
             return
-        if is_early and (path := served.whole.shrunk(stamps)):
-            self._tables_problem = f"{path} has shrunk, and may be half written. It is read after a minute."
+        if is_early and (doubt := served.whole.doubt(stamps)):
+            self._doubt = f"{doubt}, and may be half written. It is read after a minute."
             return
-        whole = served.whole
+        whole, is_final = served.whole, not served.whole.cut_off(stamps)
+        if not is_final:  # its last line may be left for later, so the files must be looked at again
+            stamps = served.stamps
         try:
-            if stamps == before and (path := whole.cut_off(stamps)):
-                raise InputError(f"{path} ends within a line.", fix="If it is complete, end it with a line break")
-            predictor, problem, whole = served.predictor.with_fresh_tables(), None, WholeFiles(stamps, whole)
+            predictor, problem = served.predictor.with_fresh_tables(), None
+            whole = WholeFiles(stamps) if is_final else whole
             say(f"Now {self._doing} {served} with its changed tables.")
         except Exception as error:
             predictor, problem = served.predictor, f"The changed tables didn't load: {cause_of(error)}"
@@ -121,7 +124,7 @@ class Follower:
         with self._swapping:
             if self.served is served:
                 self.served, self._tables_problem = Served(predictor, served.pin, stamps, whole), problem
-        self._current_at = time.monotonic()
+        self._current_at, self._doubt = time.monotonic(), None
 
     @contextmanager
     def following(self) -> Iterator[None]:
