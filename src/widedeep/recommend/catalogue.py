@@ -64,7 +64,7 @@ class Catalogue:
         return self._meeting(where) if listed is None else self._meeting(where) & listed
 
     def take_over(self, other: "Catalogue") -> None:
-        """What it has worked out from the same items and side tables."""
+        """Reuse what another catalogue has worked out. It must have the same items and side tables."""
         self.rows, self.attributes = other.rows, other.attributes
         self._listed, self._meeting = other._listed, other._meeting
 

@@ -54,7 +54,7 @@ class Meeting:
 
 
 class ItemTable:
-    """Threads may share it."""
+    """The items' columns, on which conditions are tested. Threads may share it."""
 
     def __init__(self, items: pl.DataFrame) -> None:
         self._items, self._names, self._database = items.rechunk(), items.columns, duckdb.connect(config=SANDBOX)

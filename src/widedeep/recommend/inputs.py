@@ -21,7 +21,7 @@ follows, precedes               its forward and backward parts
 follows_last, links             its score from the last item alone, and how many of the history's items add to it
 affinity                        the mean cosine of the item's learned vector with the history's, weighted by `decay`
 last_affinity, mean_affinity    the same of the last item alone, and with equal weights
-match_ATTRIBUTE                 the cosine of the item's attribute with the history's, in which rare values count more
+match_ATTRIBUTE                 the sum, weighted by `decay`, of the cosines of the item's attribute with the history's
 last_match_ATTRIBUTE            the same of the last item alone
 
 together, together_lift         with `baskets`, how often the item was in one with the cart's items: see `cart_numbers`

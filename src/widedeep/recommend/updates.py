@@ -53,7 +53,7 @@ class Update(NamedTuple):
         return self._replace(rows=pl.concat([self.rows, *batches]))
 
     def with_items(self, listed: pl.Series) -> "Update":
-        """For side tables that now name these."""
+        """The update for side tables that now name exactly these items."""
         codes, is_kept = codes_of(listed, self.stored.items), np.zeros(len(self.stored.items), bool)
         is_kept[codes[codes >= 0]] = is_kept[self.stored.timeline("item_rows").keys] = True
         return self._replace(listed=listed.filter(codes < 0), dropped=np.flatnonzero(~is_kept))
@@ -93,6 +93,7 @@ class Update(NamedTuple):
 
 
 def few_enough(batches: Iterable[pl.DataFrame]) -> list[pl.DataFrame] | None:
+    """The batches, or None if they have too many rows for one update."""
     kept, count = [], 0
     for batch in batches:
         if (count := count + batch.height) > _MAX_ROWS:
@@ -102,7 +103,7 @@ def few_enough(batches: Iterable[pl.DataFrame]) -> list[pl.DataFrame] | None:
 
 
 def unindexed(index: LogIndex, batches: Iterable[pl.DataFrame]) -> list[pl.DataFrame] | None:
-    """Of all the rows of a log, those that the index lacks. None if they are too many, or it has others too."""
+    """Of all the rows of a log, those that the index lacks. None if they are too many, or the log has lost any."""
     known, unmet = np.unique(index.arrays[f"{ROWS}/hash"][:], return_counts=True)
 
     def new_rows(rows: pl.DataFrame) -> pl.DataFrame:

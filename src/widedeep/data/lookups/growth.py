@@ -26,9 +26,9 @@ class Mark(NamedTuple):
 
 
 class Growth(NamedTuple):
-    """What a source has gained: for each pair of `files`, the first's rows after as many as the second has.
+    """What a source has gained, as pairs of `files`: one to read, and one with the leading rows to skip in it.
 
-    A new file is paired with none. Of a longer one, both begin with its first lines, which show its header and format.
+    A new file is read whole. Added lines are read behind their file's first lines, which show its header and format.
     """
 
     files: list[tuple[TableSource, TableSource]]
@@ -40,7 +40,7 @@ def is_at_rest(modified_ns: int) -> bool:
 
 
 def marks_of(source: TableSource, known: Mapping[Path, Mark]) -> dict[Path, Mark]:
-    """Of files that have been read, besides the `known`. Empty if one has changed since it was found."""
+    """The `known` marks, and those of the source's other files. Empty if one has changed since it was found."""
     marks = dict(known)
     for path in source.files.keys() - known.keys():
         with path.open("rb") as file:
