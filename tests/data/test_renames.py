@@ -100,6 +100,30 @@ def test_a_new_column_is_named_once(tmp_path, capsys):
     assert "raw/0.csv has new columns, which are ignored: 'region'. " in capsys.readouterr().err
 
 
+def test_an_input_that_is_dropped_is_not_new(tmp_path, capsys):
+    ingested(tmp_path, data(), ROWS)
+    ingested(tmp_path, data(types={"age": "number", "city": "text"}))
+    assert "new columns" not in capsys.readouterr().err
+
+
+def test_names_in_the_wrong_order_are_pointed_out(tmp_path, capsys):
+    ingested(tmp_path, data(), ROWS)
+    ingested(tmp_path, data(NEW))
+    ingested(tmp_path, data(earlier_names={"years": "age"}))
+    assert "oldest name" not in capsys.readouterr().err
+    ingested(tmp_path, data(earlier_names={"age": "years"}))
+    assert 'To keep them, write {"years": ["age"]}.' in " ".join(capsys.readouterr().err.split())
+
+
+def test_one_of_several_targets_may_be_renamed_in_the_files(tmp_path):
+    rows = kit.examples(600)
+    targets = {"bought": {"classes": ["no", "yes"]}, "spend": {"task": "regression"}}
+    before = ingested(tmp_path / "before", data(task="several", targets=targets), rows)
+    setting = data(task="several", targets=targets, earlier_names={"amount": "spend"})
+    after = ingested(tmp_path / "after", setting, rows[:300], rows[300:].rename({"spend": "amount"}))
+    assert rows_of(after) == rows_of(before)
+
+
 def test_the_error_about_a_vanished_column_offers_the_setting(tmp_path):
     with pytest.raises(InputError, match="no column 'age'") as refusal:
         ingested(tmp_path, data(), ROWS[:300], ROWS[300:].rename({"age": "Alter"}))

@@ -38,9 +38,11 @@ def reproduce(
 ) -> None:
     """Train a version again, in a folder of its own, and compare the digests.
 
-    It uses the settings, the model_fn, the thread count and the warm start that the version records. Each of its files
-    is sought by its digest: in the project, in --data, in its commit and the next ten that change data (and so in
-    DVC's remote), and in DVC's cache. The workspace and the registry stay as they are.
+    It uses the settings, the thread count and the warm start that the version records. Each of its files is sought by
+    its digest: in the project, in --data, in its commit and the next ten that change data (and so in DVC's remote),
+    and in DVC's cache. The workspace and the registry stay as they are.
+
+    If the version has a model_fn, that code is run. So reproduce only versions that you trust.
 
     The exit status is 0 if the model is the same, 1 if it differs, 2 for bad input or a missing file, and 3 for a
     failure.

@@ -44,6 +44,7 @@ def ingest(config: DataConfig, root: Path, out: Path, *, cache: Path | None = No
     shares = _shares(config, {split for split in files.values() if split})
     with _drafting(out) as (draft, scratch), open_cache(cache or scratch) as rows:
         stored, digests, new_columns = [], {}, NewColumns(out)
+        new_columns.check_order(config)
         done = 0
         with progress("Reading", sum(path.stat().st_size for path in files)) as update:
             for path, split in files.items():

@@ -161,12 +161,18 @@ def change_champion(store: Store, name: str, change: Change, known: ChampionHist
 
 
 def _tidy_page(store: Store, name: str, changes: list[Change]) -> None:
-    """Show the latest changes on the model's page, unless someone has written a description of their own."""
+    """Show the latest changes in the model's description, and hide the tags of earlier releases.
+
+    Only the table is replaced, so what people write around it stays. A description without the table is left alone.
+    """
     client, model = store.client, registry.registered_model(store, name)
-    if (model.description or _HEADING).startswith(_HEADING):
+    description = model.description or _HEADING
+    if shown := re.search(rf"{re.escape(_HEADING)}(\s+(\|.*\n)*\|.*)?", description):
         rows = [[*cells[:-1], cells[-1][:100] + "…" * (len(cells[-1]) > 100)] for cells in map(Change.cells, changes)]
-        text = f"{_HEADING}\n\n{padded(table(COLUMNS, rows[::-1][:_CHANGES_SHOWN]))}"
-        client.update_registered_model(name, text[:_MAX_TAG_LENGTH])
+        tables = (padded(table(COLUMNS, rows[::-1][:count])) for count in range(_CHANGES_SHOWN, 0, -1))
+        texts = (description.replace(shown[0], f"{_HEADING}\n\n{own}", 1) for own in tables)
+        if text := next((text for text in texts if len(text) <= _MAX_TAG_LENGTH), None):
+            client.update_registered_model(name, text)
     hidden = _texts(model, _TAG)
     for number, text in _texts(model, _VISIBLE_TAG).items():
         if number not in hidden:

@@ -1,9 +1,9 @@
 """Bringing a store's record of a model up to date. Each function can be repeated, and needs no TensorFlow."""
 
 import json
-import re
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from widedeep.core.config.project import Project
 from widedeep.core.files import read_json, write_text
@@ -23,6 +23,7 @@ from widedeep.tracking.run_queries import RunSummary, get_run
 from widedeep.tracking.runs import Run, metric_key
 from widedeep.tracking.store import Store, fetch_artifact, store_artifacts
 
+_CARD = "model_card.md"
 _MAX_TEXT_LENGTH = 5000  # of a tag or a description
 _VERSION_TAGS = (
     tags.MODEL_DIGEST,
@@ -120,15 +121,15 @@ def register_model(run: Run, name: str, model: ModelFolder, splits: Splits | Non
     version_tags = {key: str(facts[key]) for key in _VERSION_TAGS if facts.get(key) is not None}
 
     # The artifacts come first, so that a kill leaves no version without them.
-    versions_run = known.run_id if known else run.id
+    versions_run, is_unedited = (known.run_id, _is_unedited(store, known)) if known else (run.id, False)
     card = _log_lineage(run, versions_run, name, model, splits, uncommitted)
     description = _description(get_run(store, versions_run), card)
     version = registry.ensure_version(store, name, uri, run.id, version_tags, description)
-    test_tag = tags.split_digest("test")
-    # New test files or other segments change no weight.
-    if known and (known.tags.get(test_tag) != version_tags[test_tag] or _is_outdated(known.description, description)):
-        store.client.update_model_version(name, version, description)
+    if known:  # new test files or other segments change the card, but no weight
+        test_tag = tags.split_digest("test")
         store.client.set_model_version_tag(name, version, test_tag, version_tags[test_tag])
+        if is_unedited:
+            store.client.update_model_version(name, version, description)
     return version
 
 
@@ -145,7 +146,7 @@ def _log_lineage(
         segments = SegmentReport.read(fetch_artifact(run.store, run.id, SEGMENTS_FILE, Path(scratch) / "report"))
         card = model_card(name, model, versions_run, test_metrics, splits, warnings, uncommitted, segments)
         artifacts = Path(scratch) / "artifacts"
-        write_text(artifacts / "model_card.md", card)
+        write_text(artifacts / _CARD, card)
         if splits:
             parent = model.record.parent_digest
             parents = registry.versions_of(run.store, name, parent) if parent else []
@@ -154,10 +155,13 @@ def _log_lineage(
     return card
 
 
-def _is_outdated(description: str | None, current: str) -> bool:
-    """Whether the description is a card with other segments. One that a user has written is left alone."""
-    old, new = (re.findall(r"(?m)^## The weakest .*(?:\n.+)*", text) for text in (description or "", current))
-    return old != new and "# Model card of " in (description or "")
+def _is_unedited(store: Store, version: Any) -> bool:
+    """Whether the version's description is still the card in its run's artifacts, with no word of a user's."""
+    with tempfile.TemporaryDirectory() as scratch:
+        path = fetch_artifact(store, version.run_id, _CARD, Path(scratch))
+        card = path.read_text(encoding="utf-8") if path else ""
+    written = _description(get_run(store, version.run_id), card)
+    return (version.description or "") in ("", card, written)
 
 
 def _description(run: RunSummary | None, card: str) -> str:

@@ -42,6 +42,17 @@ def test_rare_values_are_pooled_and_never_named(model):
     assert found == {"doctor = 'Ames'": list(range(40)), "doctor other": list(range(40, 70))}
 
 
+def test_numbers_are_quoted_only_if_they_are_like_counts(model):
+    salaries = np.repeat([31_417.5, 44_903.0, 52_286.0, 61_771.0, 83_412.0], 40)  # of five people with many rows each
+    assert list(divided(model, {"age": salaries})) == [
+        "age ≤ 44900",
+        "age in (44900, 52300]",
+        "age in (52300, 62000]",
+        "age > 62000",
+    ]
+    assert list(divided(model, {"age": [1.0, 2.0, 3.0] * 30})) == ["age = 1", "age = 2", "age = 3"]
+
+
 def test_many_values_are_divided_only_if_the_column_is_named(model):
     rows = {"city": [f"town {n}" for n in range(60) for _ in range(30 + n)]}
     assert divided(model, rows) == {}

@@ -61,6 +61,16 @@ def test_mlflow_and_the_model_card_have_them(root):
     assert (root / "reports/plots/segments.png").is_file()
 
 
+def test_a_card_that_a_user_has_added_to_stays(root, tmp_path):
+    root = shutil.copytree(root, tmp_path / "shop")
+    client = Store.of(Project.at(root)).client
+    edited = client.get_model_version("shop", "1").description + "\n\nApproved by Ada."
+    client.update_model_version("shop", "1", edited)
+    (root / "reports/segments.json").write_text("{}")
+    kit.run_stages(root, ["register"])
+    assert client.get_model_version("shop", "1").description == edited
+
+
 def test_monitor_follows_the_project(root, capsys):
     kit.cli(root, "monitor", "model", "fresh.csv", "--json")
     report = json.loads(capsys.readouterr().out)

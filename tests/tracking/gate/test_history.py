@@ -166,6 +166,10 @@ def test_the_models_page_shows_a_table_and_no_entry_also_of_an_earlier_release(s
     assert "| rollback | 2 &#8594; 1 | Test | auc 0.80225 | The old one was better |" in model.description.replace(
         "&emsp;", " "
     )
+    client.update_registered_model("shop", f"Ask Ada.\n\n{model.description}\n\nNot for minors.")
+    crown(shop.store, 1)
+    before, _, changes, after = client.get_registered_model("shop").description.split("\n\n")
+    assert (before, after, changes.count("\n")) == ("Ask Ada.", "Not for minors.", 6) and "3 &#8594; 1" in changes
     client.update_registered_model("shop", "Ours")
     crown(shop.store, 2)
     assert client.get_registered_model("shop").description == "Ours"

@@ -75,7 +75,7 @@ def test_the_defaults_pass_an_equal_retrain_and_refuse_a_worse_model(task):
     assert [check.status for check in rules.check_floors(sample, retrained, DEFAULTS)] == ["passed"]
     assert rules.check_comparison(sample, retrained, champion, DEFAULTS).status == "passed"
     assert rules.check_calibration(sample, retrained, None, DEFAULTS.calibration).status == "passed"
-    assert rules.check_slices(sample, retrained, champion, halves, DEFAULTS).status == "passed"
+    assert rules.check_slices(sample, retrained, champion, halves.items(), DEFAULTS).status == "passed"
 
     noise = blurred(sample.constant_logits(), 0.2)
     assert [check.status for check in rules.check_floors(sample, noise, DEFAULTS)] == ["failed"]
@@ -126,15 +126,27 @@ def test_a_harmed_slice_is_named_although_the_whole_is_better():
     candidate[:400] = blurred(logits[:400], 3.0, seed=5)
     slices = {"few": np.arange(100), "harmed": np.arange(400), "rest": np.arange(400, 10_000)}
     assert rules.check_comparison(sample, candidate, champion, DEFAULTS).status == "passed"
-    check = rules.check_slices(sample, candidate, champion, slices, DEFAULTS)
+    check = rules.check_slices(sample, candidate, champion, slices.items(), DEFAULTS)
     assert (check.status, check.detail[:31]) == ("failed", "clearly worse in 1 of 2: harmed")
 
 
 def test_many_slices_raise_no_false_alarm():
     sample, logits = drawn("binary", 40_000)
-    slices = {str(number): rows for number, rows in enumerate(np.split(np.arange(40_000), 200))}
+    slices = [(str(number), rows) for number, rows in enumerate(np.split(np.arange(40_000), 200))]
     config = PromotionConfig(slice_margin=0)
     assert rules.check_slices(sample, blurred(logits, 0.5), blurred(logits, 0.5, 2), slices, config).status == "passed"
+
+
+def test_slices_of_a_few_groups_seldom_refuse_an_equal_model():
+    sample, logits = drawn("regression", 6000)
+    sample = LabelledSample(sample.task, sample.labels, sample.weights, np.arange(6000) // 100)
+    slices = [(str(number), rows) for number, rows in enumerate(np.split(np.arange(6000), 20))]  # of three groups
+
+    def fails(seed):
+        new, old = logits + np.random.default_rng(seed).normal(0, 0.7, (2, 60, 1))[:, sample.units]
+        return rules.check_slices(sample, new, old, slices, DEFAULTS).status == "failed"
+
+    assert sum(map(fails, range(40))) <= 2
 
 
 @pytest.mark.parametrize(

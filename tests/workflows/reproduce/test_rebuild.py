@@ -76,7 +76,9 @@ def test_an_uncommitted_version_is_rebuilt_after_all_that_it_read_has_changed(ro
     assert kit.cli(root, "reproduce", "champion", "--data", archive / "old cities.txt") == 2
     assert f"trained on {tmp_path / 'plans.csv'} (gone)" in capsys.readouterr().err
     assert kit.cli(root, "reproduce", "models:/shop@champion", "--data", archive, "--json") == 0
-    report = json.loads(capsys.readouterr().out)
+    printed = capsys.readouterr()
+    assert "runs the version's own code, experiments/own.py:model_fn" in printed.err
+    report = json.loads(printed.out)
     assert ModelFolder(root / report["folder"] / "model").digest == digest
     assert len(report["outputs"]) == 6
     assert all(output["stored"] == output["rebuilt"] for output in report["outputs"])
@@ -111,12 +113,30 @@ def test_a_difference_is_traced_to_its_stage_and_measured(project, tmp_path, cap
     assert f"probability differs by {gaps.mean():.2g} on average and {gaps.max():.2g} at most" in printed
 
 
+def test_equal_weights_with_another_side_table_are_not_the_same_model(project, tmp_path, capsys):
+    prices = project / "prices.csv"
+    prices.write_text("plan,price\nfree,0\nplus,5\npro,9\ngold,20\n")  # no training row has the last plan
+    (rows := kit.examples(400)).write_csv(tmp_path / "rows.csv")
+    joins = [{"files": str(prices), "key": "plan", "columns": ["price"]}]
+    config = kit.config(data__files=[], data__joins=joins, data__types__price="number", training__max_epochs=1)
+    experiment = Experiment(Project.at(tmp_path), config)
+    experiment.splits = ingest_frames(config.data, tmp_path / "splits", [rows])
+    experiment.prepare(tmp_path / "encoded")
+    assert kit.cli(project, "register", experiment.train(tmp_path / "model").path) == 0
+    kit.replace_in(prices, "gold,20", "gold,99")
+    capsys.readouterr()
+    assert kit.cli(project, "reproduce", "1", "--data", tmp_path / "rows.csv", "--json") == 1
+    outputs = json.loads(capsys.readouterr().out)["outputs"]
+    assert [own["output"] for own in outputs if own["stored"] != own["rebuilt"]] == ["training rows"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
         (["models:/shop/9"], "Its versions: 1"),
         (["runs:/abc/model"], "use widedeep register"),
         (["1", "-o", "conf"], "conf is in the way"),
+        (["1", "-o", "absent/../conf"], "conf is in the way"),
         (["1", "--data", "absent.csv"], "--data: No file matches"),
     ],
 )

@@ -80,6 +80,7 @@ def assemble(
         "skipped_rows": {item.name: item.source.skipped for item in stored if item.source.skipped},
         "given": sorted(given),
         "ignored": sorted({name for item in stored for name in item.source.ignored}),
+        "first_names": {name: config.first_name(name) for name in stored_types(config)},
         "splits": {split: _summary(parts[split], classes) for split in ALL_SPLITS if split in parts},
     }
     if tables := sorted(path for path in (out / TABLES).rglob("*") if path.is_file()):  # training reads them too

@@ -74,6 +74,11 @@ class Splits:
         """The columns of the source files that weren't read. None for the splits of an earlier release."""
         return self._summary.get("ignored")
 
+    @property
+    def first_names(self) -> dict[str, str]:
+        """For each column, the name by which the rows' hashes put it in order."""
+        return self._summary.get("first_names") or {name: name for name in self._summary["inputs"]}
+
     def rows(self, split: str) -> int:
         return sum(about["rows"] for about in self._about(split).values())
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from pathlib import Path
 
+from widedeep.core.config.data import DataConfig
 from widedeep.core.errors import InputError
 from widedeep.core.terminal import warn
 from widedeep.data.formats.source import Request
@@ -17,13 +18,26 @@ _MAX_LISTED = 10
 
 
 class NewColumns:
-    """A column is new if the last ingest into `splits` didn't pass over it or, without one, the first file lacks it."""
+    """A column is new if the last ingest into `splits` didn't meet it. At the first ingest, the first file counts."""
 
     def __init__(self, splits: Path) -> None:
         self._known: set[str] | None = None
+        self._first_names: dict[str, str] = {}
         with suppress(InputError):
-            if (ignored := Splits(splits).ignored) is not None:
-                self._known = set(map(name_key, ignored))
+            self._first_names = (last := Splits(splits)).first_names
+            if last.ignored is not None:
+                self._known = set(map(name_key, [*last.ignored, *self._first_names]))
+
+    def check_order(self, config: DataConfig) -> None:
+        """Warn if a renamed column's names don't begin with the one that it began with at the last ingest."""
+        for name, first in self._first_names.items():
+            if name in config.other_names and (now := config.first_name(name)) != first:
+                later = [own for own in dict.fromkeys([name, *config.other_names[name]]) if own != first]
+                entry = json.dumps({later[-1]: [first, *later[:-1]]}, ensure_ascii=False)
+                warn(
+                    f"data.earlier_names gives {shown(now)} as a column's oldest name, but that was {shown(first)}. "
+                    f"So rows may change their split. To keep them, write {entry}."
+                )
 
     def report(self, file: str, ignored: Collection[str]) -> None:
         if self._known is not None and (new := self._among(ignored)):

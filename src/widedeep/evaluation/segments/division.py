@@ -133,6 +133,10 @@ class SegmentColumns:
         common = counts.filter(pl.col("count") >= FEWEST_ROWS).head(_FEW_VALUES)
         is_quantity = values.dtype.is_numeric() and name not in self._categories and counts.height > 1
         is_spread = counts.height > _FEW_NUMBERS or common["count"].sum() < (1 - _MOST_POOLED) * len(known)
+        if is_quantity and name not in self.named:
+            # One person may have many rows, so only numbers like hours or counts are quoted, and never a salary.
+            distinct = counts["value"].cast(pl.Float64).to_numpy()
+            is_spread |= bool((distinct % 1).any() or np.ptp(distinct) >= _FEW_NUMBERS)
         if common.is_empty() and not is_quantity:
             return {"missing": np.flatnonzero(values.is_null().to_numpy())}
         if is_quantity and (is_time or is_spread):

@@ -222,7 +222,7 @@ class _RowsComparison:
         if rules.calibration is not None:
             yield checks.check_calibration(sample, logits, champion.logits if champion else None, rules.calibration)
         if champion and rules.slices != []:
-            yield checks.check_slices(sample, logits, champion.logits, {own.name: own.rows for own in slices}, rules)
+            yield checks.check_slices(sample, logits, champion.logits, ((own.name, own.rows) for own in slices), rules)
 
 
 def _figures(sample: LabelledSample, logits: np.ndarray) -> dict[str, float]:

@@ -4,8 +4,7 @@ A comparison with NaN is false, and each rule passes only on a true one.
 """
 
 import re
-from collections.abc import Iterator, Mapping
-from statistics import NormalDist
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -132,24 +131,30 @@ def check_slices(
     sample: LabelledSample,
     candidate: np.ndarray,
     champion: np.ndarray,
-    slices: Mapping[str, np.ndarray],
+    slices: Iterable[tuple[str, np.ndarray]],
     rules: PromotionConfig,
 ) -> Check:
-    """By the loss, which a slice with a single class has too. `slices` holds each one's row numbers."""
-    sizeable = {name: rows for name, rows in slices.items() if (sample.weights[rows] > 0).sum() >= rules.slice_rows}
-    if not sizeable:
-        return Check.skipped("slices", f"no slice has {rules.slice_rows:,} rows")
+    """By the loss, which a slice with a single class has too. `slices` gives each one's name and row numbers."""
+    from scipy import stats
+
     before = sample.losses(champion)
     rises, overall = sample.losses(candidate) - before, np.average(before, weights=sample.weights)
+    sizeable = []
+    for name, rows in slices:
+        if len(rows := rows[sample.weights[rows] > 0]) >= rules.slice_rows:
+            weights, units = sample.weights[rows], sample.units[rows]
+            rise, error = mean_and_error(rises[rows], weights, units)
+            loss = np.average(before[rows], weights=weights)
+            text = f"{name} (loss {loss + rise:.4g} against {loss:.4g}, on {len(rows):,} rows)"
+            sizeable.append((rise, error, max(len(np.unique(units)) - 1, 1), loss, text))
+    if not sizeable:
+        return Check.skipped("slices", f"no slice has {rules.slice_rows:,} rows")
     # The confidence holds for all slices together, or one of a hundred would always look worse.
-    deviations = NormalDist().inv_cdf(1 - (1 - rules.confidence) / len(sizeable))
-    judged = []
-    for name, rows in sizeable.items():
-        rise, error = mean_and_error(rises[rows], sample.weights[rows], sample.units[rows])
-        loss = np.average(before[rows], weights=sample.weights[rows])
+    chance, judged = (1 - rules.confidence) / len(sizeable), []
+    for rise, error, freedom, loss, text in sizeable:
+        least = rise - stats.t.isf(chance, freedom) * error  # Student's, as a slice may hold only a few groups
         # An easy slice's loss can double and still not matter, so its margin is no less than that of all rows.
-        excess = rise - deviations * error - rules.slice_margin * max(loss, overall)
-        judged.append((excess, rise, f"{name} (loss {loss + rise:.4g} against {loss:.4g}, on {len(rows):,} rows)"))
+        judged.append((least - rules.slice_margin * max(loss, overall), rise, text))
     worse = [text for excess, _, text in sorted(judged, reverse=True) if not excess <= 0]
     detail = f"clearly worse in {len(worse) or 'none'} of {len(sizeable)}"
     if worse:

@@ -87,9 +87,12 @@ class Reproduction(BaseModel):
         rows += _evaluated(version, splits, metrics["test"])
         self.outputs = [ComparedOutput(stage=s, output=o, stored=was, rebuilt=now) for s, o, was, now in rows]
         self.predictions = gap = _prediction_gap(stored, rebuilt, splits)
-        # The model's digest also covers the release and how it writes the settings, which change no prediction.
         same = {output.output for output in self.outputs if output.is_same}
-        if "model" in same or ("weights" in same and gap.is_rounding and not gap.other_class):
+        # The model's digest also covers the release and how it writes the settings, which change no prediction.
+        is_alike = "weights" in same and not same.isdisjoint({"training rows", "statistics"})
+        is_alike = "model" in same or (is_alike and gap.is_rounding and not gap.other_class)
+        # Predictions also depend on the tables that a model looks up, which only the training rows' digest covers.
+        if is_alike and ("training rows" in same or not stored.config.data.lookups):
             self.outcome = "same"
         else:
             self.first_difference = next(output.stage for output in self.outputs if not output.is_same)

@@ -38,11 +38,9 @@ _Section = TypeVar("_Section", bound=Section)
 
 def reproduce(project: Project, name: str, number: str, out: Path | None, data: Sequence[str] = ()) -> Reproduction:
     """Leaves its files, model/ and reports/ in `out`, by default in the cache. `data` names copies of its files."""
-    if out and out.exists():
-        raise InputError(f"{out} is in the way.", place="--out", fix="Name a new folder")
-    if not out:
-        remove_unused(project.cache / "reproduced")
-        out = project.cache / "reproduced" / f"{name}-{number}"
+    _check_absent(out)
+    remove_unused(project.cache / "reproduced")
+    folder = (out or project.cache / "reproduced" / f"{name}-{number}").resolve()
     with located("--data"):
         given = resolve_files(data, Path.cwd())
     store = Store.of(project)
@@ -53,13 +51,19 @@ def reproduce(project: Project, name: str, number: str, out: Path | None, data: 
         if not record.split_digests:
             raise InputError("it was imported, so there is no training to repeat.")
         parent = _parent_of(version.model, project, store)
-        with atomic_folder(out.resolve()) as draft:
+        with atomic_folder(folder) as draft:
             rebuild = _Rebuild(version, FileSearch(project, given, record.git_commit, made), draft)
             report = Reproduction(name=name, version=number, commit=record.git_commit)
             report.uncommitted_settings = uncommitted_settings(project.root, record.git_commit, version.model.config)
             rebuild.run(parent, report)
-            report.folder = str(out.resolve() / rebuild.own.root.relative_to(draft))
+            report.folder = str(folder / rebuild.own.root.relative_to(draft))
+            _check_absent(out)  # again, as training takes long and the draft is about to take its place
     return report
+
+
+def _check_absent(out: Path | None) -> None:
+    if out and out.resolve().exists():  # resolved, as absent/../conf leads to a folder although it names none
+        raise InputError(f"{out} is in the way.", place="--out", fix="Name a new folder")
 
 
 @dataclass
@@ -148,6 +152,7 @@ class _Rebuild:
         """The model has a copy of its file. What that file imports comes from the project as it is now."""
         if not (location := (self.config.model.model_fn or "").rpartition(":")[0]):
             return
+        say(f"This runs the version's own code, {self.config.model.model_fn}.")
         copy, is_file = self.version.model.path / OWN_MODEL_FN, location.endswith(".py")
         if Path(location).is_absolute():
             _check_in_place(Path(location), file_digest(copy), f"Copy {copy} there")
