@@ -73,7 +73,8 @@ class Number(Task):
             low, high = metrics.get(f"{name}_low"), metrics.get(f"{name}_high")
             sure = "" if low is None else f" (95% interval: {low:.1%} to {high:.1%})"
             width = metrics[IntervalWidth.name]
-            notes.append(f"They cover {metrics[name]:.1%} of the {rows} rows{sure}, with a mean width of {width:.5g}.")
+            wide = np.format_float_positional(width, 4, fractional=False, trim="-")
+            notes.append(f"They cover {metrics[name]:.1%} of the {rows} rows{sure}, with a mean width of {wide}.")
         return notes
 
     def evaluate(
