@@ -42,6 +42,15 @@ def test_the_first_model_needs_only_the_floors_and_the_dry_run(shop):
     assert shop.run("promote") == (0, "Version 1 is the champion already.")
 
 
+def test_a_row_of_totals_is_left_out_for_both_models_and_their_slices(shop):
+    shop.crown(1)
+    rows = pl.read_csv(shop.root / "fresh.csv")
+    total = rows.select(city=pl.lit("Total"), age=pl.col("age").sum())
+    pl.concat([rows, total], how="diagonal").write_csv(shop.root / "summed.csv")
+    plain, summed = (shop.promote("2", "--dry-run", "--data", name)[1] for name in ("fresh.csv", "summed.csv"))
+    assert (summed["metrics"], summed["details"]["slices"]) == (plain["metrics"], plain["details"]["slices"])
+
+
 def test_a_healthy_retrain_passes_on_the_same_rows_as_the_champion(shop):
     shop.crown(1)
     shop.rules(latency_ms=5000)

@@ -60,12 +60,13 @@ def read_for_scoring(
     labelled: bool = False,
     classes: Sequence[str] | None = None,
     optional: Sequence[str] = (),
+    length: int | None = None,
 ) -> Iterator[pl.DataFrame]:
     """Read a file for a trained model, in batches. It may be saved in another way than the training files were.
 
     Each batch has the canonical columns of `types`, then the label and weight if `labelled`, and then the raw columns
     of `keep` behind KEPT_PREFIX. `optional` columns are null if the file lacks them. No row is skipped, and a file
-    without rows gives one empty batch. Messages call the file `name`.
+    without rows gives one empty batch. Messages call the file `name`. With `length`, only that many rows are read.
     """
     types = example_types(config, types) if labelled else types
     optional = [column for column in (*optional, *implied_labels(config)) if column in types and column not in keep]
@@ -73,7 +74,10 @@ def read_for_scoring(
         name or str(path), types, keep, optional, config.format, config.label, other_names=config.other_names
     )
     is_mark_known = format.decimal is not None
-    for batch in raw_batches(path, request, format, config.total_row if labelled else "score"):
+    total_row: TotalRow = config.total_row if labelled else "score"
+    for batch in raw_batches(path, request, format, total_row if length is None else None):
+        if length is not None:
+            batch, length = replace(batch, frame=batch.frame.head(length)), max(length - batch.frame.height, 0)
         if labelled:
             frame, problems = parse_examples(batch.frame, config, types, classes, batch.decimal)
         else:

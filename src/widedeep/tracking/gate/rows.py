@@ -33,6 +33,8 @@ MADE = ".made"  # ends the name of a file of examples that were made from a log
 class FileRows(SourceRows):
     path: Path
     since: float = -np.inf  # earlier rows are left out
+    # Of the first labelled reading, which leaves out a total row. Readings of other columns must line up with it.
+    _lengths: dict[Path, int] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -60,10 +62,16 @@ class FileRows(SourceRows):
         classes, optional = model.statistics.label.classes or None, model.config.optional_inputs
         if np.isfinite(self.since):
             types = {**types, **data.key_types}
-        for rows in read_for_scoring(self.path, data, types, labelled=labelled, classes=classes, optional=optional):
+        length, done = self._lengths.get(self.path), 0
+        for rows in read_for_scoring(
+            self.path, data, types, labelled=labelled, classes=classes, optional=optional, length=length
+        ):
             if labelled:
                 examples_of(data).require_times(rows, self.title)
+            done += rows.height
             yield _from_time(rows, data, self.since)
+        if labelled:
+            self._lengths.setdefault(self.path, done)
 
 
 @dataclass(frozen=True)
