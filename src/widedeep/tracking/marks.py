@@ -2,7 +2,6 @@
 
 from widedeep.tracking import registry, tags
 from widedeep.tracking.run_queries import RunSummary, get_run, list_runs, marked_name
-from widedeep.tracking.runs import Run
 from widedeep.tracking.store import Store
 
 
@@ -21,9 +20,9 @@ def mark_runs(store: Store, name: str) -> None:
 
 
 def _mark(store: Store, run: RunSummary, version: str | None, aliases: str) -> None:
-    wanted = {tags.VERSION: version, tags.ALIASES: aliases or None}
-    wanted[tags.RUN_NAME] = marked_name(run.name, version, aliases)
-    if changed := {key: value for key, value in wanted.items() if run.tags.get(key) != value}:
-        Run(store, run.id).set_tags(changed)
-    for key in (key for key in (tags.ALIASES, tags.VERSION) if key in changed and not changed[key]):
-        store.client.delete_tag(run.id, key)
+    wanted = {tags.RUN_NAME: marked_name(run.name, version, aliases), tags.ALIASES: aliases, tags.VERSION: version}
+    for key, value in wanted.items():
+        if value and run.tags.get(key) != value:
+            store.client.set_tag(run.id, key, value)
+        elif not value and key in run.tags:
+            store.client.delete_tag(run.id, key)
