@@ -16,7 +16,7 @@ class Shape(NamedTuple):
     rows: int  # in an epoch
     members: int = 1
     negatives: int = 0  # with any, the rows are events, and each is ranked against that many other items
-    further_inputs: int = 0  # of the first layer: waves and curves of the numbers, or the history
+    further_inputs: int = 0  # of the first layer: waves and curves of the numbers
 
     @property
     def inputs(self) -> int:
@@ -29,7 +29,7 @@ SHAPES = {
     "clicks": Shape(26, 100_000, 16, 13, (256, 128, 64), 1024, 1.2, 1024 * 128),
     # These two have the networks that `init` chooses.
     "ensemble": Shape(8, 100, 8, 16, (128, 128), 256, None, 256 * 128, members=5, further_inputs=16 * 6),
-    "recommender": Shape(1, 5_000, 16, 13, (64, 32), 64, 1.2, 64 * 512, negatives=16, further_inputs=32),
+    "recommender": Shape(0, 5_000, 16, 17, (64, 32), 64, 1.2, 64 * 512, negatives=8),
 }
 WIDE_RATE, DEEP_RATE = 0.05, 0.02
 

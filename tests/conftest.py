@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from hydra import compose
 from hypothesis import HealthCheck, settings
+from matplotlib.figure import Figure
 from sqlalchemy import Engine, event
 
 from tests import kit
@@ -89,6 +90,20 @@ def compose_each_config_once():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("widedeep.core.config.composition.compose", remembered)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def draw_thumbnails():
+    """A report has ten plots, and no test looks at their pixels. Laying one out costs more than drawing it."""
+    save = Figure.savefig
+
+    def save_small(figure, path, **_):
+        figure.set_layout_engine(None)
+        save(figure, path, dpi=20)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Figure, "savefig", save_small)
         yield
 
 

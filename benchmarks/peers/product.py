@@ -70,7 +70,7 @@ def trainer(shape, scratch, workers=ALONE, **training):
         first = next(starts)
         train_steps(learner, input_fn, first, first + 2 * input_fn.steps_per_epoch)
 
-    return timed(2 * shape.rows, two_epochs)
+    return timed(2 * input_fn.steps_per_epoch * shape.batch_size, two_epochs)  # a recommender samples its events
 
 
 def main(**training):
