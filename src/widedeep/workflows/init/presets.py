@@ -1,6 +1,6 @@
 """How much time a model may take: `quick`, `balanced` or `best`, and the network and training that follow from it.
 
-The rules were chosen on training rows alone. docs/benchmarks.md compares the presets with CatBoost.
+docs/benchmarks.md compares the presets with CatBoost.
 """
 
 import math
