@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widedeep.core.tasks.base import Scored
+from widedeep.core.tasks.metrics import WeightedMean
 from widedeep.evaluation.estimates import LabelledSample
 
 _RESAMPLES = 200
@@ -38,11 +39,11 @@ def measure_promises(sample: LabelledSample, logits: np.ndarray, confidence: flo
     task, scored = sample.task, Scored(sample.task, sample.labels, logits)
     for name, (least, most) in task.decision.promises.items() if task.decision else ():
         metric = task.metric(name)
-        assert metric
-        if not (counted := sample.weights * metric.counted(scored)).any():
+        measure = metric and metric.of_weights(scored)
+        assert isinstance(measure, WeightedMean)
+        if not (counted := sample.weights * measure.counted).any():
             continue
-        measure, rows = metric.of_weights(scored), float(counted.sum() ** 2 / (counted @ counted))
-        value = measure(sample.weights)
+        value, rows = measure(sample.weights), float(counted.sum() ** 2 / (counted @ counted))
         bound = least if most >= 1 or value < (least + most) / 2 else most
         if 0 < value < 1 and (spread := sample.standard_error(measure, _RESAMPLES)):
             rows = min(rows, value * (1 - value) / spread**2)

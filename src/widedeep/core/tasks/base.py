@@ -54,10 +54,6 @@ class Metric(ABC):
     def of_weights(self, scored: Scored) -> OfWeights:
         """The metric as a function of the rows' weights, so that a bootstrap repeats little. NaN means undefined."""
 
-    def counted(self, scored: Scored) -> np.ndarray:
-        """[rows]: 1 for each row that the metric is a mean over."""
-        return np.ones(len(scored.labels))
-
     def named(self, name: str) -> Metric | None:
         """This metric, or one of its family such as that of another cut-off, if it has that name."""
         return self if name == self.name else None

@@ -7,7 +7,6 @@ import numpy as np
 from widedeep.core.tasks.base import Scored, Table
 
 _CURVE_POINTS = 200
-_CALIBRATION_BINS = 10
 _RESIDUAL_POINTS = 2000
 
 
@@ -40,6 +39,15 @@ class Cuts(NamedTuple):
         return np.unique(np.linspace(0, len(self.true) - 1, _CURVE_POINTS).round().astype(np.int64))
 
 
+def means_by_tenth(columns: Table, weights: np.ndarray) -> Table:
+    """Each column's weighted mean in each tenth of the rows, in order of the first column. All are [rows]."""
+    bins = [rows for rows in np.array_split(np.argsort(next(iter(columns.values()))), 10) if weights[rows].sum() > 0]
+    return {
+        name: np.array([np.average(values[rows], weights=weights[rows]) for rows in bins])
+        for name, values in columns.items()
+    }
+
+
 def probability_curves(scored: Scored, weights: np.ndarray) -> dict[str, Table]:
     """ROC, precision and recall, and calibration."""
     truths, scores = scored.task.truths(scored.labels), scored.expectations.ravel()
@@ -47,8 +55,6 @@ def probability_curves(scored: Scored, weights: np.ndarray) -> dict[str, Table]:
     cuts = Cuts.of(truths.ravel(), scores, weights)
     thresholds, true, false = (own[cuts.shown()] for own in (cuts.thresholds.clip(0, 1), cuts.true, cuts.false))
     recall, defined = true / (true[-1] or 1), true + false > 0
-
-    bins = [rows for rows in np.array_split(np.argsort(scores), _CALIBRATION_BINS) if weights[rows].sum() > 0]
     return {
         "roc": {"false_positive_rate": false / (false[-1] or 1), "true_positive_rate": recall, "threshold": thresholds},
         "precision_recall": {
@@ -56,10 +62,7 @@ def probability_curves(scored: Scored, weights: np.ndarray) -> dict[str, Table]:
             "precision": true[defined] / (true + false)[defined],
             "threshold": thresholds[defined],
         },
-        "calibration": {
-            name: np.array([np.average(values[rows], weights=weights[rows]) for rows in bins])
-            for name, values in (("predicted", scores), ("observed", truths.ravel()))
-        },
+        "calibration": means_by_tenth({"predicted": scores, "observed": truths.ravel()}, weights),
     }
 
 

@@ -61,18 +61,12 @@ class Precision(Metric):
     def of_weights(self, scored: Scored) -> OfWeights:
         return mean_of(scored.labels, scored.predicted_ids, of_nothing=0.0)
 
-    def counted(self, scored: Scored) -> np.ndarray:
-        return scored.predicted_ids
-
 
 class Recall(Metric):
     name, higher_is_better = "recall", True
 
     def of_weights(self, scored: Scored) -> OfWeights:
         return mean_of(scored.predicted_ids, scored.labels[:, 0])
-
-    def counted(self, scored: Scored) -> np.ndarray:
-        return scored.labels[:, 0]
 
 
 class ActedShare(Metric):

@@ -12,9 +12,8 @@ from typing import ClassVar, Self
 import numpy as np
 
 from widedeep.core.tasks.base import BOUNDS, Metric, OfWeights, Scored, Table, Task
+from widedeep.core.tasks.curves import means_by_tenth
 from widedeep.core.tasks.metrics import mean_of
-
-_WIDTH_BINS = 10
 
 
 def _bounds(scored: Scored) -> np.ndarray:
@@ -87,10 +86,5 @@ class Number(Task):
         """The coverage of each tenth of the rows by their width. It is level if the width follows the row."""
         if scored.logits.shape[1] != len(self.outputs) + len(BOUNDS):
             return {}
-        columns = {"width": np.diff(_bounds(scored), axis=0)[0], "coverage": _covered(scored)}
-        bins = [rows for rows in np.array_split(np.argsort(columns["width"]), _WIDTH_BINS) if weights[rows].sum() > 0]
-        table = {
-            name: np.array([np.average(values[rows], weights=weights[rows]) for rows in bins])
-            for name, values in columns.items()
-        }
-        return {"intervals": table | {"asked": np.full(len(bins), self.wanted.coverage)}}
+        table = means_by_tenth({"width": np.diff(_bounds(scored), axis=0)[0], "coverage": _covered(scored)}, weights)
+        return {"intervals": table | {"asked": np.full(len(table["width"]), self.wanted.coverage)}}

@@ -10,6 +10,7 @@ import numpy as np
 from widedeep.core.config.monitoring import MonitoringConfig
 from widedeep.core.config.promotion import PromotionConfig
 from widedeep.core.tasks import Task, higher_is_better
+from widedeep.core.tasks.curves import means_by_tenth
 from widedeep.evaluation.estimates import CALIBRATION, MIN_UNITS, LabelledSample, calibration_error, gain_interval
 from widedeep.evaluation.monitor.report import Alarm, Expected, Realised, Shadow
 from widedeep.evaluation.monitor.survey import Outcomes, Survey
@@ -21,7 +22,6 @@ _MIN_ROWS = 100  # with fewer, a metric's error is far from normal
 _MIN_UNUSUAL_LABELS = 20  # other than the commonest
 _RESAMPLES, _FEW_RESAMPLES = 200, 30
 _CONFIDENCE = 0.95
-_CALIBRATION_BINS = 10
 
 
 def compare(survey: Survey, outcomes: Outcomes, expected: Expected | None, metric: str, notes: list[str]) -> Realised:
@@ -78,9 +78,8 @@ def calibration_curve(sample: LabelledSample, logits: np.ndarray) -> list[tuple[
     predicted, observed = task.expectations(logits), task.truths(labels)
     weights = np.repeat(sample.weights[labelled], predicted.shape[1])
     predicted, observed = predicted.ravel(), np.broadcast_to(observed, predicted.shape).ravel()
-    bins = [rows for rows in np.array_split(np.argsort(predicted), _CALIBRATION_BINS) if weights[rows].sum() > 0]
-    means = [np.average([predicted[rows], observed[rows]], axis=1, weights=weights[rows]) for rows in bins]
-    return [tuple(pair.tolist()) for pair in means]
+    means = means_by_tenth({"predicted": predicted, "observed": observed}, weights)
+    return list(zip(means["predicted"].tolist(), means["observed"].tolist(), strict=True))
 
 
 def too_few(units: np.ndarray, task: Task) -> str:
